@@ -1,0 +1,1 @@
+"""Finds drifting, biased and inattentive raters while scoring is still going on."""

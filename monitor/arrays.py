@@ -1,0 +1,10 @@
+"""Names for NumPy array types."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Texts = NDArray[np.object_]
+Times = NDArray[np.datetime64]

@@ -1,0 +1,32 @@
+"""The `rater-monitor` command. Its modules import what they need inside each command, so that all start quickly."""
+
+from typing import Any
+
+import click
+
+from monitor.cli import alerts, analysis, intake, monitoring, reports, service
+from monitor.errors import MonitorError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from monitor.logs import configure_logs
+
+        configure_logs()
+        try:
+            return super().invoke(ctx)
+        except MonitorError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
+
+
+@click.group(
+    "rater-monitor",
+    cls=_Commands,
+    commands=[
+        command for module in (service, intake, monitoring, alerts, analysis, reports) for command in module.COMMANDS
+    ],
+)
+@click.version_option(package_name="rater-monitor")
+def main() -> None:
+    """Find drifting, biased and inattentive raters while scoring is still going on."""

@@ -1,0 +1,5 @@
+"""Commands for the work after an alert."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands that fit models to a file."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands that take ratings in."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands that write reports and list plugins."""
+
+import click
+
+COMMANDS: list[click.Command] = []

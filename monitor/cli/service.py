@@ -1,0 +1,5 @@
+"""Commands that run and look after the service."""
+
+import click
+
+COMMANDS: list[click.Command] = []

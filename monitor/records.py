@@ -1,0 +1,175 @@
+"""What monitoring concludes, as it is stored, sent and shown. Times are UTC."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Level = Literal["watch", "act"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Interval(Record):
+    """A posterior mean with its 95% interval."""
+
+    mean: float
+    lower: float
+    upper: float
+
+
+class Example(Record):
+    """A response to go through with the rater. Scores are means over the domains."""
+
+    response_id: str
+    group: str | None
+    score: float
+    expected: float
+    """What the response's other reads suggest."""
+
+
+class Concern(Record):
+    """What a detector holds against a rater or a pool now. It is reported again as the evidence grows.
+
+    Pool, rater, detector and subject together identify it.
+    """
+
+    pool: str
+    rater_id: str | None
+    detector: str
+    subject: str = ""
+    """Tells apart one detector's concerns about a pool: a check paper's id, say."""
+    team: str | None = None
+    level: Level
+    message: str
+    """What is wrong, how large it is, since when, and on how much evidence."""
+    advice: str
+    size: Interval | None = None
+    """In score points."""
+    since: datetime | None = None
+    responses: int = 0
+    group: str | None = None
+    domains: tuple[str, ...] = ()
+    examples: tuple[Example, ...] = ()
+    about_fairness: bool = False
+    good_news: bool = False
+    fit_id: str = ""
+
+
+class Verdict(Record):
+    """The end of a concern, or the state of a probation.
+
+    `resolved`: fresh reads show that the problem has gone. `withdrawn`: the evidence no longer stands, because
+    ratings were corrected or another cause explains it. The other outcomes are a probation's, and have no detector.
+    """
+
+    pool: str
+    rater_id: str | None
+    detector: str | None
+    subject: str = ""
+    outcome: Literal["resolved", "withdrawn", "recovered", "not_recovered", "too_early"]
+    message: str
+    fit_id: str = ""
+
+
+class Probation(Record):
+    """A retrained rater, who is judged on ratings that arrive later than number `after_arrival`."""
+
+    pool: str
+    rater_id: str
+    started_at: datetime
+    after_arrival: int
+    rated_after: datetime | None = None
+    """When given, ratings made before this time do not count, however late they arrive."""
+
+
+class Estimate(Interval):
+    """One of a rater's model parameters, named and scaled as in `fit`.
+
+    The parameters are `severity`, `centrality`, `drf_severity` and `drf_centrality` (with a group),
+    `discrimination` and `discrimination_without_criterion` (with a domain), and `relative_threshold`
+    (with a domain and a step, counted from 1).
+    """
+
+    parameter: str
+    domain: str | None = None
+    group: str | None = None
+    step: int | None = None
+
+
+class GroupGap(Record):
+    """How a rater treats one group against the others, in score points. Positive is harsher, or more central."""
+
+    group: str
+    responses: int
+    severity: Interval
+    centrality: Interval
+
+
+class Curve(Record):
+    """The score that a rater is expected to give one group, against the score a typical rater would give."""
+
+    group: str | None
+    typical: tuple[float, ...]
+    expected: tuple[float, ...]
+
+
+class RaterSummary(Record):
+    """Where a rater stands. Severity and centrality are score points from the typical rater."""
+
+    pool: str
+    rater_id: str
+    team: str | None = None
+    responses: int
+    compared: int
+    """Responses that another rater or the expert also scored."""
+    standing: Literal["alert", "watch", "no problem found", "not enough evidence yet", "fit failed", "expert"]
+    severity: Interval | None = None
+    centrality: Interval | None = None
+    discrimination: Interval | None = None
+    """The mean of d over the domains."""
+    gaps: tuple[GroupGap, ...] = ()
+
+
+class RaterFit(Record):
+    """A rater's latest refit in full."""
+
+    estimates: tuple[Estimate, ...]
+    curves: tuple[Curve, ...]
+    examples: tuple[Example, ...]
+
+
+class TrendPoint(Record):
+    """A rater at one refit. Severity and centrality are over their latest reads, in score points."""
+
+    at: datetime
+    responses: int
+    severity: Interval | None
+    centrality: Interval | None
+    discrimination: Interval | None
+
+
+class PoolSummary(Record):
+    pool: str
+    raters: int
+    responses: int
+    domains: tuple[str, ...]
+    groups: tuple[str, ...]
+    scales: tuple[tuple[float, ...], ...]
+    """Each domain's score points."""
+    notes: tuple[str, ...]
+    """What cannot be judged in this pool, and why."""
+
+
+class Rescore(Record):
+    """A response scored since a fault began. Scores are means over the domains."""
+
+    response_id: str
+    rated_at: datetime | None
+    group: str | None
+    score: float
+    score_without_fault: float
+    chance: float
+    """That the fault changed a score or, given a cut score, the result."""

@@ -1,0 +1,1 @@
+"""The service's own DuckDB file. All SQL for it is in this package."""

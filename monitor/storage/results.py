@@ -1,0 +1,51 @@
+"""Reads what monitoring has concluded. Nothing here refits."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from monitor.records import PoolSummary, RaterFit, RaterSummary, Rescore, TrendPoint
+from monitor.storage.store import Store
+
+RESCORE_LIST = TypeAdapter(list[Rescore])
+
+
+def pools(store: Store) -> list[PoolSummary]:
+    rows = store.query("SELECT summary FROM pools ORDER BY pool")
+    return [PoolSummary.model_validate_json(row["summary"]) for row in rows]
+
+
+def raters(store: Store, pool: str | None = None) -> list[RaterSummary]:
+    rows = store.query("SELECT summary FROM raters WHERE pool = coalesce(?, pool) ORDER BY pool, rater_id", [pool])
+    return [RaterSummary.model_validate_json(row["summary"]) for row in rows]
+
+
+def rater_fits(store: Store, pool: str, rater_id: str | None = None) -> dict[str, RaterFit]:
+    """Return the latest refit of each rater in a pool who has one, or of just one rater."""
+    rows = store.query(
+        "SELECT rater_id, fit FROM raters WHERE pool = ? AND rater_id = coalesce(?, rater_id) AND fit IS NOT NULL",
+        [pool, rater_id],
+    )
+    return {row["rater_id"]: RaterFit.model_validate_json(row["fit"]) for row in rows}
+
+
+def trend(store: Store, pool: str, rater_id: str) -> list[TrendPoint]:
+    rows = store.query("SELECT trend FROM rater_refits WHERE pool = ? AND rater_id = ?", [pool, rater_id])
+    return sorted((TrendPoint.model_validate_json(row["trend"]) for row in rows), key=lambda point: point.responses)
+
+
+def rescore_list(store: Store, pool: str, rater_id: str, detector: str) -> list[Rescore]:
+    """Return the responses that a fault may have changed, most likely first."""
+    rows = store.query(
+        "SELECT responses FROM rescore_lists WHERE pool = ? AND rater_id = ? AND detector = ?",
+        [pool, rater_id, detector],
+    )
+    return RESCORE_LIST.validate_json(rows[0]["responses"]) if rows else []
+
+
+def refit_counts(store: Store) -> dict[str, Any]:
+    """Return the number of rater and pool refits, and the median ESS of a rater refit's worst parameter."""
+    return store.query(
+        "SELECT count(*) AS rater, (SELECT coalesce(sum(refits), 0)::BIGINT FROM pools) AS pool,"
+        " median(min_ess) AS median_ess FROM rater_refits"
+    )[0]

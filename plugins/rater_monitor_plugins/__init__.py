@@ -1,0 +1,1 @@
+"""The built-in plugins. They reach the core through `monitor.api`, as any other plugin does."""
