@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pydantic import BaseModel, Field, InstanceOf
+from pydantic import BaseModel, InstanceOf
 
 from monitor.settings.alerting import AlertingSections
 from monitor.settings.base import LocalPath, Section, table
