@@ -1,0 +1,1 @@
+"""The running service: its jobs, its own health, and what it listens on."""
