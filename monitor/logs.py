@@ -13,6 +13,8 @@ import structlog
 from pydantic import BaseModel, Secret, SecretStr
 from structlog.typing import EventDict, Processor
 
+from monitor.errors import MonitorError
+
 MASK = "**********"
 SHORTEST_SECRET = 4
 """Masking anything shorter would garble the logs, and so give it away."""
@@ -54,6 +56,11 @@ def mask(text: str) -> str:
     if not _secrets:
         return text
     return re.sub("|".join(map(re.escape, sorted(_secrets, key=len, reverse=True))), MASK, text)
+
+
+def describe_error(error: BaseException) -> str:
+    """Return an error as text that is safe to show, store and send."""
+    return mask(str(error) if isinstance(error, MonitorError) else f"{type(error).__name__}: {error}")
 
 
 class _StandardError:

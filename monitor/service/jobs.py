@@ -1,0 +1,97 @@
+"""Runs the service's jobs on APScheduler, each in its own thread, so that none holds up another."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import structlog
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from monitor.errors import MonitorError
+from monitor.logs import describe_error
+from monitor.service.vitals import JobVitals, Vitals
+
+LONGEST_REST_SECONDS = 30
+"""A job that keeps failing rests twice as long each time, up to this."""
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Job:
+    work: Callable[[], None]
+    vitals: JobVitals
+    wanted: threading.Event = field(default_factory=threading.Event)
+    rest_seconds: float = 0.0
+    rest_until: float = 0.0
+
+
+class Jobs:
+    def __init__(self, vitals: Vitals, work: dict[str, Callable[[], None]]) -> None:
+        self._jobs = {name: _Job(work[name], vitals.jobs.setdefault(name, JobVitals())) for name in work}
+        self._stopping = False
+        self._scheduler = BackgroundScheduler(
+            executors={"default": ThreadPoolExecutor(len(work))},
+            job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
+            timezone=UTC,
+        )
+        # APScheduler warns whenever a job is still busy at its next turn, which here is ordinary.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+
+    def repeat(self, name: str, seconds: float) -> None:
+        """Run a job now and at this interval, in place of any earlier one."""
+        self._scheduler.add_job(
+            self._take_turn,
+            "interval",
+            args=[name],
+            id=name,
+            seconds=seconds,
+            next_run_time=datetime.now(UTC),
+            replace_existing=True,
+        )
+
+    def start(self) -> None:
+        self._scheduler.start()
+
+    def wake(self, name: str) -> None:
+        """Run a repeating job at once, or as soon as its present run ends."""
+        if self._scheduler.running:
+            self._jobs[name].wanted.set()
+            self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
+
+    def stop(self) -> None:
+        """Start nothing more. What is running goes on: a fit cannot be interrupted."""
+        self._stopping = True
+        if self._scheduler.running:
+            self._scheduler.pause()
+
+    def run(self, name: str) -> bool:
+        """Run a job in this thread, and return whether it succeeded."""
+        job = self._jobs[name]
+        vitals = job.vitals
+        vitals.busy_since = time.monotonic()
+        try:
+            job.work()
+            vitals.error = None
+        except (Exception, SystemExit) as error:
+            earlier, vitals.error = vitals.error, describe_error(error)
+            vitals.failures += 1
+            if vitals.error != earlier and not self._stopping:
+                log.error("job failed", job=name, error=vitals.error, exc_info=not isinstance(error, MonitorError))
+        finally:
+            vitals.runs += 1
+            vitals.seconds += vitals.busy_seconds
+            vitals.busy_since = None
+        return vitals.error is None
+
+    def _take_turn(self, name: str) -> None:
+        job = self._jobs[name]
+        job.wanted.set()
+        while job.wanted.is_set() and not self._stopping and time.monotonic() >= job.rest_until:
+            job.wanted.clear()
+            job.rest_seconds = 0 if self.run(name) else min(2 * job.rest_seconds or 1, LONGEST_REST_SECONDS)
+            job.rest_until = time.monotonic() + job.rest_seconds
