@@ -49,7 +49,8 @@ def configure_logs(level: str = "warning", style: Literal["text", "json"] = "tex
 def keep_secret(settings: object) -> None:
     """From now on, mask the value of every secret field in these settings."""
     global _secrets
-    _secrets |= {secret for secret in _find_secrets(settings) if len(secret) >= SHORTEST_SECRET}
+    found = [secret for secret in _find_secrets(settings) if len(secret) >= SHORTEST_SECRET]
+    _secrets |= {spelling for secret in found for spelling in (secret, repr(secret)[1:-1])}
 
 
 def mask(text: str) -> str:

@@ -1,6 +1,7 @@
 """Decides which process has the store. The system frees a lock when its holder dies, so none is ever stale."""
 
 import fcntl
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,16 +22,8 @@ def try_lock(store: Path, name: Literal["store", "service"]) -> Iterator[bool]:
 
     Whoever has the store open holds `store`. A service holds `service` from before that until it ends.
     """
-    folder = run_folder(store)
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)
+    with _using(store) as folder:
         file = (folder / f"{name}.lock").open("a")
-    except OSError as error:
-        raise StoreError(
-            f"The store {store} cannot be used: {error.strerror} ({error.filename}). "
-            "Check store.path, and run the command as the user who owns the store."
-        ) from None
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -38,3 +31,26 @@ def try_lock(store: Path, name: Literal["store", "service"]) -> Iterator[bool]:
         except BlockingIOError:
             held = False
         yield held
+
+
+@contextmanager
+def scratch_folder(store: Path) -> Iterator[Path]:
+    """Lend a folder in which a command and the service can hand each other files."""
+    with _using(store) as folder:
+        scratch = tempfile.TemporaryDirectory(dir=folder, prefix="scratch-")
+    with scratch as name:
+        yield Path(name)
+
+
+@contextmanager
+def _using(store: Path) -> Iterator[Path]:
+    folder = run_folder(store)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        yield folder
+    except OSError as error:
+        raise StoreError(
+            f"The store {store} cannot be used: {error.strerror} ({error.filename}). "
+            "Check store.path, and run the command as the user who owns the store."
+        ) from None

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,15 +28,15 @@ class Store:
         self._invalidated = False
         # DuckDB makes its log afresh after each checkpoint, and only the umask sets that file's mode.
         self._umask = os.umask(0o077) if path else None
-        try:
+        with ExitStack() as undo:
+            undo.callback(self._restore_umask)
             with _opening(path):
                 if path:
                     _prepare(path)
                 self._connection = _connect(path)
-                self._migrate()
-        except BaseException:
-            self._restore_umask()
-            raise
+            undo.callback(self._connection.close)
+            self._migrate()
+            undo.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -113,10 +113,13 @@ class Store:
 
     def _migrate(self) -> None:
         for number in range(_format_of(self._connection, self.path) + 1, latest_format() + 1):
-            with self.transaction() as cursor:
-                for script in sorted((MIGRATIONS / str(number)).glob("*.sql")):
-                    cursor.execute(script.read_text(encoding="utf-8"))
-                cursor.execute(f"CREATE OR REPLACE TABLE store_format AS SELECT {number} AS version")
+            try:
+                with self.transaction() as cursor:
+                    for script in sorted((MIGRATIONS / str(number)).glob("*.sql")):
+                        cursor.execute(script.read_text(encoding="utf-8"))
+                    cursor.execute(f"CREATE OR REPLACE TABLE store_format AS SELECT {number} AS version")
+            except duckdb.Error as error:
+                raise StoreError(f"The store {self.path} cannot be brought to format {number}: {error}") from error
 
     def _restore_umask(self) -> None:
         if self._umask is not None:
