@@ -1,0 +1,30 @@
+"""What a model plugin is given and must provide. Importing this loads JAX, and sets it to 64-bit numbers."""
+
+from monitor.arrays import Bools, Floats, Ints
+from monitor.errors import ModelError
+from monitor.inference.diagnostics import bulk_ess, rhat
+from monitor.inference.hmc import Chains, sample_whitened
+from monitor.inference.mixture import Patterns, collapse, distinct_rows, ladder, mixture_log_likelihood
+from monitor.inference.mode import Mode, find_mode
+from monitor.reads import Reads
+from monitor.scales import Scale
+
+__all__ = [
+    "Bools",
+    "Chains",
+    "Floats",
+    "Ints",
+    "Mode",
+    "ModelError",
+    "Patterns",
+    "Reads",
+    "Scale",
+    "bulk_ess",
+    "collapse",
+    "distinct_rows",
+    "find_mode",
+    "ladder",
+    "mixture_log_likelihood",
+    "rhat",
+    "sample_whitened",
+]

@@ -1,0 +1,73 @@
+"""Hamiltonian Monte Carlo for a log density that is close to a standard normal."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from blackjax.mcmc import hmc
+from blackjax.mcmc.integrators import IntegratorState
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+WhitenedDensity = Callable[[Float[Array, " parameters"]], Float[Array, ""]]
+
+JITTER = 0.2
+"""Each trajectory's step size is drawn from within this share of the given one, so that no direction resonates."""
+
+
+class Chains(NamedTuple):
+    draws: Float[Array, "chains draws parameters"]
+    acceptance: Float[Array, "chains draws"]
+    divergent: Bool[Array, "chains draws"]
+
+
+def kick_rotate_kick(log_density: WhitenedDensity, kinetic_energy: object) -> Callable[[Any, Array], Any]:
+    """Return a BlackJAX integrator that follows a standard normal exactly, and steps only through what is left.
+
+    This is split HMC (Shahbaba, Lan, Johnson and Neal, 2014). The closer the density is to that normal, the longer the
+    steps can be, whatever the number of parameters. The mass matrix must be the identity.
+    """
+
+    def step(state: Any, size: Array) -> Any:
+        momentum = state.momentum + size / 2 * (state.logdensity_grad + state.position)
+        cosine, sine = jnp.cos(size), jnp.sin(size)
+        position, momentum = cosine * state.position + sine * momentum, cosine * momentum - sine * state.position
+        value, gradient = jax.value_and_grad(log_density)(position)
+        return IntegratorState(position, momentum + size / 2 * (gradient + position), value, gradient)
+
+    return step
+
+
+def hmc_step(log_density: WhitenedDensity, key: Array, state: Any, step_size: ArrayLike, steps: ArrayLike) -> Any:
+    """Return BlackJAX's next state, and its account of the transition."""
+    kernel = hmc.build_kernel(kick_rotate_kick)
+    return kernel(key, state, log_density, step_size, jnp.ones_like(state.position), steps)
+
+
+def sample_whitened(
+    log_density: WhitenedDensity,
+    key: Array,
+    positions: Float[Array, "chains parameters"],
+    step_size: ArrayLike,
+    steps: ArrayLike,
+    draws: int,
+) -> Chains:
+    """Return `draws` draws from each starting position. Pure, so it can be jitted and mapped.
+
+    The log density should be centred near its mode and have about unit covariance. Draws are nearly independent when
+    `step_size × steps` is π/2 or a little more; two or three steps are usually enough.
+    """
+
+    def advance(state: Any, chance: tuple[Array, Array]) -> tuple[Any, Chains]:
+        state, info = hmc_step(log_density, chance[0], state, step_size * chance[1], steps)
+        return state, Chains(state.position, info.acceptance_rate, info.is_divergent)
+
+    def chain(position: Array, keys: Array, jitter: Array) -> Chains:
+        return jax.lax.scan(advance, hmc.init(position, log_density), (keys, jitter))[1]
+
+    jitter_key, key = jax.random.split(key)
+    shape = len(positions), draws
+    jitter = jax.random.uniform(jitter_key, shape, minval=1 - JITTER, maxval=1 + JITTER)
+    return jax.vmap(chain)(positions, jax.random.split(key, shape), jitter)

@@ -1,0 +1,200 @@
+"""The likelihood of every facets model, with abilities summed out over a grid.
+
+log(P[k] / P[k−1]) = θ − δ − exp(ϖ) τ[k] − η, for ability θ, difficulty δ, log centrality ϖ, step τ and severity η, all
+in logits (Jin and Eckes, 2022). A response's scores bear on θ only through their sum and through the normalisers, which
+depend on the kind of read: who read, in which group, and which domains.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from monitor.api.models import Floats, Ints, Patterns, Reads, collapse, distinct_rows, ladder, mixture_log_likelihood
+from rater_monitor_plugins.models.grid import Grid, Spread, spread_in_scores
+
+IMPOSSIBLE = -1e30
+"""The log of a chance of zero; unlike minus infinity, it leaves gradients finite."""
+
+
+class Facets(NamedTuple):
+    """The parameters, as NumPy or JAX arrays. There is one group when the ratings have none."""
+
+    difficulty: Any
+    """Domains."""
+    steps: Any
+    """Domains × (most categories − 1), or one such array for each rater. Steps past a domain's top are ignored."""
+    severity: Any
+    """Raters × groups. There may be more raters than the reads have."""
+    centrality: Any
+    """Raters × groups, as logs."""
+    ability_mean: Any
+    """Groups."""
+    ability_sd: Any
+    """Groups."""
+
+
+class FacetsData(NamedTuple):
+    """Reads as the likelihood needs them. Group -1 is unknown, and stands for the groups' average."""
+
+    categories: Ints
+    """How many each domain has."""
+    group_share: Floats
+    rater: Ints
+    group: Ints
+    scored: Floats
+    """Kinds of read × domains: 1 where there is a score."""
+    counts: Floats
+    """Kinds of read × domains × categories."""
+    sum_group: Ints
+    score_sum: Floats
+    """With `sum_group`, the pairs of a group and a sum of categories that responses have."""
+    points: Floats
+    """The grid, in SDs of ability from its mean."""
+    patterns: tuple[Patterns, ...]
+
+
+class Incidence(NamedTuple):
+    """The rows of the table that each response sums."""
+
+    response: Ints
+    row: Ints
+
+
+def facets_data(reads: Reads, *, near: Facets | None = None, padded: bool = False) -> FacetsData:
+    """Return the data for `log_likelihood`.
+
+    The grid is made fine enough for the parameters `near`, or else for what the raw scores suggest. `padded` takes
+    every shape from a short ladder, so that a growing pool seldom needs compiling again.
+    """
+    return facets_design(reads, near=near, padded=padded)[0]
+
+
+def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = False) -> tuple[FacetsData, Incidence]:
+    """Return the data for `log_likelihood`, and the rows of `log_joint_table` that make up each response."""
+    categories = np.array([max(len(scale), 1) for scale in reads.scales])
+    used = (reads.category >= 0).any(axis=1)
+    category, response = reads.category[used], reads.response[used]
+    scored = category >= 0
+    kinds, kind = distinct_rows(np.column_stack([reads.rater[used], reads.response_group[response] + 1, scored]))
+    kind_room = ladder(len(kinds), least=32) if padded else len(kinds)
+    shape = kind_room, len(categories), max(2, categories.max())
+    cells = (kind[:, None] * shape[1] + np.arange(shape[1])) * shape[2] + category
+    counts = np.bincount(cells[scored], minlength=np.prod(shape)).reshape(shape)
+
+    scores = np.bincount(response, scored.sum(axis=1), len(reads.response_group))
+    present = np.flatnonzero(scores)
+    totals = np.bincount(response, category.clip(min=0).sum(axis=1))[present].astype(np.int64)
+    sums, which_sum = distinct_rows(np.column_stack([reads.response_group[present] + 1, totals]))
+    sum_room = ladder(len(sums), ratio=4, least=128) if padded else len(sums)
+    incidence = Incidence(np.concatenate([response, present]), 1 + np.concatenate([kind, kind_room + which_sum]))
+
+    sizes = np.bincount(reads.response_group[present] + 1, minlength=1 + max(1, len(reads.groups)))[1:]
+    share = (sizes + 1e-9) / (sizes + 1e-9).sum()
+    spread = spread_in_scores(reads) if near is None else _spread_at(near, categories, share, sizes)
+    grid = Grid(spread, scores[present], padded)
+    kinds, sums = (
+        np.pad(kinds, ((0, kind_room - len(kinds)), (0, 0))),
+        np.pad(sums, ((0, sum_room - len(sums)), (0, 0))),
+    )
+    data = FacetsData(
+        categories=categories,
+        group_share=share,
+        rater=kinds[:, 0],
+        group=kinds[:, 1] - 1,
+        scored=kinds[:, 2:].astype(float),
+        counts=counts.astype(float),
+        sum_group=sums[:, 0] - 1,
+        score_sum=sums[:, 1].astype(float),
+        points=grid.points,
+        patterns=collapse(
+            *incidence, len(grid.points), padded=padded, refine=lambda its: grid.refine(scores[its].max())
+        ),
+    )
+    return data, incidence
+
+
+def score_log_probs(
+    ability: Float[Array, "..."],
+    severity: Float[Array, "..."],
+    centrality: Float[Array, "..."],
+    difficulty: Float[Array, " domains"],
+    steps: Float[Array, "... domains steps"],
+    categories: Ints | Array,
+) -> Float[Array, "... domains steps+1"]:
+    """Return each score's log probability. The first three arguments broadcast together.
+
+    `categories` is how many each domain has; those past its top get `IMPOSSIBLE`.
+    """
+    return jax.nn.log_softmax(_log_weights(ability - severity, centrality, difficulty, steps, categories), axis=-1)
+
+
+def log_likelihood(parameters: Facets, data: FacetsData) -> Float[Array, ""]:
+    """Return the log likelihood of all the scores, with abilities summed out."""
+    table, _, constant = log_joint_table(parameters, data)
+    return constant + mixture_log_likelihood(table, data.patterns)
+
+
+def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array, Array]:
+    """Return the mixture's table, the abilities that its columns stand for, and the terms free of ability."""
+    mean, log_sd, share = parameters.ability_mean, jnp.log(parameters.ability_sd), data.group_share
+    centre = (share * mean).sum()
+    spread = jnp.sqrt(jnp.exp(2 * (share * log_sd).sum()) + (share * (mean - centre) ** 2).sum())
+    offset = spread * data.points
+    mean, log_sd = jnp.append(mean - centre, 0), jnp.append(log_sd, jnp.log(spread))
+    log_width = jnp.log(offset[1] - offset[0]) - np.log(2 * np.pi) / 2
+    log_prior = (log_width - log_sd)[:, None] - ((offset - mean[:, None]) * jnp.exp(-log_sd)[:, None]) ** 2 / 2
+
+    in_group = jnp.where(data.group[:, None] < 0, share, data.group[:, None] == np.arange(len(share)))
+    severity, centrality = (
+        (jnp.asarray(effect)[data.rater] * in_group).sum(axis=1)
+        for effect in (parameters.severity, parameters.centrality)
+    )
+    steps = parameters.steps if parameters.steps.ndim == 2 else jnp.asarray(parameters.steps)[data.rater]
+    weights = _log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories)
+    normalisers = (_log_normalisers(weights, offset) * data.scored[:, :, None]).sum(axis=1)
+    sums = log_prior[data.sum_group] + data.score_sum[:, None] * offset
+    table = jnp.concatenate([jnp.zeros((1, len(offset))), -normalisers, sums])
+    return table, centre + offset, (data.counts * weights).sum()
+
+
+def _log_weights(
+    location: Array, centrality: Array, difficulty: Array, steps: Array, categories: Ints | Array
+) -> Array:
+    """Return the log of each category's unnormalised probability."""
+    category = np.arange(steps.shape[-1] + 1)
+    climb = (steps[..., None] * (category[:-1, None] < category)).sum(axis=-2)
+    slope = jnp.asarray(location)[..., None] - difficulty
+    weights = slope[..., None] * category - jnp.exp(centrality)[..., None, None] * climb
+    return jnp.where(category < categories[:, None], weights, IMPOSSIBLE)
+
+
+def _log_normalisers(weights: Array, offset: Array) -> Array:
+    """Return log Σ_k exp(weights[..., k] + k × offset[q]) as one matrix product, each factor scaled to at most 1."""
+    tilt = np.arange(weights.shape[-1])[:, None] * offset
+    top = jax.lax.stop_gradient(weights.max(axis=-1, keepdims=True))
+    top_tilt = jax.lax.stop_gradient(tilt[-1].clip(min=0))
+    return jnp.log(jnp.exp(weights - top) @ jnp.exp(tilt - top_tilt)) + top + top_tilt
+
+
+def _spread_at(near: Facets, categories: Ints, share: Floats, sizes: Ints) -> Spread:
+    mean, sd = np.asarray(near.ability_mean), np.asarray(near.ability_sd)
+    centre = share @ mean
+    spread = np.sqrt(np.exp(2 * share @ np.log(sd)) + share @ (mean - centre) ** 2)
+    steps = np.asarray(near.steps) if near.steps.ndim == 2 else np.mean(near.steps, axis=0)
+    ability = centre + spread * np.linspace(-3, 3, 61) - np.median(near.severity)
+    odds = (ability[:, None] - np.asarray(near.difficulty))[..., None] - np.exp(np.median(near.centrality)) * steps
+    category = np.arange(steps.shape[1] + 1)
+    weights = np.where(category < categories[:, None], np.pad(odds.cumsum(axis=-1), ((0, 0), (0, 0), (1, 0))), -np.inf)
+    chances = np.exp(weights - weights.max(axis=-1, keepdims=True))
+    chances /= chances.sum(axis=-1, keepdims=True)
+    information = (chances @ category**2 - (chances @ category) ** 2).mean(axis=1).max()
+    sizeable = (sizes >= 10) | (share == share.max())
+    return Spread(
+        information=information * spread**2,
+        narrowest=(sd[sizeable] / spread).min(),
+        reach=((np.abs(mean - centre) + 4.5 * sd)[sizeable] / spread).max(),
+    )

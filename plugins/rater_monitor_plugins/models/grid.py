@@ -1,0 +1,85 @@
+"""Chooses the grid over which abilities are summed. Its unit is the SD of ability in the whole pool.
+
+Summing over even steps of h is in error by about 2 exp(−2π²s²/h²) when the posterior has SD s, so a response with many
+scores needs a finer grid. Its log likelihood is smooth, so that is interpolated from the grid that all responses share.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.api.models import Floats, Reads, ladder
+
+STEP_PER_SD = 1.45
+"""At this spacing the error is 0.0002, for the responses whose ability is best known."""
+LEAST_REACH, MOST_REACH = 5.0, 10.0
+MOST_POINTS = 4096
+INTERPOLATED_FROM = 12
+
+
+class Spread(NamedTuple):
+    """What decides the grid."""
+
+    information: float
+    """The most that one score tells of ability, as a precision."""
+    narrowest: float = 1.0
+    """The smallest SD of any group."""
+    reach: float = LEAST_REACH
+    """How far from the mean abilities lie."""
+
+
+class Grid:
+    def __init__(self, spread: Spread, scores: Floats, padded: bool) -> None:
+        """`scores` is how many each response has."""
+        self._spread, self._padded = spread, padded
+        self._reach = float(np.clip(spread.reach, LEAST_REACH, MOST_REACH))
+        self._doubt = np.exp(2 / np.sqrt(max(len(scores), 3)))  # with few responses, draws stray far from the mode
+        usual = np.clip(np.median(scores), 8, 16) if len(scores) else 8
+        self.points = self._evenly(min(self._size_for(usual), 256))
+
+    def refine(self, scores: float) -> Floats | None:
+        """Return the matrix that interpolates to a grid fine enough for so many scores, if this one is not."""
+        size = self._size_for(scores)
+        return _lagrange_matrix(self.points, self._evenly(size)) if size > len(self.points) else None
+
+    def _size_for(self, scores: float) -> int:
+        precision = scores * self._spread.information + self._spread.narrowest**-2
+        size = int(min(2 * self._reach * np.sqrt(precision) * self._doubt / STEP_PER_SD, MOST_POINTS))
+        return ladder(size, least=48) if self._padded else max(24, -(-size // 8) * 8)
+
+    def _evenly(self, size: int) -> Floats:
+        return (np.arange(0.5, size) * 2 / size - 1) * self._reach
+
+
+def score_variances(reads: Reads) -> tuple[float, float]:
+    """Return the variance of one response's scores, net of raters and domains, and that of responses' true scores."""
+    read, domain = np.nonzero(reads.category >= 0)
+    if not len(read):
+        return 1.0, 1.0
+    response, residual = reads.response[read], reads.category[read, domain].astype(float)
+    means = []
+    for facet in (domain, response, reads.rater[read], response):
+        means.append((np.bincount(facet, residual) / np.bincount(facet).clip(min=1))[facet])
+        residual = residual - means[-1]
+    sizes = np.bincount(response)
+    within = (residual @ residual + 0.3) / (len(read) - np.count_nonzero(sizes) + 1)
+    between = (means[1] + means[3]).var() - within * np.mean(1 / sizes[response])
+    return float(within), float(max(between, within / 20))
+
+
+def spread_in_scores(reads: Reads) -> Spread:
+    """Guess the spread from raw scores: their variance v is the information, and the score rises by v a logit."""
+    within, between = score_variances(reads)
+    return Spread(information=1.25 * between / within)
+
+
+def _lagrange_matrix(points: Floats, finer: Floats) -> Floats:
+    """Return the weights by which a polynomial through the nearest points gives the value at each finer one."""
+    first = (np.searchsorted(points, finer) - INTERPOLATED_FROM // 2).clip(0, len(points) - INTERPOLATED_FROM)
+    nearest = first[:, None] + np.arange(INTERPOLATED_FROM)
+    nodes, others = points[nearest], ~np.eye(INTERPOLATED_FROM, dtype=bool)
+    above = np.prod(np.where(others, (finer[:, None] - nodes)[:, None, :], 1), axis=2)
+    below = np.prod(np.where(others, nodes[:, :, None] - nodes[:, None, :], 1), axis=2)
+    matrix = np.zeros((len(points), len(finer)))
+    matrix[nearest, np.arange(len(finer))[:, None]] = above / below
+    return matrix
