@@ -67,7 +67,6 @@ class Ledger:
 
     def absorb(self, rows: Rows) -> tuple[Ints, Ints]:
         """Take in rows. Return the reads that they touch, and those in which they replace a different score."""
-        known = len(self)
         response, rater = self.responses.add(rows.response_id), self.raters.add(rows.rater_id)
         domain = self.domains.add(rows.domain)
         read = self._reads.add(zip(response.tolist(), rater.tolist(), rows.read_id, strict=True))
@@ -81,11 +80,10 @@ class Ledger:
         self.rated_at[read] = rows.rated_at
         np.minimum.at(self.arrival, read, rows.arrival)
 
-        grouped = rows.group != ""
-        group = self.groups.add(rows.group[grouped])
-        regrouped = read[grouped][(read[grouped] < known) & (self.group[read[grouped]] != group)]
-        regrouped = regrouped[self.group[regrouped] >= 0]
-        self.group[read[grouped]] = group
+        grouped, named = rows.group != "", self.group[read]
+        self.group[read] = -1
+        self.group[read[grouped]] = self.groups.add(rows.group[grouped])
+        regrouped = read[(named >= 0) & (named != self.group[read])]
         teamed = rows.team != ""
         self.teams.update(zip(rows.rater_id[teamed], rows.team[teamed], strict=True))
         return np.unique(read), np.union1d(corrected, regrouped)
@@ -114,19 +112,23 @@ class Ledger:
         domains, groups = tuple(self.domains.labels), self.group_order(settings.groups.reference)
         scales = choose_scales(self.scores[everything], self.pool, domains, settings.scale)
         renumber = np.array([*map(groups.index, self.groups.labels), -1])
-        response = self.response[everything].copy()
+        response, group = self.response[everything].copy(), renumber[self.group[everything]]
+        response_group = agreed_group(response, group, len(self.responses))
+        scores, category = self.scores[everything], self.categories(everything, scales)
         return Reads(
             pool=self.pool,
             response=response,
             rater=self.rater[everything].copy(),
-            category=self.categories(everything, scales),
+            category=category,
             is_criterion=self.is_criterion[everything].copy(),
-            response_group=agreed_group(response, renumber[self.group[everything]], len(self.responses)),
+            response_group=response_group,
             response_ids=tuple(self.responses.labels),
             rater_ids=tuple(self.raters.labels),
             domains=domains,
             groups=groups,
             scales=scales,
+            strays=scores[~np.isnan(scores) & (category < 0)],
+            in_two_groups=np.unique(response[(group >= 0) & (response_group[response] < 0)]),
         )
 
 

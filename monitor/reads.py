@@ -1,9 +1,11 @@
 """One pool's ratings as the models see them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from monitor.arrays import Bools, Ints
+import numpy as np
+
+from monitor.arrays import Bools, Floats, Ints
 from monitor.scales import Scale
 
 
@@ -31,6 +33,10 @@ class Reads:
     """Empty when the ratings have no groups."""
     scales: tuple[Scale, ...]
     """One for each domain; they may differ in length."""
+    strays: Floats = field(default_factory=lambda: np.zeros(0))
+    """The scores that were set aside because they are not on the scale."""
+    in_two_groups: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The responses whose reads name more than one group."""
 
     def __len__(self) -> int:
         return len(self.rater)
