@@ -1,5 +1,294 @@
 """Commands for the work after an alert."""
 
+import getpass
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from monitor.cli.common import config_option, format_option, print_json, print_table, print_warnings, printable
+from monitor.errors import MonitorError
+
+STANDING = ("open", "acknowledged", "silenced")
+UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class _Time(click.ParamType):
+    name = "time"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return datetime.fromisoformat(value.strip()).astimezone().isoformat()
+        except (ValueError, OverflowError):
+            self.fail(f"write it like '2027-03-09 14:00', not {value!r}")
+
+
+class _Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
+        pattern = r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)"
+        if not (match := re.fullmatch(pattern, value.strip().lower())):
+            self.fail(f"write it like 45m, 2h or 3d, not {value!r}")
+        return timedelta(**{UNITS[match[2][0]]: float(match[1])})
+
+
+def _login_name() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
+
+
+alert_argument = click.argument("alert_id", metavar="ALERT")
+rater_argument = click.argument("rater_id", metavar="RATER")
+who_option = click.option("--by", "who", default=_login_name, help="Who, for the audit trail.  [default: your login]")
+note_option = click.option("--note", default="", help="Why, for the audit trail.")
+reason_option = click.option("--reason", required=True, help="Why, for the audit trail.")
+pool_option = click.option("--pool", help="Only this pool.")
+rater_option = click.option("--rater", "rater_id", help="Only this rater.")
+
+
+@click.command()
+@config_option
+@pool_option
+@rater_option
+@click.option("--all", "everything", is_flag=True, help="Show closed alerts too. JSON always has them.")
+@format_option
+def alerts(config: Path, everything: bool, output: str, **filters: str | None) -> None:
+    """List the alerts."""
+    result = _call(config, "alerts.alerts", **filters)
+    if output == "json":
+        return print_json(result)
+    latest = {entry["id"]: entry for entry in result["alerts"]}.values()
+    shown = [entry for entry in latest if everything or entry["state"] in STANDING]
+    shown.sort(key=lambda entry: (entry["state"] not in STANDING, entry["level"] != "act", entry["state"] != "open"))
+    rows = [entry | {"what": entry["current"]["message"]} for entry in shown]
+    _show("Alerts", rows, ["id", "level", "state", "pool", "rater_id", "detector", "what"], "No alert stands.")
+    if closed := len(latest) - len(shown):
+        click.echo(f"Closed alerts: {closed}. Add --all to see them.")
+    return None
+
+
+@click.command()
+@alert_argument
+@config_option
+@format_option
+def alert(config: Path, alert_id: str, output: str) -> None:
+    """Show one alert: what to do, example responses, and its history."""
+    result = _call(config, "alerts.alert", alert_id=alert_id)
+    if output == "json":
+        return print_json(result)
+    current = result["alert"]["current"]
+    _confirm(result)
+    click.echo(f"\n{printable(current['message'])}\n{printable(current['advice'])}\n")
+    _show("Responses to go through", current["examples"], ["response_id", "group", "score", "expected"])
+    return _show("History", result["history"], ["at", "action", "who", "why"])
+
+
+@click.command()
+@alert_argument
+@config_option
+@note_option
+@who_option
+@format_option
+def acknowledge(config: Path, output: str, **arguments: str) -> None:
+    """Say that someone is dealing with an alert. Reminders stop."""
+    _confirm(_call(config, "alerts.acknowledge", **arguments), output)
+
+
+@click.command()
+@alert_argument
+@config_option
+@click.option("--for", "duration", type=_Duration(), help="How long, such as 45m, 2h or 3d.")
+@click.option("--until", type=_Time(), help="When it ends, in local time unless a zone is given.")
+@note_option
+@who_option
+@format_option
+def silence(config: Path, output: str, duration: timedelta | None, until: str | None, **arguments: str) -> None:
+    """Send nothing about an alert for a while."""
+    if (duration is None) == (until is None):
+        raise click.UsageError("Give either --for or --until.")
+    end = until if duration is None else (datetime.now(UTC) + duration).isoformat()
+    _confirm(_call(config, "alerts.silence", until=end, **arguments), output)
+
+
+@click.command()
+@alert_argument
+@config_option
+@reason_option
+@who_option
+@format_option
+def dismiss(config: Path, output: str, **arguments: str) -> None:
+    """Close an alert that needs no action, and release a hold that rests on it."""
+    _confirm(_call(config, "alerts.dismiss", **arguments), output)
+
+
+@click.command()
+@alert_argument
+@config_option
+@note_option
+@who_option
+@format_option
+def reopen(config: Path, output: str, **arguments: str) -> None:
+    """Undo an acknowledgement, a silence or a dismissal."""
+    _confirm(_call(config, "alerts.reopen", **arguments), output)
+
+
+@click.command()
+@alert_argument
+@config_option
+def rescore(config: Path, alert_id: str) -> None:
+    """Write, as CSV, the responses that an alert's fault may have changed, most likely first."""
+    result = _call(config, "alerts.rescore", alert_id=alert_id)
+    click.echo(result["csv"].encode(), nl=False)
+    if not result["responses"]:
+        print_warnings(["This alert has no responses to rescore."])
+
+
+@click.command()
+@config_option
+@click.option("--alert", "alert_id", help="Only this alert.")
+@pool_option
+@rater_option
+@click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True)
+def audit(config: Path, output: str, **filters: str | None) -> None:
+    """List or export every step taken: who, when, why, and the fit, settings and version behind it."""
+    from monitor.alert_records import AuditEvent
+    from monitor.spreadsheet import csv_text
+
+    result = _call(config, "alerts.audit", **filters)
+    if output == "json":
+        print_json(result)
+    elif output == "csv":
+        rows = (event.values() for event in result["events"])
+        click.echo(csv_text(list(AuditEvent.model_fields), rows).encode(), nl=False)
+    else:
+        columns = ["at", "action", "who", "pool", "rater_id", "detector", "alert_id", "why"]
+        _show("Audit trail", result["events"], columns, "Nothing has happened yet.")
+
+
+@click.command()
+@config_option
+@format_option
+def holds(config: Path, output: str) -> None:
+    """List the raters on hold or on probation."""
+    result = _call(config, "holds.holds")
+    if output == "json":
+        return print_json(result)
+    about = ["pool", "rater_id", "detectors", "alert_ids"]
+    _show("On hold", result["holds"], [*about, "placed_at"], "Nobody is on hold.")
+    _show("Kept off hold by the hourly cap or by trial mode", result["not_held"], [*about, "state", "requested_at"])
+    return _show("On probation", result["probations"], ["pool", "rater_id", "started_at", "who", "message"])
+
+
+@click.command()
+@rater_argument
+@config_option
+@pool_option
+@click.option(
+    "--at", type=_Time(), help="When retraining ended. Ratings made earlier never count, even if they come late."
+)
+@note_option
+@who_option
+@format_option
+def retrained(config: Path, output: str, **arguments: str | None) -> None:
+    """Start a rater's probation. They are judged on new reads only."""
+    result = _call(config, "holds.retrained", **arguments)
+    if output == "json":
+        return print_json(result)
+    _show("On probation", result["probations"], ["pool", "rater_id", "started_at"])
+    return click.echo("The verdict needs new reads that the expert or a second rater also scores.")
+
+
+@click.command()
+@rater_argument
+@config_option
+@pool_option
+@reason_option
+@who_option
+@format_option
+def release(config: Path, output: str, **arguments: str | None) -> None:
+    """Take a rater off hold by hand. Their alerts stand."""
+    result = _call(config, "holds.release", **arguments)
+    if output == "json":
+        return print_json(result)
+    return _show("Released", result["released"], ["pool", "rater_id", "detectors"])
+
+
+@click.command()
+@config_option
+@click.option("--all", "everything", is_flag=True, help="Show those that were sent too.")
+@format_option
+def deliveries(config: Path, everything: bool, output: str) -> None:
+    """List the messages that are waiting or have failed."""
+    result = _call(config, "deliveries.deliveries", everything=everything)
+    if output == "json":
+        return print_json(result)
+    columns = ["id", "created_at", "channel", "state", "attempts", "title", "error"]
+    return _show("Deliveries", result["deliveries"], columns, "Nothing is waiting, and nothing has failed.")
+
+
+@click.command()
+@click.argument("delivery_id", metavar="[DELIVERY]", required=False)
+@config_option
+@click.option("--channel", help="Only this channel's.")
+@format_option
+def retry(config: Path, output: str, **filters: str | None) -> None:
+    """Queue failed deliveries again: the one named, or all."""
+    result = _call(config, "deliveries.retry", **filters)
+    if output == "json":
+        return print_json(result)
+    return _show("Queued again", result["deliveries"], ["id", "channel", "state"], "No delivery has failed.")
+
+
+def _call(config: Path, operation: str, **arguments: Any) -> dict[str, Any]:
+    """Run an operation named like `alerts.dismiss`."""
+    from monitor.control import call
+    from monitor.settings.loading import load_settings
+
+    if "who" in arguments and not arguments["who"].strip():
+        raise MonitorError("--by needs a name. It is kept in the audit trail.")
+    module, _, name = operation.partition(".")
+    return call(*load_settings(config), getattr(import_module(f"monitor.operations.{module}"), name), **arguments)
+
+
+def _confirm(result: dict[str, Any], output: str = "table") -> None:
+    if output == "json":
+        return print_json(result)
+    entry = result["alert"]
+    about = ", ".join(filter(None, (entry["pool"], entry["rater_id"], entry["detector"], entry["level"])))
+    until = f" until {_local_time(entry['silenced_until'])}" if entry["silenced_until"] else ""
+    return click.echo(
+        printable(f"Alert {entry['id']} ({about}) is {entry['state']}{until}. {result.get('hold', '')}".strip())
+    )
+
+
+def _show(title: str, entries: Sequence[dict[str, Any]], keys: Sequence[str], when_empty: str = "") -> None:
+    """Print entries as a table, without the columns in which all are blank."""
+    if entries:
+        keys = [key for key in keys if any(entry[key] not in (None, "") for entry in entries)]
+        columns = [re.sub(r"_(id|at)(?=s?$)", "", key).capitalize() for key in keys]
+        print_table(title, columns, ([_cell(key, entry[key]) for key in keys] for entry in entries))
+    elif when_empty:
+        click.echo(when_empty)
+
+
+def _cell(key: str, value: Any) -> Any:
+    if value and (key == "at" or key.endswith("_at")):
+        return _local_time(value)
+    return ", ".join(value) if isinstance(value, list) else value
+
+
+def _local_time(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+COMMANDS: list[click.Command] = [
+    alerts, alert, acknowledge, silence, dismiss, reopen, rescore, audit, holds, retrained, release, deliveries, retry,
+]  # fmt: skip

@@ -1,0 +1,58 @@
+"""Posts to a Slack incoming webhook."""
+
+import html
+import json
+import re
+from typing import Any
+
+from monitor.api import Message, Section
+from rater_monitor_plugins.channels.transport import CaFile, SecretUrl, post_json
+
+LONGEST_HEADER = 150
+LONGEST_SECTION = 3000
+FENCE = "```"
+
+
+class SlackSettings(Section):
+    webhook_url: SecretUrl
+    ca_file: CaFile | None = None
+
+
+class Slack:
+    seconds_between = 1.0
+    max_notices = 20
+    """Each takes two of the 50 blocks that Slack allows."""
+    max_characters = 7000
+    """With a table and the blocks' own JSON, this stays under the 13,000 or so at which Slack refuses a message."""
+
+    def __init__(self, settings: SlackSettings) -> None:
+        self._settings = settings
+
+    def send(self, message: Message) -> None:
+        title = _escaped(message.title, LONGEST_HEADER)
+        blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title)}]
+        for notice in message.notices:
+            text = notice.text if message.title.endswith(notice.heading) else f"{notice.heading}\n{notice.text}"
+            blocks.append({"type": "section", "text": _plain(_escaped(text or notice.heading, LONGEST_SECTION))})
+            if notice.link:
+                link = f"<{_escaped(notice.link, LONGEST_SECTION // 2)}|Open in the dashboard>"
+                blocks.append({"type": "context", "elements": [_markup(link)]})
+        if message.table:
+            table = _escaped(message.table.as_text().replace("`", "'"), LONGEST_SECTION - 2 * len(FENCE))
+            blocks.append({"type": "section", "text": _markup(f"{FENCE}{table}{FENCE}")})
+        body = json.dumps({"text": title, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}, ensure_ascii=False)
+        post_json(self._settings.webhook_url, body.encode(), {"Idempotency-Key": message.id}, self._settings.ca_file)
+
+
+def _plain(text: str) -> dict[str, Any]:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _markup(text: str) -> dict[str, Any]:
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def _escaped(text: str, longest: int) -> str:
+    """Return text that can mention nobody, cut to fit."""
+    text = re.sub(r"@(?=(here|channel|everyone)\b)", "@\N{ZERO WIDTH SPACE}", html.escape(text, quote=False))
+    return text if len(text) <= longest else re.sub(r"&\w*$", "", text[: longest - 1]) + "…"
