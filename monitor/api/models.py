@@ -4,10 +4,12 @@ from monitor.arrays import Bools, Floats, Ints
 from monitor.errors import ModelError
 from monitor.inference.diagnostics import bulk_ess, rhat
 from monitor.inference.hmc import Chains, sample_whitened
-from monitor.inference.mixture import Patterns, collapse, distinct_rows, ladder, mixture_log_likelihood
+from monitor.inference.mixture import Patterns, collapse, distinct_rows, draw_from, ladder, mixture_log_likelihood
 from monitor.inference.mode import Mode, find_mode
+from monitor.inference.target import Model, Position, Prediction, Quantity, ResponseResult, ScoreCurve, Target
 from monitor.reads import Reads
 from monitor.scales import Scale
+from monitor.trimming import trimmed
 
 __all__ = [
     "Bools",
@@ -15,16 +17,25 @@ __all__ = [
     "Floats",
     "Ints",
     "Mode",
+    "Model",
     "ModelError",
     "Patterns",
+    "Position",
+    "Prediction",
+    "Quantity",
     "Reads",
+    "ResponseResult",
     "Scale",
+    "ScoreCurve",
+    "Target",
     "bulk_ess",
     "collapse",
     "distinct_rows",
+    "draw_from",
     "find_mode",
     "ladder",
     "mixture_log_likelihood",
     "rhat",
     "sample_whitened",
+    "trimmed",
 ]

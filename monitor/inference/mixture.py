@@ -5,8 +5,8 @@ Responses with the same rows are one pattern with a count. Row 0 of the table is
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from monitor.arrays import Floats, Ints
 
 CHUNK_CELLS = 2**13
 """Patterns are worked through in chunks of about this many numbers, which stay in the processor's cache."""
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 Table = Float[Array, "rows points"]
 
@@ -120,7 +121,8 @@ def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Arra
 
     def add_chunk(tier: Patterns, chunk: Array | int, totals: tuple[Array, Table]) -> tuple[Array, Table]:
         rows, counts = jnp.asarray(tier.rows)[chunk], jnp.asarray(tier.counts)[chunk]
-        joint = table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False).sum(0)
+        parts = list(rows[:, None]) if len(rows) <= 4 else [rows]  # XLA is quicker with a few rows taken one by one
+        joint = reduce(jnp.add, (table.at[part].get(**IN_BOUNDS).sum(0) for part in parts))
         if tier.refine is not None:
             joint = joint @ tier.refine
         top = joint.max(1, keepdims=True)
@@ -130,7 +132,7 @@ def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Arra
         weights *= (counts / total)[:, None]
         if tier.refine is not None:
             weights = weights @ tier.refine.T
-        gradient = totals[1].at[rows].add(weights, mode="promise_in_bounds", wrap_negative_indices=False)
+        gradient = totals[1].at[rows].add(weights, **IN_BOUNDS)
         return totals[0] + value, gradient
 
     totals = jnp.zeros(()), jnp.zeros_like(table)
@@ -140,3 +142,9 @@ def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Arra
         else:
             totals = jax.lax.fori_loop(0, tier.chunks, partial(add_chunk, tier), totals)
     return totals
+
+
+def draw_from(chances: Floats, rng: np.random.Generator) -> Ints:
+    """Return one column for each row of chances."""
+    columns: Ints = (chances.cumsum(axis=1)[:, :-1] < rng.random((len(chances), 1))).sum(axis=1)
+    return columns

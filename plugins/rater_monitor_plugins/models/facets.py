@@ -64,17 +64,26 @@ class Incidence(NamedTuple):
     row: Ints
 
 
+class FacetsDesign(NamedTuple):
+    """The data, with what it takes to go back from patterns to responses."""
+
+    data: FacetsData
+    incidence: Incidence
+    grid: Grid
+    scores: Floats
+    """How many each response has."""
+
+
 def facets_data(reads: Reads, *, near: Facets | None = None, padded: bool = False) -> FacetsData:
     """Return the data for `log_likelihood`.
 
     The grid is made fine enough for the parameters `near`, or else for what the raw scores suggest. `padded` takes
     every shape from a short ladder, so that a growing pool seldom needs compiling again.
     """
-    return facets_design(reads, near=near, padded=padded)[0]
+    return facets_design(reads, near=near, padded=padded).data
 
 
-def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = False) -> tuple[FacetsData, Incidence]:
-    """Return the data for `log_likelihood`, and the rows of `log_joint_table` that make up each response."""
+def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = False) -> FacetsDesign:
     categories = np.array([max(len(scale), 1) for scale in reads.scales])
     used = (reads.category >= 0).any(axis=1)
     category, response = reads.category[used], reads.response[used]
@@ -94,7 +103,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
 
     sizes = np.bincount(reads.response_group[present] + 1, minlength=1 + max(1, len(reads.groups)))[1:]
     share = (sizes + 1e-9) / (sizes + 1e-9).sum()
-    spread = spread_in_scores(reads) if near is None else _spread_at(near, categories, share, sizes)
+    spread = spread_in_scores(reads) if near is None else spread_at(near, categories, share, len(present))
     grid = Grid(spread, scores[present], padded)
     kinds, sums = (
         np.pad(kinds, ((0, kind_room - len(kinds)), (0, 0))),
@@ -114,7 +123,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
             *incidence, len(grid.points), padded=padded, refine=lambda its: grid.refine(scores[its].max())
         ),
     )
-    return data, incidence
+    return FacetsDesign(data, incidence, grid, scores)
 
 
 def score_log_probs(
@@ -177,10 +186,11 @@ def _log_normalisers(weights: Array, offset: Array) -> Array:
     tilt = np.arange(weights.shape[-1])[:, None] * offset
     top = jax.lax.stop_gradient(weights.max(axis=-1, keepdims=True))
     top_tilt = jax.lax.stop_gradient(tilt[-1].clip(min=0))
-    return jnp.log(jnp.exp(weights - top) @ jnp.exp(tilt - top_tilt)) + top + top_tilt
+    return jnp.log(jnp.exp(weights - top) @ jnp.exp(tilt - top_tilt) + 1e-300) + top + top_tilt
 
 
-def _spread_at(near: Facets, categories: Ints, share: Floats, sizes: Ints) -> Spread:
+def spread_at(near: Facets, categories: Ints, share: Floats, responses: int) -> Spread:
+    """Return what these parameters ask of the grid."""
     mean, sd = np.asarray(near.ability_mean), np.asarray(near.ability_sd)
     centre = share @ mean
     spread = np.sqrt(np.exp(2 * share @ np.log(sd)) + share @ (mean - centre) ** 2)
@@ -192,7 +202,7 @@ def _spread_at(near: Facets, categories: Ints, share: Floats, sizes: Ints) -> Sp
     chances = np.exp(weights - weights.max(axis=-1, keepdims=True))
     chances /= chances.sum(axis=-1, keepdims=True)
     information = (chances @ category**2 - (chances @ category) ** 2).mean(axis=1).max()
-    sizeable = (sizes >= 10) | (share == share.max())
+    sizeable = (share * responses >= 10) | (share == share.max())
     return Spread(
         information=information * spread**2,
         narrowest=(sd[sizeable] / spread).min(),

@@ -35,19 +35,28 @@ class Grid:
         self._reach = float(np.clip(spread.reach, LEAST_REACH, MOST_REACH))
         self._doubt = np.exp(2 / np.sqrt(max(len(scores), 3)))  # with few responses, draws stray far from the mode
         usual = np.clip(np.median(scores), 8, 16) if len(scores) else 8
-        self.points = self._evenly(min(self._size_for(usual), 256))
+        self.points = self.evenly(min(self._size_for(usual), 256))
+
+    def suits(self, spread: Spread) -> bool:
+        """Whether the grid is fine and wide enough for `spread`, and not much finer."""
+        chosen = self._spread
+        return (
+            0.6 < (spread.information + 0.1) / (chosen.information + 0.1) < 1.1
+            and spread.narrowest > 0.8 * chosen.narrowest
+            and min(spread.reach, MOST_REACH) < 1.05 * self._reach
+        )
 
     def refine(self, scores: float) -> Floats | None:
         """Return the matrix that interpolates to a grid fine enough for so many scores, if this one is not."""
         size = self._size_for(scores)
-        return _lagrange_matrix(self.points, self._evenly(size)) if size > len(self.points) else None
+        return _lagrange_matrix(self.points, self.evenly(size)) if size > len(self.points) else None
 
     def _size_for(self, scores: float) -> int:
         precision = scores * self._spread.information + self._spread.narrowest**-2
         size = int(min(2 * self._reach * np.sqrt(precision) * self._doubt / STEP_PER_SD, MOST_POINTS))
         return ladder(size, least=48) if self._padded else max(24, -(-size // 8) * 8)
 
-    def _evenly(self, size: int) -> Floats:
+    def evenly(self, size: int) -> Floats:
         return (np.arange(0.5, size) * 2 / size - 1) * self._reach
 
 

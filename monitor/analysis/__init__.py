@@ -1,0 +1,30 @@
+"""Fits the models to a finished window. This is the Python side of the `fit` and `compare` commands."""
+
+from monitor.analysis.comparing import Comparison, DiscriminationChange, RankChange, compare
+from monitor.analysis.fitting import fit
+from monitor.analysis.pools import Ratings, load
+from monitor.analysis.request import Options
+from monitor.analysis.results import Agreement, CategoryUse, Diagnostics, Estimate, Fit, MeanSquares, Part
+from monitor.errors import MonitorError
+from monitor.inference.target import ResponseResult, ScoreCurve
+
+__all__ = [
+    "Agreement",
+    "CategoryUse",
+    "Comparison",
+    "Diagnostics",
+    "DiscriminationChange",
+    "Estimate",
+    "Fit",
+    "MeanSquares",
+    "MonitorError",
+    "Options",
+    "Part",
+    "RankChange",
+    "Ratings",
+    "ResponseResult",
+    "ScoreCurve",
+    "compare",
+    "fit",
+    "load",
+]

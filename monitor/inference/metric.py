@@ -1,0 +1,157 @@
+"""The linear map under which a posterior looks like a standard normal.
+
+A few hundred parameters get one dense factor of the covariance. More get a block for each rater, one for the shared
+parameters, and a low-rank correction for the directions in which the blocks are most wrong.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+
+MOST_DENSE = 400
+PROBES = 24
+"""Raters are nudged in this many sets to measure their blocks."""
+WIDEST_SD = 20.0
+"""Stands in where the log density is flat."""
+
+Gradient = Callable[[Floats], Floats]
+
+
+class Blocks(NamedTuple):
+    """A block-diagonal matrix: the raters' blocks, then the shared one. Works on NumPy and JAX vectors alike."""
+
+    raters: Any
+    shared: Any
+
+    def split(self, vectors: Any) -> tuple[Any, Any]:
+        count, size, _ = self.raters.shape
+        return vectors[..., : count * size].reshape(*vectors.shape[:-1], count, size), vectors[..., count * size :]
+
+    def times(self, vectors: Any, transposed: bool = False) -> Any:
+        own, shared = self.split(vectors)
+        shared = shared @ (self.shared if transposed else self.shared.T)
+        if not len(self.raters):
+            return shared
+        xp = vectors.__array_namespace__()
+        own = xp.einsum("...rj,rji->...ri" if transposed else "...rj,rij->...ri", own, self.raters)
+        return xp.concatenate([own.reshape(*vectors.shape[:-1], -1), shared], axis=-1)
+
+
+class LowRank(NamedTuple):
+    """A symmetric matrix that stretches a few orthogonal directions and leaves the rest."""
+
+    directions: Any
+    stretch: Any
+
+    def times(self, vectors: Any, transposed: bool = False) -> Any:
+        return vectors + (vectors @ self.directions.T * (self.stretch - 1)) @ self.directions
+
+
+class Metric(NamedTuple):
+    """position = centre + factors[0] × factors[1] × ... × whitened. The factors see parameters in rater order."""
+
+    centre: Any
+    order: Any
+    place: Any
+    factors: tuple[Blocks | LowRank, ...]
+
+    def push(self, whitened: Any) -> Any:
+        """Return the displacement from the centre."""
+        for factor in reversed(self.factors):
+            whitened = factor.times(whitened)
+        return whitened[..., self.place]
+
+    def pull(self, gradient: Any) -> Any:
+        """Return the gradient with respect to the whitened position."""
+        gradient = gradient[..., self.order]
+        for factor in self.factors:
+            gradient = factor.times(gradient, transposed=True)
+        return gradient
+
+
+def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: Ints) -> Metric:
+    """Return the metric that the curvature at the mode implies. `by_rater` lists each rater's places in `mode`."""
+    if len(mode) <= MOST_DENSE or not by_rater.size:
+        by_rater = np.zeros((0, 0), np.int64)
+    shared = np.setdiff1d(np.arange(len(mode)), by_rater)
+    order = np.concatenate([by_rater.ravel(), shared])
+    slope, rng = gradient(mode), np.random.default_rng(0)
+
+    def fall(places: Ints, nudge: Floats) -> Floats:
+        moved = mode.copy()
+        moved[places] += nudge
+        return np.nan_to_num(slope - gradient(moved))
+
+    raters, size = by_rater.shape
+    blocks = np.zeros((raters, size, size))
+    for chosen in np.array_split(rng.permutation(raters), PROBES)[:raters]:
+        for slot, places in enumerate(by_rater[chosen].T):
+            nudge = 1e-4 * scale[places] * rng.choice([-1, 1], len(places))  # signs cancel the pull of other raters
+            blocks[chosen, slot] = fall(places, nudge)[by_rater[chosen]] / nudge[:, None]
+    square = np.array([fall(place, 1e-4 * scale[place])[shared] / (1e-4 * scale[place]) for place in shared])
+    square = square.reshape(len(shared), len(shared))
+    factor = Blocks(*(_power(block, -0.5, least=WIDEST_SD**-2) for block in (blocks, square)))
+    metric = Metric(mode, order, np.argsort(order), (factor,))
+    if not raters:
+        return metric
+
+    def curvature(whitened: Floats) -> Floats:
+        return np.asarray(metric.pull(slope - gradient(mode + 1e-3 * metric.push(whitened))) / 1e-3)
+
+    correction = _extremes(curvature, rng.normal(size=len(mode)), min(len(mode), 80 + 2 * (size + len(shared))))
+    unchanged = Blocks(np.tile(np.eye(size), (raters, 1, 1)), np.eye(len(shared)))
+    return metric._replace(factors=(factor, correction, unchanged))
+
+
+def _extremes(curvature: Gradient, vector: Floats, steps: int) -> LowRank:
+    """Undo the eigenvalues furthest from one, which Lanczos iteration finds first."""
+    basis, images = np.zeros((2, steps, len(vector)))
+    for step in range(steps):
+        for _ in range(2):
+            vector = vector - basis[:step] @ vector @ basis[:step]
+        basis[step] = vector / np.linalg.norm(vector)
+        vector = images[step] = curvature(basis[step])
+    projected = basis @ images.T
+    values, vectors = np.linalg.eigh((projected + projected.T) / 2)
+    values = np.abs(values).clip(min=1e-7)
+    kept = np.argsort(-np.abs(np.log(values)))[: steps // 2]
+    return LowRank(vectors[:, kept].T @ basis, values[kept] ** -0.5)
+
+
+def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric, Callable[[Floats], Floats]]:
+    """Return the metric that fits these draws and their gradients best, and the map from old positions to new.
+
+    The covariance is the geometric mean of the draws' covariance and the inverse of the gradients'. That minimises the
+    Fisher divergence from a standard normal, and leaves an exact metric as it is however few the draws.
+    """
+    *outer, last = metric.factors
+    assert isinstance(last, Blocks)
+    changes = []
+    for draws, slopes in zip(last.split(whitened), last.split(gradients), strict=True):
+        root = _power(_covariance(slopes), 0.5)
+        inverse_root = np.linalg.inv(root)
+        changes.append(_power(inverse_root @ _power(root @ _covariance(draws) @ root, 0.5) @ inverse_root, 0.5))
+    change, undo = Blocks(*changes), Blocks(*map(np.linalg.inv, changes))
+    shift = whitened.mean(axis=0) + change.times(change.times(gradients.mean(axis=0)))
+    metric = metric._replace(
+        centre=metric.centre + metric.push(shift), factors=(*outer, Blocks(*map(np.matmul, last, change)))
+    )
+    return metric, lambda positions: undo.times(positions - shift)
+
+
+def _covariance(draws: Floats) -> Floats:
+    """Shrink towards the diagonal, the more so the fewer the draws."""
+    count, size = len(draws), draws.shape[-1]
+    centred = np.moveaxis(draws - draws.mean(axis=0), 0, -1)
+    trust = count / (count + 4 * size)
+    covariance: Floats = (centred @ centred.mT + np.eye(size)) / count * (trust + (1 - trust) * np.eye(size))
+    return covariance
+
+
+def _power(matrices: Floats, exponent: float, least: float = 1e-12) -> Floats:
+    values, vectors = np.linalg.eigh((matrices + matrices.mT) / 2)
+    result: Floats = vectors * np.abs(values).clip(min=least)[..., None, :] ** exponent @ vectors.mT
+    return result

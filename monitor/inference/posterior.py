@@ -1,0 +1,135 @@
+"""Takes a model's target from its start to its mode and its draws."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from monitor.arrays import Floats, Ints
+from monitor.errors import ModelError
+from monitor.inference.density import Density, Layout
+from monitor.inference.metric import Metric, curvature_metric
+from monitor.inference.mode import Mode, climb
+from monitor.inference.sampler import BATCH, CHAINS, Sampler
+from monitor.inference.target import Position, Target
+
+POSTERIOR, WITHOUT_JACOBIAN, LIKELIHOOD = np.array([[1.0, 1, 1], [1, 1, 0], [1, 0, 0]])
+MOST_REFINEMENTS = 3
+
+
+@dataclass(frozen=True)
+class _WeightedTerms:
+    """The likelihood, prior and Jacobian in one function, so that every sum of them shares one compilation."""
+
+    terms: tuple[Callable[[Position, Any], Array] | None, ...]
+
+    def __call__(self, position: Position, data: tuple[Array, Any]) -> Any:
+        return sum(data[0][number] * term(position, data[1]) for number, term in enumerate(self.terms) if term)
+
+
+class Posterior:
+    """Finds the mode when it is made. `sample` then adds draws."""
+
+    def __init__(self, target: Target, seed: np.random.SeedSequence) -> None:
+        self.layout = Layout.of(target.start)
+        self._scale = self.layout.flatten({name: (target.scale or {}).get(name, 1.0) for name in target.start})
+        self._use(target)
+        position = self.layout.flatten(target.start)
+        value, slope = self._density(POSTERIOR)(position)
+        if not np.isfinite(value + slope.sum()):
+            raise ModelError("The model's log density, or its gradient, is not finite at the model's starting values.")
+        mode = self._climb(POSTERIOR, position)
+        for _ in range(MOST_REFINEMENTS):
+            if not (self.target.refine and (finer := self.target.refine(self.layout.unflatten(mode.position)))):
+                break
+            self._use(finer)
+            mode = self._climb(POSTERIOR, mode.position)
+        self._metric = self._curvature(POSTERIOR, mode.position)
+        if target.log_jacobian:
+            mode = self._climb(WITHOUT_JACOBIAN, mode.position, self._metric)
+        self.mode, self.converged = mode.position, mode.converged
+        self.rng = np.random.default_rng(seed)
+        self.draws: Floats = np.zeros((CHAINS, 0, len(self.mode)))
+        self.divergences = 0
+        self._log_densities: list[Floats] = []
+        self._threads = ThreadPoolExecutor(min(CHAINS, os.cpu_count() or 1), "chain")
+        self._sampler: Sampler | None = None
+
+    def sample(self, draws: int, progress: Callable[[float], None] = lambda share: None) -> None:
+        """Draw until there are `draws` in all, rounded up to whole batches."""
+        if self._sampler is None:
+            self._sampler = Sampler(self._density(POSTERIOR), self._metric, self.rng, self._threads)
+            self._sampler.warm_up()
+        parts = [self.draws]
+        for done in range(self.count, draws, CHAINS * BATCH):
+            progress(done / draws)
+            positions, batch = self._sampler.draw()
+            parts.append(positions)
+            self._log_densities.append(batch.log_density)
+            self.divergences += int(batch.divergent.sum())
+        self.draws = np.concatenate(parts, axis=1)
+
+    def adapt_further(self) -> bool:
+        """Throw the draws away and warm up at length, unless that has been done. Return whether it was needed."""
+        if self._sampler is None or not self._sampler.is_easy:
+            return False
+        self._sampler.warm_up_at_length()
+        self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
+        return True
+
+    @property
+    def count(self) -> int:
+        return CHAINS * self.draws.shape[1]
+
+    @property
+    def steps(self) -> int:
+        """Gradients for each draw."""
+        return self._sampler.steps if self._sampler else 0
+
+    def positions(self, most: int | None = None) -> Position:
+        """Return the draws, chain after chain, thinned evenly to at most `most`."""
+        positions: Position = self.layout.unflatten(self._thinned(self.draws, most))
+        return positions
+
+    def log_likelihood(self, flat: Floats) -> float:
+        return self._density(LIKELIHOOD)(flat)[0]
+
+    def mean_log_likelihood(self) -> float:
+        """The chains recorded the log density of every draw. The prior's part varies little, so a few draws give it."""
+        densities, likelihood = np.concatenate(self._log_densities, axis=1), self._density(LIKELIHOOD)
+        few = zip(self._thinned(densities, 100), self._thinned(self.draws, 100), strict=True)
+        return float(densities.mean() - np.mean([density - likelihood(draw)[0] for density, draw in few]))
+
+    def curvature_at_mode(self) -> Metric:
+        """Return the normal approximation at the mode without the Jacobian."""
+        return self._curvature(WITHOUT_JACOBIAN, self.mode)
+
+    def _thinned(self, values: Floats, most: int | None) -> Floats:
+        return values.reshape(self.count, *values.shape[2:])[:: -(-self.count // (most or self.count))]
+
+    def _use(self, target: Target) -> None:
+        self.target, self._data = target, jax.device_put(target.data)
+
+    def _density(self, weights: Floats) -> Density:
+        terms = _WeightedTerms((self.target.log_likelihood, self.target.log_prior, self.target.log_jacobian))
+        return Density(terms, self.layout, (weights, self._data))
+
+    def _climb(self, weights: Floats, position: Floats, metric: Metric | None = None) -> Mode[Floats]:
+        def covariance(slope: Floats) -> Any:
+            return metric.push(metric.pull(slope)) if metric else self._scale**2 * slope
+
+        return climb(self._density(weights), position, covariance, tolerance=1e-6)
+
+    def _curvature(self, weights: Floats, position: Floats) -> Metric:
+        density = self._density(weights)
+        return curvature_metric(lambda flat: density(flat)[1], position, self._scale, self._places_by_rater())
+
+    def _places_by_rater(self) -> Ints:
+        places = self.layout.unflatten(np.arange(len(self._scale)))
+        columns = [places[name].reshape(len(places[name]), -1) for name in self.target.by_rater if places[name].size]
+        return np.concatenate(columns, axis=1) if columns else np.zeros((0, 0), np.int64)

@@ -1,0 +1,155 @@
+"""Runs whitened HMC chains: briefly tuned when the posterior is nearly normal, and adapted at length when it is not."""
+
+from concurrent.futures import Executor
+from functools import partial
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from blackjax.mcmc.hmc import HMCState
+from jax import Array
+
+from monitor.arrays import Bools, Floats
+from monitor.inference.density import Density, Layout, LogDensity, value_and_gradient
+from monitor.inference.hmc import JITTER, hmc_step
+from monitor.inference.metric import Metric, adapted
+
+CHAINS = 4
+BATCH = 25
+"""Draws from each chain in one call of compiled code."""
+TRAJECTORY = 1.85
+"""A little over a quarter turn, which makes up for rejected moves."""
+ACCEPTANCE = 0.85
+EASY_STEPS = 6
+MOST_STEPS = 128
+LONG_WARM_UP = (2, 4, 8)
+"""The batches between one adaptation of the metric and the next."""
+
+
+class Batch(NamedTuple):
+    """Chains × draws of each, in whitened terms."""
+
+    positions: Floats
+    log_density: Floats
+    gradients: Floats
+    acceptance: Floats
+    divergent: Bools
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _run_chain(
+    log_density: LogDensity, layout: Layout, data: Any, metric: Metric, state: Any, plan: tuple[Array, Array, Array]
+) -> tuple[Array, ...]:
+    @jax.custom_jvp
+    def whitened(position: Array) -> Array:
+        return log_density(layout.unflatten(metric.centre + metric.push(position)), data)
+
+    @whitened.defjvp
+    def reuse_traced_gradient(position: tuple[Array], tangent: tuple[Array]) -> tuple[Array, Array]:
+        value, gradient = value_and_gradient(log_density, layout, metric.centre + metric.push(position[0]), data)
+        return value, (metric.pull(gradient) * tangent[0]).sum()
+
+    def advance(state: Any, move: tuple[Array, Array, Array]) -> tuple[Any, tuple[Array, ...]]:
+        state, info = hmc_step(whitened, jax.random.wrap_key_data(move[0], impl="threefry2x32"), state, *move[1:])
+        return state, (*state, info.acceptance_rate, info.is_divergent)
+
+    return jax.lax.scan(advance, state, plan)[1]
+
+
+class Sampler:
+    """Each chain runs in a thread of its own. The draws depend only on the generator."""
+
+    def __init__(self, density: Density, metric: Metric, rng: np.random.Generator, threads: Executor) -> None:
+        self.density, self.rng, self.threads = density, rng, threads
+        self.step_size, self.trajectory, self.jitter = TRAJECTORY / 3, TRAJECTORY, JITTER
+        self.metric = metric
+        self._place(np.array([self._start() for _ in range(CHAINS)]))
+
+    @property
+    def steps(self) -> int:
+        return min(int(np.ceil(self.trajectory / self.step_size - 0.1)), MOST_STEPS)
+
+    @property
+    def is_easy(self) -> bool:
+        return self.jitter == JITTER
+
+    def warm_up(self) -> None:
+        for _ in range(2):
+            batch = self._tune(1)
+            self._adapt(batch)
+        batch = self._tune(1)
+        if self.steps > EASY_STEPS or batch.divergent.any() or batch.acceptance.mean(axis=1).min() < 0.5:
+            self.warm_up_at_length()
+
+    def warm_up_at_length(self) -> None:
+        """Adapt to a posterior with walls or funnels. Widely varied steps get a chain out of its narrow parts."""
+        self.jitter = 0.6
+        for batches in LONG_WARM_UP:
+            batch = self._tune(batches)
+            widest = np.std(self._adapt(batch)(batch.positions), axis=(0, 1)).max()
+            self.trajectory = TRAJECTORY * float(np.clip(widest, 1, 3))
+        self._tune(3)
+
+    def draw(self) -> tuple[Floats, Batch]:
+        """Return the next batch, and its positions in the model's own terms."""
+        batch = self._run()
+        return self.metric.centre + self.metric.push(batch.positions), batch
+
+    def _run(self) -> Batch:
+        shape = CHAINS, BATCH
+        keys = self.rng.integers(2**32, size=(*shape, 2), dtype=np.uint32)
+        size = min(self.step_size, self.trajectory / self.steps)
+        sizes = size * self.rng.uniform(1 - self.jitter, 1 + self.jitter, shape)
+        run = partial(_run_chain, self.density.log_density, self.density.layout, self.density.data, self._on_device)
+
+        def chain(number: int) -> tuple[Array, ...]:
+            plan = keys[number], sizes[number], np.full(BATCH, self.steps)
+            result: tuple[Array, ...] = jax.block_until_ready(run(self._states[number], plan))  # type: ignore[no-untyped-call]
+            return result
+
+        batch = Batch(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
+        self._states = [HMCState(*(part[number, -1] for part in batch[:3])) for number in range(CHAINS)]
+        return batch
+
+    def _tune(self, batches: int) -> Batch:
+        """Run, and after each batch move the step size towards the one that would have given `ACCEPTANCE`."""
+        results = []
+        for _ in range(batches):
+            results.append(batch := self._run())
+            by_chain = batch.acceptance.mean(axis=1)
+            # Acceptance is 2Φ(−e) for an energy error e that grows as the square of the step size.
+            wanted, found = (NormalDist().inv_cdf(a / 2) for a in (ACCEPTANCE, by_chain.mean().clip(1e-4, 0.999)))
+            change = float(np.clip(np.sqrt(wanted / found), 0.3, 1.5))
+            if batch.divergent.any():
+                change = min(change, 1 - min(0.5, 5 * float(batch.divergent.mean())))
+            self.step_size = min(self.step_size, self.trajectory / self.steps) * change
+            for stuck in np.flatnonzero(by_chain < 0.05):
+                self._states[stuck] = self._states[by_chain.argmax()]
+        return Batch(*(np.concatenate(part, axis=1) for part in zip(*results, strict=True)))
+
+    def _adapt(self, batch: Batch) -> Any:
+        """Refit the metric, unless the chains hardly moved. Returns the map from old positions to new."""
+        moved = batch.acceptance.mean(axis=1) > 0.3
+        if moved.sum() < 2:
+            return lambda positions: positions
+        self.metric, convert = adapted(
+            self.metric, *map(np.concatenate, (batch.positions[moved], batch.gradients[moved]))
+        )
+        self._place(convert(np.array([state.position for state in self._states])))
+        return convert
+
+    def _place(self, positions: Floats) -> None:
+        self._on_device = jax.device_put(self.metric)
+        self._states = []
+        for position in positions:
+            value, gradient = self.density(self.metric.centre + self.metric.push(position))
+            self._states.append(HMCState(position, np.float64(value), self.metric.pull(gradient)))
+
+    def _start(self) -> Floats:
+        """Return a draw from the normal approximation, pulled in until it is about as likely as that expects."""
+        position = self.rng.normal(size=len(self.metric.centre))
+        lowest = self.density(self.metric.centre)[0] - 0.7 * len(position) - 5
+        while position.any() and not self.density(self.metric.centre + self.metric.push(position))[0] > lowest:
+            position = position / 2
+        return position

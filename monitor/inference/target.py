@@ -1,0 +1,115 @@
+"""What a model hands over to be fitted, and what it says about the draws."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from monitor.arrays import Bools, Floats, Ints
+from monitor.reads import Reads
+
+Position = dict[str, Any]
+"""Unconstrained parameters by name. As draws, each has a first axis of draws."""
+
+Axis = Literal["rater_id", "domain", "group", "focal_group", "step", "latent_class"]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A named result. `draws` has a first axis of draws, and then one for each of `axes`."""
+
+    name: str
+    draws: Floats
+    axes: Mapping[Axis, Sequence[str] | Sequence[int]] = field(default_factory=dict)
+    where: Bools | bool = True
+    """Which entries exist."""
+    flagged_if_nonzero: bool = False
+    optimum: Floats | None = None
+
+
+class Prediction(NamedTuple):
+    """For each modelled score: its chances given one draw of everything, the response's ability or class included."""
+
+    rater: Ints
+    domain: Ints
+    observed: Ints
+    chances: Floats
+    """Scores × categories."""
+
+
+@dataclass(frozen=True)
+class ResponseResult:
+    """What a fit says of one response. Fields that the model lacks are None."""
+
+    pool: str | None
+    response_id: str
+    group: str | None
+    domain: str | None = None
+    ability: float | None = None
+    ability_sd: float | None = None
+    observed_score: float | None = None
+    fair_score: float | None = None
+    """The mean score over the domains that a rater of zero severity and centrality is expected to give."""
+    class_probabilities: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class ScoreCurve:
+    """The mean score over the domains that a rater is expected to give one group, at each ability."""
+
+    pool: str | None
+    rater_id: str
+    group: str | None
+    abilities: tuple[float, ...]
+    scores: tuple[float, ...]
+    area: float | None
+    """Between this curve and the reference group's, in score points × logits."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A posterior to be sampled. The three log functions are pure JAX, of a position and `data`.
+
+    Define them at module level: compiled code is kept by their identity.
+    """
+
+    log_likelihood: Callable[[Position, Any], Array]
+    log_prior: Callable[[Position, Any], Array]
+    data: Any
+    start: Position
+    results: Callable[[Position], Iterable[Quantity]]
+    """Turns NumPy draws into named results."""
+
+    log_jacobian: Callable[[Position, Any], Array] | None = None
+    """Of the map to constrained parameters. When given, results also get the mode without it, and a standard error."""
+    scale: Position | None = None
+    """A rough posterior SD for each parameter, which speeds the search for the mode."""
+    by_rater: tuple[str, ...] = ()
+    """The parameters whose first axis is raters. Naming them keeps large pools quick."""
+    free_parameters: int | None = None
+    """For AIC and BIC, if not the size of `start`."""
+    responses: int | None = None
+    """For BIC, if not all the pool's responses."""
+    outcomes: str = "all scores"
+    """What the likelihood is of. `compare` lets information criteria choose only between models that agree on it."""
+    domain: str | None = None
+    """Which domain this is, when a model fits each on its own."""
+    warnings: Sequence[str] = ()
+    refine: Callable[[Position], "Target | None"] | None = None
+    """Given the mode, returns a more exact target if one is needed."""
+    predict: Callable[[Position, np.random.Generator], Prediction] | None = None
+    """Given one draw. Infit, outfit and the posterior predictive p-value need it."""
+    describe_responses: Callable[[Position], Iterable[ResponseResult]] | None = None
+    curves: Callable[[Position], Iterable[ScoreCurve]] | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    """What `register_models` registers."""
+
+    build: Callable[[Reads, Any], Target | Sequence[Target]]
+    """Given one pool's reads and the model's options. Several targets are fitted independently."""
+    tracker: Any = None
+    """The model's side of live monitoring, if it has one."""
