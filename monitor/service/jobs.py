@@ -11,7 +11,7 @@ import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, StoreError
 from monitor.logs import describe_error
 from monitor.service.vitals import JobVitals, Vitals
 
@@ -76,8 +76,9 @@ class Jobs:
         vitals.busy_since = time.monotonic()
         try:
             job.work()
-            vitals.error = None
+            vitals.error, vitals.store_at_fault = None, False
         except (Exception, SystemExit) as error:
+            vitals.store_at_fault = isinstance(error, StoreError)
             earlier, vitals.error = vitals.error, describe_error(error)
             vitals.failures += 1
             if vitals.error != earlier and not self._stopping:

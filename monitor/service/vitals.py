@@ -3,6 +3,14 @@
 import time
 from dataclasses import dataclass, field
 
+ESSENTIAL_JOBS = {
+    "poll": "Taking in ratings",
+    "cycle": "Refitting and judging raters",
+    "delivery": "Delivering messages",
+    "housekeeping": "Sending reminders and digests",
+    "alarms": "Raising the monitor's own alarms",
+}
+
 
 @dataclass
 class JobVitals:
@@ -12,6 +20,7 @@ class JobVitals:
     """Spent in all runs so far."""
     error: str | None = None
     """Why the latest run failed, if it did."""
+    store_at_fault: bool = False
     busy_since: float | None = None
     """On the monotonic clock."""
 
@@ -24,3 +33,14 @@ class JobVitals:
 @dataclass
 class Vitals:
     jobs: dict[str, JobVitals] = field(default_factory=dict)
+
+    def faults(self, stuck_seconds: float) -> dict[str, str]:
+        """Say what is wrong with each essential job that is failing or stuck."""
+        faults = {}
+        for name, work in ESSENTIAL_JOBS.items():
+            job = self.jobs.get(name, JobVitals())
+            if job.busy_seconds > stuck_seconds:
+                faults[name] = f"{work} has been stuck for over {stuck_seconds:g} seconds. Restart the service."
+            elif job.error:
+                faults[name] = f"{work} failed, and will be tried again: {job.error}"
+        return faults

@@ -24,8 +24,10 @@ class HealthSettings(Section):
     """How long the source may bring nothing new before the alarm. 0 turns it off."""
     unreadable_seconds: NonNegativeFloat = 120
     """How long the source may stay locked or out of reach before the alarm."""
-    stuck_seconds: float = Field(default=600, gt=0, le=DAY)
-    """How long one poll, or one round of refits, may take before the alarm."""
+    poll_timeout_seconds: float = Field(default=120, gt=0, le=DAY)
+    """How long a poll may take before it is given up and made afresh, with twice as long allowed."""
+    stuck_seconds: float = Field(default=1800, gt=0, le=DAY)
+    """How long one run of any job, such as a round of refits, may take before the alarm."""
     min_free_megabytes: NonNegativeFloat = 200
     """How little room may be left on the store's disk before the alarm."""
     heartbeat_url: Secret[HttpUrl] | None = None

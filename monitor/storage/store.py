@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakSet
 
 import duckdb
 
@@ -26,6 +27,7 @@ class Store:
         self._reopening = threading.Lock()
         self._local = threading.local()
         self._invalidated = False
+        self._shut_out: WeakSet[threading.Thread] = WeakSet()
         # DuckDB makes its log afresh after each checkpoint, and only the umask sets that file's mode.
         self._umask = os.umask(0o077) if path else None
         with ExitStack() as undo:
@@ -72,6 +74,8 @@ class Store:
             yield self.cursor()
             return
         with self._writer:
+            if threading.current_thread() in self._shut_out:
+                raise StoreError("This work was given up on, and may no longer write to the store.")
             cursor = self.cursor()
             self._local.writing = True
             try:
@@ -87,6 +91,10 @@ class Store:
                 raise StoreError(f"The store {self.path} cannot be written: {_first_line(error)}") from error
             finally:
                 self._local.writing = False
+
+    def shut_out(self, thread: threading.Thread) -> None:
+        """Refuse a thread's later transactions. If work that hung ever wakes, what it holds is out of date."""
+        self._shut_out.add(thread)
 
     def query(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
         result = self.cursor().execute(sql, parameters)

@@ -1,0 +1,43 @@
+"""How the monitor itself is doing."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from monitor.alerting.trouble import troubles
+from monitor.operations import Context, operation
+from monitor.settings import Settings
+from monitor.storage import feed
+from monitor.storage.feed import Feed
+
+FeedState = Literal["no source", "not polled yet", "fresh", "stale", "locked", "unreachable"]
+
+
+@operation
+def health(context: Context) -> dict[str, Any]:
+    """Give the feed's freshness, the troubles that stand, and any of the service's jobs that are failing."""
+    latest, vitals = feed.load(context.store), context.vitals
+    state = feed_state(context.settings, latest, datetime.now(UTC))
+    standing = [each.model_dump(mode="json", include={"key", "message", "since"}) for each in troubles(context.store)]
+    faults = vitals.faults(context.settings.health.stuck_seconds) if vitals else {}
+    # A store that cannot be written cannot hold the news of that.
+    unrecorded = {f"job:{name}": fault for name, fault in faults.items()}
+    for trouble in standing:
+        unrecorded.pop(trouble["key"], None)
+    return {
+        "running": vitals is not None,
+        "feed": {"state": state, **latest.model_dump(mode="json", include={"last_poll_at", "last_rows_at", "problem"})},
+        "troubles": standing + [{"key": key, "message": text, "since": None} for key, text in unrecorded.items()],
+    }
+
+
+def feed_state(settings: Settings, latest: Feed, now: datetime) -> FeedState:
+    """A source that has only just become unreadable is still fresh: the platform locks its file to write."""
+    limits = settings.health
+    if latest.failing_since and (now - latest.failing_since).total_seconds() >= limits.unreadable_seconds:
+        return "locked" if latest.locked else "unreachable"
+    if settings.source is None:
+        return "no source"
+    if latest.first_poll_at is None:
+        return "not polled yet"
+    quiet = now - (latest.last_rows_at or latest.first_poll_at)
+    return "stale" if limits.stale_minutes and quiet > timedelta(minutes=limits.stale_minutes) else "fresh"

@@ -1,0 +1,88 @@
+"""What `check` looks at. It takes no ratings and leaves the store as it is."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import partial
+from typing import get_args
+
+from monitor.alerting.sender import send_test_message
+from monitor.errors import MonitorError
+from monitor.intake.polling import Poller
+from monitor.logs import describe_error, keep_secret
+from monitor.operations import Context
+from monitor.plugin_loader import Kind, Plugins
+from monitor.settings import Settings
+from monitor.storage.locks import try_lock
+from monitor.storage.store import Store, latest_format, read_format
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+def run_checks(settings: Settings, plugins: Plugins, send: bool) -> list[Check]:
+    """A check that hangs is failed and left running, so end the process with `exit_now`."""
+    keep_secret(settings)
+    checks = [Check("settings", True, "They are valid."), _attempt("plugins", partial(_plugins, plugins))]
+    probes = {
+        "store": partial(_store, settings),
+        "source": partial(_source, settings, plugins),
+        **{f"channel {name}": partial(_channel, settings, plugins, name, send) for name in settings.channels},
+    }
+    limit = settings.health.poll_timeout_seconds
+    threads = ThreadPoolExecutor(len(probes))
+    running = {name: threads.submit(_attempt, name, probe) for name, probe in probes.items()}
+    wait(running.values(), limit)
+    for name, future in running.items():
+        checks.append(future.result() if future.done() else Check(name, False, f"No answer in {limit:g} seconds."))
+    if not settings.channels:
+        checks.append(Check("channels", True, "None is set, so alerts are shown but sent to nobody."))
+    return checks
+
+
+def _attempt(name: str, probe: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, probe())
+    except (Exception, SystemExit) as error:
+        return Check(name, False, describe_error(error))
+
+
+def _plugins(plugins: Plugins) -> str:
+    counts = ", ".join(f"{len(plugins.of(kind))} {kind}s" for kind in get_args(Kind))
+    if plugins.failures:
+        raise MonitorError("; ".join(f"{failure.origin.name}: {failure.error}" for failure in plugins.failures))
+    return f"Loaded {counts}."
+
+
+def _store(settings: Settings) -> str:
+    path = settings.store.path
+    nearest = next(each for each in (path, *path.parents) if each.exists())
+    if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+        raise MonitorError(f"This user cannot write to {nearest}.")
+    if nearest != path or not path.stat().st_size:
+        return f"{path} will be created."
+    with try_lock(path, "store") as held:
+        if not held:
+            return f"{path} is in use by rater-monitor."
+        version = read_format(path)
+    upgrade = f", and will be brought to {latest_format()}" if version < latest_format() else ""
+    return f"{path} has format {version}{upgrade}."
+
+
+def _source(settings: Settings, plugins: Plugins) -> str:
+    with Store(None) as store:
+        found = Poller(Context(settings, plugins, store)).check()
+    return found or "None is set, so ratings come only from `ingest`."
+
+
+def _channel(settings: Settings, plugins: Plugins, name: str, send: bool) -> str:
+    if not send:
+        return "Not tried. Add --send to send it a test message."
+    if problem := send_test_message(settings, plugins, name):
+        raise MonitorError(problem)
+    return "It accepted a test message."

@@ -1,0 +1,128 @@
+"""The service: it takes the store, starts its jobs, and keeps going until it is asked to stop."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from queue import Empty
+
+import structlog
+
+from monitor.control import PATIENCE_SECONDS, attempts
+from monitor.errors import SettingsError, StoreBusyError
+from monitor.logs import configure_logs, describe_error, keep_secret
+from monitor.operations import Context
+from monitor.plugin_loader import Plugins
+from monitor.service.commands import answering_commands
+from monitor.service.signals import Signals
+from monitor.service.work import Work
+from monitor.settings import Settings
+from monitor.settings.loading import load_settings
+from monitor.storage.locks import try_lock
+from monitor.storage.store import Store
+
+STOP_SECONDS = 7
+"""How long a delivery or a command that is under way may delay a stop."""
+
+log = structlog.get_logger()
+
+
+class Service:
+    """Use it in a `with` block, and end the process with `exit_now` afterwards: a fit may still be running."""
+
+    def __init__(self, config: Path, signals: Signals, *, once: bool = False) -> None:
+        self._config, self._signals, self._once = config, signals, once
+        self._reloading = threading.Lock()
+
+    def __enter__(self) -> "Service":
+        settings, plugins = _load(self._config)
+        _apply_to_logs(settings)
+        with ExitStack() as stack:
+            store = stack.enter_context(_sole_use_of(settings.store.path))
+            self.work = Work(Context(settings, plugins, store), once=self._once)
+            stack.enter_context(answering_commands(lambda: self.work.context, self.work.wake))
+            stack.callback(self.work.stop)
+            self._stack = stack.pop_all()
+        self._signals.stop_in_order()
+        if self._once:
+            threading.Thread(target=self._run_once, name="once", daemon=True).start()
+        else:
+            self.work.start()
+            log.info("started", store=str(settings.store.path))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        closing = threading.Thread(target=self._stack.close, name="stop", daemon=True)
+        closing.start()
+        closing.join(STOP_SECONDS)
+        if not self._once:
+            log.info("stopped")
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Attend to signals for this long, or for ever. Return whether a stop was asked for."""
+        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        while (left := deadline - time.monotonic()) > 0:
+            # Python handles a signal only when this thread wakes, and the system may give it to another.
+            with suppress(Empty):
+                if self._signals.requests.get(timeout=min(left, 0.2)) == "stop":
+                    return True
+                threading.Thread(target=self._reload, name="reload", daemon=True).start()
+        return False
+
+    def _run_once(self) -> None:
+        try:
+            self.work.run_once()
+        finally:
+            self._signals.requests.put("stop")
+
+    def _reload(self) -> None:
+        with self._reloading:
+            context = self.work.context
+            try:
+                settings, plugins = _load(self._config)
+                _refuse_what_needs_a_restart(context.settings, settings)
+            except Exception as error:
+                log.error("the settings were not reloaded; the old ones stay in force", error=describe_error(error))
+                self.work.alarms.settings_problem = describe_error(error)
+            else:
+                _apply_to_logs(settings)
+                self.work.alarms.settings_problem = None
+                self.work.reconfigure(replace(context, settings=settings, plugins=plugins))
+                log.info("reloaded the settings")
+
+
+def _load(config: Path) -> tuple[Settings, Plugins]:
+    settings, plugins = load_settings(config)
+    keep_secret(settings)
+    return settings, plugins
+
+
+def _apply_to_logs(settings: Settings) -> None:
+    configure_logs(settings.logs.level, settings.logs.format)
+
+
+def _refuse_what_needs_a_restart(old: Settings, new: Settings) -> None:
+    pairs = {
+        "store.path": (old.store.path, new.store.path),
+        "web.host": (old.web.host, new.web.host),
+        "web.port": (old.web.port, new.web.port),
+    }
+    if changed := [key for key, (before, after) in pairs.items() if before != after]:
+        raise SettingsError(f"A change to {' or '.join(changed)} takes a restart.")
+
+
+@contextmanager
+def _sole_use_of(path: Path) -> Iterator[Store]:
+    """Refuse to run beside another service, but wait for a command that has the store for the moment."""
+    with try_lock(path, "service") as alone:
+        if not alone:
+            raise StoreBusyError(f"Another copy of the service is already running on the store {path}.")
+        for _ in attempts(path):
+            with try_lock(path, "store") as held:
+                if held:
+                    with Store(path) as store:
+                        yield store
+                    return
+    raise StoreBusyError(f"Another rater-monitor command has had the store {path} for {PATIENCE_SECONDS} seconds.")

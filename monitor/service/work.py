@@ -1,0 +1,138 @@
+"""What the service does, job by job. A job takes up reloaded settings in its own thread, at its next run."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import structlog
+
+from monitor.alerting import housekeeping
+from monitor.alerting.courier import Courier
+from monitor.errors import MonitorError
+from monitor.logs import mask
+from monitor.operations import Context
+from monitor.service.alarms import Alarms, send_heartbeat
+from monitor.service.feed import FeedReader
+from monitor.service.jobs import Jobs
+from monitor.service.vitals import Vitals
+
+if TYPE_CHECKING:
+    from monitor.cycle import Cycle
+
+SECONDS_BETWEEN = {"cycle": 1, "delivery": 1, "alarms": 2, "housekeeping": 10, "dashboard": 10}
+"""The cycle and delivery are also woken as soon as there is work for them."""
+
+log = structlog.get_logger()
+
+
+class Work:
+    def __init__(self, context: Context, *, once: bool) -> None:
+        self.vitals = Vitals()
+        self.context = replace(context, vitals=self.vitals)
+        self.alarms = Alarms(self.vitals)
+        self.unfinished: list[str] = []
+        """What `run_once` could not do."""
+        self._once = once
+        self._reader: FeedReader | None = None
+        self._source_problem: str | None = None
+        self._cycle: Cycle | None = None
+        self._cycle_context = self.context
+        self._courier = Courier(self.context)
+        self._wants_dashboard = not once
+        self._jobs = Jobs(
+            self.vitals,
+            {
+                "poll": self._poll,
+                "cycle": self._catch_up,
+                "housekeeping": lambda: housekeeping(self.context, _now()),
+                "dashboard": self._serve,
+                "alarms": lambda: self.alarms.review(self.context, _now()),
+                "delivery": lambda: (self._courier.flush if once else self._courier.dispatch)(_now()),
+                "heartbeat": lambda: send_heartbeat(self.context, self.vitals),
+            },
+        )
+
+    def start(self) -> None:
+        for name, seconds in SECONDS_BETWEEN.items():
+            self._jobs.repeat(name, seconds)
+        self.reconfigure(self.context)
+        self._jobs.start()
+
+    def run_once(self) -> None:
+        for name in self.vitals.jobs:
+            self._jobs.run(name)
+        faults = self.vitals.faults(self.context.settings.health.stuck_seconds)
+        self.unfinished = [*filter(None, [self._source_problem]), *faults.values()]
+
+    def reconfigure(self, context: Context) -> None:
+        self.context = context
+        self._courier.reconfigure(context)
+        self._jobs.repeat("poll", context.settings.schedule.poll_seconds)
+        self._jobs.repeat("heartbeat", context.settings.health.heartbeat_seconds)
+
+    def wake(self) -> None:
+        """Look for work that a command may have brought."""
+        self._jobs.wake("cycle")
+        self._jobs.wake("delivery")
+
+    def stop(self) -> None:
+        self._jobs.stop()
+        self._courier.close()
+        self._close_cycle()
+
+    def _poll(self) -> None:
+        reader, self._reader, now = self._reader, None, _now()
+        if reader is None or reader.context is not self.context:
+            reader = FeedReader(self.context)
+        result = reader.poll(now)
+        self._reader = reader  # one that raised may be ahead of the store, and is not used again
+        if result.taken:
+            self._jobs.wake("cycle")
+        if result.taken or result.rejected:
+            log.info("polled", taken=result.taken, rejected=result.rejected)
+        problem = mask(result.problem) if result.problem and not result.locked else None
+        if problem and problem != self._source_problem and not self._once:
+            log.warning("the source cannot be read", problem=problem)
+        elif result.locked and self._once:
+            log.warning("the source is locked; its new rows are left for the next run")
+        self._source_problem = problem
+        reader.record(result, now)
+
+    def _catch_up(self) -> None:
+        from monitor.cycle import Cycle  # JAX loads here, while the other jobs get on
+
+        context = self.context
+        try:
+            if self._cycle is None:
+                self._cycle = Cycle(context, background=not self._once)
+            elif context is not self._cycle_context:
+                self._cycle.reconfigure(context)
+            self._cycle_context = context
+            self._cycle.catch_up(_now())
+        except BaseException:
+            self._close_cycle()  # it may be ahead of the store, so the next run starts from what was saved
+            raise
+        self._jobs.wake("delivery")
+
+    def _close_cycle(self) -> None:
+        cycle, self._cycle = self._cycle, None
+        if cycle:
+            cycle.close()
+
+    def _serve(self) -> None:
+        if not self._wants_dashboard:
+            return
+        from monitor.service.dashboard import serve_dashboard
+
+        try:
+            serve_dashboard(lambda: self.context)
+        except OSError as error:
+            raise MonitorError(
+                f"The dashboard cannot be served: {error.strerror}. Monitoring goes on. "
+                "Free the port, or change it under [web] and restart."
+            ) from None
+        self._wants_dashboard = False
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
