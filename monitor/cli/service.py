@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from monitor.cli.common import EXISTING_FILE, config_option, format_option, print_json, print_table, printable
+from monitor.errors import MonitorError
 from monitor.service.signals import Signals, exit_now
 
 
@@ -36,8 +37,13 @@ def demo(seed: int, browser: bool) -> None:
     from monitor.demo.show import show
 
     interactive = sys.stdout.isatty()
-    show(signals, seed, open_browser=browser and interactive, stay=interactive)
-    exit_now(0)
+    try:
+        show(signals, seed, open_browser=browser and interactive, stay=interactive)
+    except MonitorError as error:
+        _exit_with([str(error)])
+    except BrokenPipeError:  # as under `demo | head`
+        pass
+    _exit_with([])
 
 
 @click.command()

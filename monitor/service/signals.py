@@ -19,9 +19,9 @@ class Signals:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: exit_now(0))
 
-    def stop_in_order(self) -> None:
+    def stop_in_order(self, also_on_hangup: bool = False) -> None:
         """From now on, SIGTERM and SIGINT ask for a stop."""
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in (signal.SIGTERM, signal.SIGINT, *([signal.SIGHUP] if also_on_hangup else [])):
             signal.signal(number, lambda *_: self.requests.put("stop"))
 
 

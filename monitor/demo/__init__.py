@@ -1,0 +1,1 @@
+"""The demo: a simulated scoring platform, and the real service watching it."""
