@@ -65,8 +65,11 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._reads)
 
-    def absorb(self, rows: Rows) -> tuple[Ints, Ints]:
-        """Take in rows. Return the reads that they touch, and those in which they replace a different score."""
+    def absorb(self, rows: Rows, known_arrival: int = -1) -> tuple[Ints, Ints]:
+        """Take in rows. Return the reads that they touch, and those that they correct.
+
+        Rows up to `known_arrival` count as corrections even if the score that they replace was never taken in here.
+        """
         response, rater = self.responses.add(rows.response_id), self.raters.add(rows.rater_id)
         domain = self.domains.add(rows.domain)
         read = self._reads.add(zip(response.tolist(), rater.tolist(), rows.read_id, strict=True))
@@ -74,7 +77,7 @@ class Ledger:
 
         score = np.where(rows.is_independent, rows.score, np.nan)
         previous = self.scores[read, domain]
-        corrected = read[~np.isnan(previous) & (previous != score)]
+        corrected = read[(~np.isnan(previous) & (previous != score)) | (rows.arrival <= known_arrival)]
         self.scores[read, domain] = score
         self.response[read], self.rater[read], self.is_criterion[read] = response, rater, rows.is_criterion
         self.rated_at[read] = rows.rated_at

@@ -1,3 +1,18 @@
 """What a detector plugin is given and must provide."""
 
-__all__: list[str] = []
+from monitor.evidence.findings import Finding
+from monitor.evidence.pool import PoolDetector, PoolEvidence
+from monitor.evidence.rater import Alert, Evidence, posterior_interval
+from monitor.evidence.signals import Signal
+from monitor.settings.detection import DetectorSettings
+
+__all__ = [
+    "Alert",
+    "DetectorSettings",
+    "Evidence",
+    "Finding",
+    "PoolDetector",
+    "PoolEvidence",
+    "Signal",
+    "posterior_interval",
+]

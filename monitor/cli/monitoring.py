@@ -1,5 +1,183 @@
 """Commands that show what monitoring finds, or would find."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from monitor.cli.common import (
+    EXISTING_FILE,
+    config_option,
+    format_option,
+    optional_config,
+    print_json,
+    print_table,
+    print_warnings,
+    printable,
+    progress,
+)
+from monitor.cli.reading import Reading, reading_options
+
+URGENCY = ("alert", "fit failed", "watch", "not enough evidence yet", "no problem found", "expert")
+MOST_RATERS_SHOWN = 100
+SHARE = click.FloatRange(0, 1)
+
+
+@click.command()
+@config_option
+@click.option("--all", "everything", is_flag=True, help=f"Show more than {MOST_RATERS_SHOWN} raters. JSON always does.")
+@format_option
+def status(config: Path, everything: bool, output: str) -> None:
+    """Show where each rater stands, and what cannot be judged."""
+    from monitor.control import call
+    from monitor.operations.status import status
+    from monitor.settings.loading import load_settings
+
+    result = call(*load_settings(config), status)
+    if output == "json":
+        return print_json(result)
+    health, refits = result["health"], result["refits"]
+    click.echo(
+        f"{result['ratings']:,} ratings; {refits['rater']:,} rater refits and {refits['pool']:,} pool refits. "
+        f"The service is {'running' if health['running'] else 'not running'}. Feed: {health['feed']['state']}.\n"
+    )
+    raters = sorted(result["raters"], key=lambda rater: URGENCY.index(rater["standing"]))
+    shown = raters if everything else raters[:MOST_RATERS_SHOWN]
+    if shown:
+        _print_raters(shown)
+    if len(raters) > len(shown):
+        click.echo(f"{len(raters) - len(shown):,} more raters. Add --all to see them.")
+    for note in _notes(result["pools"]):
+        click.echo(printable(note))
+    return print_warnings(trouble["message"] for trouble in health["troubles"])
+
+
+@click.command()
+@click.argument("file", type=EXISTING_FILE)
+@optional_config
+@format_option
+@reading_options
+def replay(file: Path, config: Path | None, output: str, reading: Reading) -> None:
+    """List the alerts that a file would have raised. Nothing is sent."""
+    from monitor.intake import read_ratings
+    from monitor.ledger import gather_reads
+    from monitor.linking import design_warnings
+    from monitor.operations import Context
+    from monitor.operations.alerts import alerts
+    from monitor.operations.status import status
+    from monitor.settings.loading import load_settings
+    from monitor.storage.store import Store
+
+    settings, plugins = load_settings(config)
+    settings = reading(settings)
+    ratings = read_ratings(file, settings)
+    warnings = [
+        *ratings.warnings,
+        *(w for reads in gather_reads(ratings.rows, settings) for w in design_warnings(reads)),
+    ]
+
+    from monitor.replay import replay
+
+    with Store(None) as store, progress("Replaying") as advance:
+        context = Context(settings, plugins, store)
+        replay(context, ratings.rows, advance)
+        raised, final = alerts(context, as_raised=True)["alerts"], status(context)
+    warnings += [*_notes(final["pools"], without=warnings), *(each["message"] for each in final["health"]["troubles"])]
+    if output == "json":
+        return print_json(
+            {"alerts": raised, "refits": final["refits"], "raters": final["raters"], "warnings": warnings}
+        )
+    if raised:
+        columns = ["ratings_seen", "level", *(["pool"] if any(each["pool"] for each in raised) else []), "detector"]
+        rows = ([*(alert[column] for column in columns), alert["message"]] for alert in raised)
+        print_table("Alerts", [*(column.replace("_", " ") for column in columns), "what"], rows)
+    acts = sum(alert["level"] == "act" for alert in raised)
+    click.echo(
+        f"{acts} alerts to act on and {len(raised) - acts} to watch, "
+        f"in {len(ratings.rows):,} ratings and {final['refits']['rater']:,} rater refits."
+    )
+    return print_warnings(warnings)
+
+
+@click.command()
+@click.option("--raters", type=click.IntRange(3), default=40, show_default=True)
+@click.option("--per-rater", type=click.IntRange(30, 20_000), default=500, show_default=True, help="Responses each.")
+@click.option("--double", type=SHARE, default=1.0, show_default=True, help="Share of responses scored twice.")
+@click.option("--checked", type=SHARE, default=0.1, show_default=True, help="Share of responses the expert scores.")
+@click.option(
+    "--common-checks",
+    type=click.FloatRange(0, 0.9),
+    default=0.0,
+    show_default=True,
+    help="Share of each rater's reads that are check papers given to everyone.",
+)
+@click.option("--domains", type=click.IntRange(1, 8), default=4, show_default=True)
+@click.option("--categories", type=click.IntRange(2, 21), default=5, show_default=True, help="Points on the scale.")
+@click.option("--focal-share", type=click.FloatRange(0, 0.95), default=0.5, show_default=True, help="0 for no groups.")
+@click.option("--points", type=click.FloatRange(0, min_open=True), default=0.5, show_default=True, help="Fault size.")
+@click.option("--windows", type=click.IntRange(1, 1000), default=4, show_default=True, help="How many to simulate.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@optional_config
+@format_option
+def plan(
+    focal_share: float, points: float, windows: int, seed: int, config: Path | None, output: str, **design: Any
+) -> None:
+    """Simulate a design: how many false alarms, and how soon is a fault caught?"""
+    from monitor.planning import plan
+    from monitor.settings.loading import load_settings
+    from monitor.simulation import Design
+
+    settings, _ = load_settings(config)
+    groups = (1 - focal_share, focal_share) if focal_share else (1.0,)
+    with progress("Simulating") as advance:
+        result = plan(Design(**design, group_shares=groups), points, windows, seed, settings, advance)
+    if output == "json":
+        return print_json(result)
+    alarms = result["false_alarms"]
+    click.echo(
+        f"False alarms: {alarms['accused']} of {alarms['sound_raters_simulated']} simulated sound raters were accused "
+        f"({alarms['rate']:.1%}; 95% sure it is under {alarms['rate_upper']:.1%}).\n"
+        f"Among {design['raters']:,} sound raters the budget allows {alarms['budgeted']:.1f} in a window.\n"
+    )
+    rows = (
+        [
+            f["detector"],
+            f["planted"],
+            f"{f['caught']:.0%}",
+            f"{f['median_delay']:.0f}" if f["median_delay"] else "never",
+        ]
+        for f in result["faults"]
+    )
+    title = f"A fault of {points:g} points, from a third of the way through"
+    return print_table(title, ["fault", "planted", "caught", "median delay, in responses"], rows)
+
+
+def _print_raters(raters: list[dict[str, Any]]) -> None:
+    def interval(estimate: dict[str, float] | None, sign: str = "+") -> str:
+        return "{mean:{sign}.2f} ({lower:.2f} to {upper:.2f})".format(**estimate, sign=sign) if estimate else ""
+
+    labels = [name for name in ("pool", "rater_id", "team") if any(rater[name] for rater in raters)]
+    columns = [*labels, "standing", "responses", "compared"]
+    rows = (
+        [
+            *map(rater.get, columns),
+            *map(interval, (rater["severity"], rater["centrality"])),
+            interval(rater["discrimination"], ""),
+        ]
+        for rater in raters
+    )
+    headers = [
+        *(name.removesuffix("_id") for name in columns),
+        "severity, points",
+        "centrality, points",
+        "discrimination",
+    ]
+    print_table("Raters", headers, rows)
+
+
+def _notes(pools: list[dict[str, Any]], without: list[str] | None = None) -> list[str]:
+    notes = ((pool["pool"], note) for pool in pools for note in pool["notes"] if note not in (without or ()))
+    return [f"Pool {name}: {note}" if name else note for name, note in notes]
+
+
+COMMANDS: list[click.Command] = [status, replay, plan]

@@ -1,9 +1,10 @@
 """How much evidence an alert needs, and where the fits run."""
 
-from typing import Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
+from monitor.records import Level
 from monitor.settings.base import Section, table
 
 
@@ -14,7 +15,20 @@ class DetectionSettings(Section):
     """The smallest change, or gap between groups, that is worth acting on."""
     standing_points: PositiveFloat = 0.25
     """How far from the standard a rater may always have been."""
-    rule: Literal["sequential", "paper"] = "sequential"
+    expected_responses: PositiveInt = 500
+    """About how many responses a rater scores in the window. The budget holds whatever it is."""
+    time_zone: ZoneInfo = ZoneInfo("UTC")
+    """The zone of the times in alerts' words."""
+
+
+class DetectorSettings(Section):
+    """What every detector's table may hold. A detector's own settings extend this."""
+
+    enabled: bool = True
+    share: PositiveFloat = 0.01
+    """Its part of the false-alarm budget. The enabled detectors' shares are scaled to sum to one."""
+    level: Level = "act"
+    """The highest level that its alerts may reach."""
 
 
 class ClusterSettings(Section):

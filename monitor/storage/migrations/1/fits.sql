@@ -3,7 +3,8 @@ CREATE TABLE pools (
     pool VARCHAR PRIMARY KEY,
     summary VARCHAR NOT NULL,
     refits INTEGER NOT NULL,
-    state BLOB NOT NULL
+    model VARCHAR,
+    history VARCHAR NOT NULL
 );
 
 CREATE TABLE raters (
@@ -30,3 +31,6 @@ CREATE TABLE rescore_lists (
     responses VARCHAR NOT NULL,
     PRIMARY KEY (pool, rater_id, detector)
 );
+
+-- One row: the last change to the ratings, and the last arrival, that monitoring has dealt with.
+CREATE TABLE monitored AS SELECT 0::BIGINT AS change, -1::BIGINT AS arrival;

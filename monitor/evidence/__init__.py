@@ -1,0 +1,1 @@
+"""From reads and a fit to what detectors weigh. NumPy only: no I/O, clock or JAX."""

@@ -1,0 +1,121 @@
+"""How far each read is from the other reads of its response.
+
+The response's ability is estimated from its reads alone, with no population prior. Residuals therefore have mean
+zero whichever responses a rater is dealt, and a response read once says nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.arrays import Floats
+from monitor.evidence.comparisons import Comparisons
+from monitor.evidence.curves import PoolCurves
+
+Residuals = NDArray[np.void]
+LEAST_INFORMATION = 0.02
+
+
+def residual_type(domains: int) -> np.dtype[np.void]:
+    """One read's residuals, against its rater's own fitted severity and centrality. Units are score points."""
+    return np.dtype(
+        [
+            ("ability", float),  # logits
+            ("group", int),
+            ("severity", float),  # what this read says of the rater's severity
+            ("severity_weight", float),  # its precision under the model; 0 when it says nothing
+            ("lean", float),  # the severity that one point of centrality looks like at this ability
+            ("flatness", float),  # what the read's spread over the domains says of centrality
+            ("flatness_weight", float),
+            ("slope", float),  # what one point of severity does to this read's mean score
+            ("gap", float, (domains + 1,)),  # score minus expected score: the mean, then each domain
+            ("usual", float, (domains + 1,)),  # a typical rater's variance of that gap; 0 when there is no gap
+            ("own_share", float),  # the part of that variance that is the rater's own
+            ("partner_read", int),  # the weightiest other read, or -1
+            ("partner_share", float),
+            ("criterion_share", float),
+            ("others_score", float),  # the other reads' mean score
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class RaterValues:
+    """Each rater's fitted values, over all groups."""
+
+    severity: Floats
+    centrality: Floats
+    dispersion: Floats
+    """The rater's error variance against a typical rater's."""
+
+
+def find_residuals(comparisons: Comparisons, curves: PoolCurves, raters: RaterValues) -> Residuals:
+    own, others, count = comparisons.own, comparisons.others, len(comparisons)
+    rater, category = np.concatenate([own.rater, others.rater]), np.concatenate([own.category, others.category]).T
+    owner = np.concatenate([np.arange(count), comparisons.owner])
+    scored = category >= 0
+    trust = np.concatenate([np.ones(count), 1 / raters.dispersion[others.rater]])
+    severity, centrality = raters.severity[rater], raters.centrality[rater]
+    adder = comparisons.adder(trust[count:])
+
+    def over_others(values: Floats) -> Floats:
+        return np.asarray(adder @ values[..., count:].T).T
+
+    ability, _, probabilities = curves.locate(category, owner, trust, severity, centrality)
+    mean, variance = curves.moments(probabilities)
+    error, variance = (category - mean) * scored, variance * scored
+    read_error, information = error.sum(axis=0), variance.sum(axis=0) + 1e-12
+    own_information, their_information = information[:count], over_others(information) + 1e-12
+    informative = np.minimum(own_information, their_information) > LEAST_INFORMATION
+    logit_variance = 1 / own_information + 1 / their_information
+    logit_gap = np.where(informative, read_error[:count] * logit_variance, 0)
+
+    result = np.zeros(count, residual_type(len(category)))
+    per_severity, per_centrality = curves.points_per_severity, curves.points_per_centrality
+    result["ability"], result["group"] = ability, comparisons.group
+    result["severity"] = -logit_gap * per_severity
+    result["severity_weight"] = informative / (logit_variance * per_severity**2)
+
+    # The score for log centrality splits into a part that moves the read's total and a remainder within the read.
+    climb = curves.climb
+    powers = np.stack([climb, climb * curves.category[:, None], climb**2])
+    mean_climb, cross, square = np.einsum("pkj,kjn->pjn", powers, probabilities, optimize=False)
+    stretch = np.exp(centrality)
+    pull = -stretch * ((cross - mean_climb * mean) * scored).sum(axis=0) / information
+    climbed = np.take_along_axis(climb.T, np.maximum(category, 0), axis=1)
+    remainder = -stretch * ((climbed - mean_climb) * scored).sum(axis=0) - pull * read_error
+    room = np.maximum(stretch**2 * ((square - mean_climb**2) * scored).sum(axis=0) - pull**2 * information, 1e-9)
+    their_room = over_others(room) + 1e-9
+    domains = np.maximum(scored[:, :count].sum(axis=0), 1)
+    within = np.where(informative, 1 - 1 / domains, 0)  # the rest of the remainder is shared with the others
+    flatness = (remainder[:count] / room[:count] - over_others(remainder) / their_room) / np.maximum(within, 0.5)
+    result["lean"] = -pull[:count] * per_severity / per_centrality
+    result["flatness"] = np.where(within > 0, flatness * per_centrality, 0)
+    result["flatness_weight"] = within / ((1 / room[:count] + 1 / their_room) * per_centrality**2)
+
+    unit = curves.points_per_category[:, None]
+    own_slope = (unit * variance[:, :count]).sum(axis=0) / domains
+    _, typical = curves.moments(curves.probabilities(ability, np.zeros(1)))
+    typical *= scored[:, :count]
+    typical_information = typical.sum(axis=0) + 1e-12
+    typical_slope = (unit * typical).sum(axis=0) / domains
+    their_variance = over_others(variance) + 1e-12
+    both = informative & (np.minimum(variance[:, :count], their_variance) > LEAST_INFORMATION / len(category))
+    domain_gap = unit * (error[:, :count] - variance[:, :count] * over_others(error) / their_variance)
+    usual = typical_slope**2 * (1 / typical_information + 1 / their_information)
+    result["slope"] = own_slope / per_severity
+    result["gap"] = np.vstack([logit_gap * own_slope, domain_gap * both]).T
+    result["usual"] = np.vstack([usual * informative, unit**2 * typical * (1 + typical / their_variance) * both]).T
+    result["own_share"] = their_information / (typical_information + their_information)
+
+    share = (trust * information)[count:] / their_information[comparisons.owner]
+    ascending = np.argsort(share, kind="stable")  # a later assignment replaces an earlier one
+    ascending = ascending[scored[:, comparisons.owner[ascending]].any(axis=0)]
+    result["partner_read"] = -1
+    result["partner_read"][comparisons.owner[ascending]] = others.read[ascending]
+    result["partner_share"][comparisons.owner[ascending]] = share[ascending]
+    result["criterion_share"] = np.bincount(comparisons.owner, share * others.is_criterion, count)
+    points = np.where(scored, curves.lowest_scores[:, None] + unit * category, 0)
+    result["others_score"] = over_others(points.sum(axis=0)) / np.maximum(over_others(scored.sum(axis=0) * 1.0), 1e-12)
+    return result

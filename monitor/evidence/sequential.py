@@ -1,0 +1,173 @@
+"""Tests that may be repeated after every read.
+
+Each returns a log Bayes factor for a mixture of faults against none. For a sound rater a Bayes factor is an
+e-process, so by Ville's inequality the chance that it ever reaches 1/α is at most α, however often it is looked at.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.evidence.signals import Disagreement, Series, Signal
+
+Tested = TypeVar("Tested", Signal, Disagreement)
+
+LEAST_READS = 10
+"""Nothing is said of fewer reads than this."""
+GAP_FROM_THE_START = 0.7
+"""The prior share of gaps between groups that are there from the first read; they are the slowest to show."""
+ALL_DOMAINS = 0.75
+"""The prior share of changes in disagreement that affect the whole read, and not one domain."""
+VARIANCE_RATIOS = np.array([1.6, 2.5, 4.0])
+MOST_ONSETS = 200
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The weight of evidence, and the fault that contributes most of it."""
+
+    log_evidence: float
+    onset: int = 0
+    group: int | None = None
+    domain: int | None = None
+
+
+NOTHING = Scan(-np.inf)
+
+
+def scan_for_change(signal: Signal, least: float, horizon: float, inflation: float = 1.0) -> Scan:
+    """Weigh a shift that starts at any read. `least` is the smallest that matters, and `horizon` a window's reads."""
+    onsets, log_prior = _onsets(len(signal.values), horizon)
+    after = _sums_from(_terms(signal), onsets)
+    log_terms = (_shift_evidence(after, after[:, :1], least, inflation) + log_prior)[1:]
+    return _best(log_terms[:, None], onsets[1:])
+
+
+def scan_for_gap(signal: Signal, group: Ints, least: float, horizon: float, inflation: float = 1.0) -> Scan:
+    """Weigh a shift for one group only, from the start or from any later read."""
+    counts = np.bincount(group[signal.informative & (group >= 0)])
+    groups = np.flatnonzero(counts >= LEAST_READS)
+    if not len(groups) or counts.sum() - counts[groups].min() < LEAST_READS:
+        return NOTHING
+    onsets, log_prior = _onsets(len(group), horizon)
+    members = np.vstack([group >= 0, group == groups[:, None]])
+    after = _sums_from(_terms(signal)[:, None] * members, onsets)
+    everyone, inside = after[:, :1], after[:, 1:]
+    log_terms = _shift_evidence(inside, everyone[:, :, :1], least, inflation)
+    log_terms[everyone[0] - inside[0] < LEAST_READS / 2] = -np.inf  # with no one else, it is a change for all
+    log_terms[:, 0] += np.log(GAP_FROM_THE_START)
+    log_terms[:, 1:] += np.log(1 - GAP_FROM_THE_START) + log_prior[1:]
+    log_terms -= np.log(max(len(groups), 2))
+
+    from_start, later = _best(log_terms.T[:1], onsets[:1]), _best(log_terms.T[1:], onsets[1:])
+    best = max(from_start, later, key=lambda scan: scan.log_evidence)
+    total = float(np.logaddexp(from_start.log_evidence, later.log_evidence))
+    return Scan(total, best.onset, group=int(groups[best.group or 0]))
+
+
+def scan_for_offset(series: Series, floor: float, sides: int, least: float) -> Scan:
+    """Weigh a mean that lies beyond `floor` score points against one that lies just at it."""
+    reads = series.informative
+    if reads.sum() < 2 * LEAST_READS:
+        return NOTHING
+    effect, limit = series.contrast(reads, None), series.effect(floor, None)
+    excess = (abs(effect.estimate) if sides == 2 else effect.estimate) - limit
+    if excess <= 0:
+        return NOTHING
+    error = np.array(effect.error)
+    excess = _as_if_normal(np.array(excess), error, np.array(reads.sum() - 1.0))
+    beyond = series.effect(floor + least, None) - limit
+    return Scan(float(_normal_evidence(excess, error, beyond, beyond) - np.log(sides)))
+
+
+def scan_for_spread(disagreement: Disagreement, direction: int, horizon: float) -> Scan:
+    """Weigh a rise (direction 1) or fall (-1) in disagreement that starts at any read.
+
+    Gaps are replaced by the normal scores of their ranks, so heavy tails and coarse scales do not matter.
+    """
+    onsets, log_prior = _onsets(len(disagreement.gaps), horizon)
+    count, squares = _ranked_sums(disagreement, horizon)
+    all_count, all_squares = count[:, :1], squares[:, :1] + 1e-12
+    ratio = (VARIANCE_RATIOS**direction)[:, None, None]
+    log_terms = -all_count / 2 * np.log1p((1 / ratio - 1) * squares / all_squares) - count / 2 * np.log(ratio)
+    log_terms = np.logaddexp.reduce(log_terms) - np.log(len(ratio)) + log_prior
+    log_terms[np.minimum(count, all_count - count) < LEAST_READS] = -np.inf
+    if (domains := len(count) - 1) > 1:
+        log_terms += np.log([ALL_DOMAINS, *[(1 - ALL_DOMAINS) / domains] * domains])[:, None]
+    else:
+        log_terms = log_terms[:1]
+    best = _best(log_terms.T, onsets)
+    return Scan(best.log_evidence, best.onset, domain=best.group - 1 if best.group else None)
+
+
+@lru_cache(maxsize=2)  # drop and gain share the ranks
+def _ranked_sums(disagreement: Disagreement, horizon: float) -> Floats:
+    from scipy.special import ndtri  # slow to import, and every command loads the detectors
+
+    informative = disagreement.usual.T > 0
+    size = np.abs(disagreement.gaps + disagreement.blur).T / np.sqrt(disagreement.usual.T + 1e-300)
+    order = np.argsort(np.where(informative, size, np.inf), axis=1)
+    share = (np.arange(size.shape[1]) + 0.5) / np.maximum(informative.sum(axis=1, keepdims=True), 1)
+    squares = np.zeros(size.shape)
+    np.put_along_axis(squares, order, ndtri(0.5 + np.where(share < 1, share, 0) / 2) ** 2, axis=1)
+    return _sums_from(np.stack([informative, squares]), _onsets(size.shape[1], horizon)[0])
+
+
+@lru_cache(maxsize=4096)
+def _onsets(reads: int, horizon: float) -> tuple[Ints, Floats]:
+    """Return the reads at which a fault may start, and their log prior: half of it lies within `horizon`."""
+    stride = max(3, reads // MOST_ONSETS)
+    onsets = np.arange(0, reads, stride)
+    return onsets, np.log(horizon / (onsets + horizon) - horizon / (onsets + stride + horizon))
+
+
+def _terms(signal: Signal) -> Floats:
+    weight = signal.precision
+    score = weight * signal.tamed
+    return np.stack([signal.informative, weight, score, weight**2, weight * score, score**2])
+
+
+def _sums_from(terms: Floats, onsets: Ints) -> Floats:
+    """Return the sums of `terms` from each onset to the end."""
+    return np.asarray(terms[..., ::-1].cumsum(axis=-1)[..., -1 - onsets])
+
+
+def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation: float) -> Floats:
+    """Return the log Bayes factor for a difference between the mean of some reads and that of the rest.
+
+    The variance is estimated from the reads themselves, and is the larger of the pooled and the two-sample one.
+    """
+    count, weight, score, weight_squares, cross, squares = np.stack([inside, everything - inside], axis=1)
+    weight = np.maximum(weight, 1e-12)
+    mean = score / weight
+    scatter = np.maximum(squares - 2 * mean * cross + mean**2 * weight_squares, 0)
+    pooled = scatter.sum(axis=0) / (weight[0] * weight[1])
+    error = np.sqrt(np.maximum(pooled, (scatter / weight**2).sum(axis=0)) * inflation + 1e-12)
+    freedom = np.maximum(everything[1] ** 2 / (everything[3] + 1e-300) - 2, 1)
+    shift = _as_if_normal(np.abs(mean[0] - mean[1]), error, freedom)
+    either_way = np.logaddexp(*(_normal_evidence(shift, error, centre, least) for centre in (2 * least, -2 * least)))
+    return np.where(count.min(axis=0) >= LEAST_READS, either_way - np.log(2), -np.inf)
+
+
+def _as_if_normal(estimate: Floats, error: Floats, freedom: Floats) -> Floats:
+    """Shrink an estimate to allow for a standard error that was itself estimated."""
+    return np.asarray(error * np.sqrt(freedom * np.log1p((estimate / error) ** 2 / freedom)))
+
+
+def _normal_evidence(estimate: Floats, error: Floats, centre: float, spread: float) -> Floats:
+    """Return the log Bayes factor for an effect drawn from N(centre, spread²) against none."""
+    variance, wider = error**2, error**2 + spread**2
+    return np.asarray((estimate**2 / variance - (estimate - centre) ** 2 / wider - np.log(wider / variance)) / 2)
+
+
+def _best(log_terms: Floats, onsets: Ints) -> Scan:
+    """Sum onsets × alternatives, and pick the likeliest alternative with its median onset."""
+    if not log_terms.size or (top := log_terms.max()) == -np.inf:
+        return NOTHING
+    terms = np.exp(log_terms - top)
+    alternative = int(terms.sum(axis=0).argmax())
+    mass = terms[:, alternative].cumsum()
+    return Scan(float(top + np.log(terms.sum())), int(onsets[np.searchsorted(mass, mass[-1] / 2)]), group=alternative)

@@ -1,0 +1,105 @@
+"""Decides which fault explains the evidence, and whose it is.
+
+One fault trips several detectors: bias against half the writers also moves the rater's mean and adds disagreement.
+And a gap between two raters is evidence against both.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from math import log
+
+import numpy as np
+
+from monitor.evidence.findings import Finding
+from monitor.evidence.reads import RaterReads
+from monitor.evidence.signals import Disagreement
+from monitor.judging.panel import Detector, Trial
+
+Examine = Callable[[Detector, RaterReads, float], Trial]
+
+LEAD, FAIRNESS_LEAD = log(2), log(8)
+"""How much better than the next an explanation must be; more, if it is that the rater is unfair."""
+STANDING_BONUS = log(100)
+"""An alert that has been sent gives way only to a much better explanation."""
+LEFTOVER = 0.6
+"""A second fault must be this share of the first's size, or it may be only what the first's fit left over."""
+LEAST_PARTNER_SHARE = 0.15
+OWN_FAULT_ODDS = log(50)
+
+
+def is_rival(trial: Trial) -> bool:
+    """Whether a trial found a change or a gap in one of the signals that such faults all disturb."""
+    alert = trial.alert
+    if alert is None or alert.finding is None or alert.good_news:
+        return False
+    return alert.finding.pattern.shape != "offset" and bool(alert.finding.series.name)
+
+
+def weigh(
+    examine: Examine, detectors: Collection[Detector], reads: RaterReads, acting: Collection[str]
+) -> dict[str, Trial]:
+    """Run the detectors. Accept the best explanation, take its effect out of the reads, and run the rest again."""
+    trials = {detector.name: examine(detector, reads, 0.0) for detector in detectors}
+    undecided = {name for name, trial in trials.items() if trial.alert and trial.alert.finding}
+    least, after = 0.0, None
+
+    def strength(name: str) -> float:
+        return trials[name].surplus + STANDING_BONUS * (name in acting)
+
+    while rivals := sorted((name for name in sorted(undecided) if is_rival(trials[name])), key=strength, reverse=True):
+        best = _finding(trials[rivals[0]])
+        alike = [name for name in rivals if _cause(_finding(trials[name])) == _cause(best)]
+        lead = strength(rivals[0]) - max((strength(name) for name in rivals if name not in alike), default=-np.inf)
+        for name in alike:
+            needed = FAIRNESS_LEAD if trials[name].alerts[0].about_fairness else LEAD
+            if lead < needed and name not in acting:
+                trials[name] = trials[name].doubted("Another kind of fault would explain this nearly as well.")
+        undecided.difference_update(alike)
+        after = "act" if after == "act" else trials[rivals[0]].level()
+        reads, least = _without(reads, best), max(least, LEFTOVER * abs(best.size.mean) * (best.domain is None))
+        for name in sorted(undecided):
+            trials[name] = replace(examine(trials[name].detector, reads, least), after=after)
+    return trials
+
+
+def main_partner(reads: RaterReads, finding: Finding) -> int | None:
+    """Return the rater whose reads a finding most rests on, if they are enough of it to be the cause."""
+    table = reads.table
+    weight = table["severity_weight"] * finding.affected
+    by_peer = weight * table["partner_share"] * ~reads.ledger.is_criterion[table["partner_read"]]
+    load = np.bincount(reads.partners, by_peer)
+    return int(load.argmax()) if load.max() > LEAST_PARTNER_SHARE * weight.sum() else None
+
+
+def is_own_fault(finding: Finding, own: tuple[RaterReads, Trial], partner: tuple[RaterReads, Trial]) -> bool:
+    """Weigh a rater against their partner, on what each shows beside everyone else.
+
+    It is the rater's fault if it shows there too, or if the partner is sound there.
+    """
+    mirrored = 1 if isinstance(finding.series, Disagreement) else -1
+    own_support, partner_support = _support(finding, *own, 1), _support(finding, *partner, mirrored)
+    return own_support - min(partner_support, 0) >= OWN_FAULT_ODDS
+
+
+def _support(finding: Finding, reads: RaterReads, trial: Trial, sign: int) -> float:
+    """Return the log likelihood ratio, in these reads, of the finding's effect against none."""
+    if trial.tested is None:
+        return 0.0
+    seen, size = trial.tested.part(finding.domain).contrast(*reads.split(finding.pattern)), finding.effect.estimate
+    return (sign * seen.estimate * size - size**2 / 2) / seen.error**2
+
+
+def _finding(trial: Trial) -> Finding:
+    assert trial.alert is not None and trial.alert.finding is not None  # noqa: PT018
+    return trial.alert.finding
+
+
+def _cause(finding: Finding) -> tuple[str, str]:
+    return finding.series.name, finding.pattern.shape
+
+
+def _without(reads: RaterReads, finding: Finding) -> RaterReads:
+    if not isinstance(finding.series, Disagreement):
+        return reads.shifted(finding.series.name, finding.effect.estimate * finding.affected)
+    overall = reads.disagreement.contrast(*reads.split(finding.pattern))
+    return reads.steadied(finding.affected, float(np.exp(overall.estimate)))

@@ -1,0 +1,244 @@
+"""Watches one pool: refits the raters who are due, and looks at those with new evidence."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+
+from monitor.evidence.findings import Finding
+from monitor.evidence.reads import RaterReads
+from monitor.evidence.sequential import LEAST_READS
+from monitor.judging.attribution import is_own_fault, main_partner, weigh
+from monitor.judging.docket import Docket, Outcome
+from monitor.judging.panel import Detector, Panel, Trial
+from monitor.judging.probation import fresh_reads, judge_probation
+from monitor.judging.summaries import trend_point
+from monitor.records import Probation, TrendPoint
+from monitor.rows import Rows
+from monitor.tracking.pool import Pool
+from monitor.tracking.pool_fit import PoolModel
+from monitor.tracking.posteriors import Posteriors, Refit
+
+EVIDENCE_A_READ = 0.7
+MOST_UNSEEN = 10
+"""A rater is looked at again once new reads could have closed the way to an alert at that rate, or are this many."""
+POOL_GROWTH = 0.02
+"""The pool is looked at again once its expert-scored reads have grown by this share."""
+
+
+@dataclass
+class Unsaved:
+    """What has changed since the store was last written."""
+
+    model: bool = False
+    raters: set[int] = field(default_factory=set)
+    latest: dict[int, Refit] = field(default_factory=dict)
+    refits: list[tuple[int, str, float, TrendPoint]] = field(default_factory=list)
+    """The rater, the fit's id, its least ESS, and where the rater then stood."""
+    findings: dict[tuple[int, str], tuple[RaterReads, Finding]] = field(default_factory=dict)
+
+
+class Judge:
+    def __init__(self, pool: Pool, panel: Panel) -> None:
+        self.pool, self.panel, self.posteriors = pool, panel, Posteriors(pool)
+        self.unsaved = Unsaved()
+        self.due: set[int] = set()
+        self._unseen: Counter[int] = Counter()
+        self._patience: dict[int, float] = {}
+        self._corrected: set[int] = set()
+        self._checked_unseen, self._checked_patience, self._keys_corrected = 0, 0.0, False
+
+    def absorb(self, rows: Rows, known_arrival: int = -1) -> None:
+        pool, ledger = self.pool, self.pool.ledger
+        touched, corrected = pool.absorb(rows, known_arrival)
+        raters, response = set(ledger.rater[touched].tolist()), ledger.response[touched]
+        self.unsaved.raters |= raters
+        self.due |= {rater for rater in raters if self.is_due(rater)} | set(ledger.rater[corrected].tolist())
+        self._unseen.update(ledger.rater[touched[pool.references.slots[response, 1] >= 0]].tolist())
+        self._corrected |= set(ledger.rater[pool.references.beside(ledger, corrected)].tolist())
+        self._checked_unseen += int((pool.references.key[response] >= 0).sum())
+        self._keys_corrected |= bool((pool.references.key[ledger.response[corrected]] >= 0).any())
+
+    def is_due(self, rater: int) -> bool:
+        every = self.pool.settings.schedule.refit_every
+        return len(self.pool.own_reads[rater]) // every > self.pool.raters[rater].fitted_reads // every
+
+    def install(self, model: PoolModel) -> None:
+        old = self.pool.model
+        if old and (old.domains, old.groups, old.scales) != (model.domains, model.groups, model.scales):
+            self.posteriors.forget_draws()
+            self.unsaved.latest.clear()
+        self.pool.install(model)
+        self.unsaved.model = True
+
+    def fail(self, problem: str) -> None:
+        """Note that the pool could not be fitted. Any earlier fit stays in use."""
+        self.pool.problem, self.unsaved.model = problem.rstrip("."), True
+
+    def review(self, probations: Mapping[str, Probation], now: datetime, deadline: float, outcome: Outcome) -> None:
+        """Do what is due. Refits that `deadline`, on the monotonic clock, leaves no time for stay due."""
+        pool, numbers = self.pool, self.pool.ledger.raters.numbers
+        if pool.model is None:
+            return
+        if self._checked_unseen >= self._checked_patience or self._keys_corrected:
+            self._look_at_pool(outcome)
+        on_probation = {numbers[rater_id]: each for rater_id, each in probations.items() if rater_id in numbers}
+        refitted = set()
+        for rater in sorted(
+            self.due, key=lambda rater: (pool.raters[rater].fitted_reads - len(pool.own_reads[rater]), rater)
+        ):
+            if time.monotonic() < deadline:
+                self._refit(rater, now)
+                refitted.add(rater)
+
+        ready = {r for r, unseen in self._unseen.items() if unseen >= self._patience.get(r, LEAST_READS)}
+        accused = []
+        for rater in sorted(refitted | ready | self._corrected | (on_probation.keys() & self._unseen.keys())):
+            if pool.is_expert(rater):
+                self._unseen.pop(rater, None)
+            elif rater in on_probation:
+                self._look_in_probation(rater, on_probation[rater], outcome)
+            elif (strength := self._look(rater, outcome, refitted=rater in refitted)) is not None:
+                accused.append((-strength, rater))
+        # The clearest case comes first, since its reads may be all that speaks against the next.
+        for _, rater in sorted(accused):
+            self._confirm(rater, now, outcome, refitted)
+        self._corrected.clear()
+
+    def begin_probation(self, probation: Probation) -> None:
+        if (rater := self.pool.ledger.raters.numbers.get(probation.rater_id)) is not None:
+            self._unseen[rater] += 1
+
+    def fit_id(self, rater: int | None = None) -> str:
+        """The pool fit's number, then the rater's refit's."""
+        return f"{self.pool.roster.model.number}.{0 if rater is None else self.pool.raters[rater].refits}"
+
+    def _refit(self, rater: int, now: datetime) -> None:
+        self.due.discard(rater)
+        self.unsaved.raters.add(rater)
+        if refit := self.posteriors.refit(rater):
+            trend = trend_point(self.pool, rater, now)
+            self.unsaved.refits.append((rater, self.fit_id(rater), refit.min_ess, trend))
+            if refit.problem is None:
+                self.unsaved.latest[rater] = refit
+
+    def _look(self, rater: int, outcome: Outcome, *, refitted: bool) -> float | None:
+        """Return the strength of the evidence if it calls for a new `act` alert, which has to be confirmed."""
+        reads, trials = self._weigh(rater)
+        docket = self._docket(rater, outcome)
+        if accusing := self._accusing(trials, docket):
+            return max(trial.surplus for trial in accusing)
+        self._conclude(rater, docket, reads, trials, refitted)
+        return None
+
+    def _confirm(self, rater: int, now: datetime, outcome: Outcome, refitted: set[int]) -> None:
+        """Look again after a fresh refit, and make sure that the fault is not the rater's partner's."""
+        state, docket = self.pool.raters[rater], self._docket(rater, outcome)
+        # A rater whose alert is held back by doubt is not refitted at every look.
+        if rater not in refitted and (
+            len(state.cases) == 0 or len(self.pool.own_reads[rater]) - state.fitted_reads > 5
+        ):
+            self._refit(rater, now)
+            docket = self._docket(rater, outcome)
+        self.pool.refresh(self.pool.current(rater).reads)
+        reads, trials = self._weigh(rater)
+        for trial in self._accusing(trials, docket):
+            if trial.alert and trial.alert.finding and not self._is_own_fault(rater, reads, trial, trial.alert.finding):
+                trials[trial.detector.name] = trial.doubted(
+                    "It is not yet clear whether their usual partner is the cause."
+                )
+        self._conclude(rater, docket, reads, trials, refitted=True)
+
+    def _conclude(
+        self, rater: int, docket: Docket, reads: RaterReads, trials: dict[str, Trial], refitted: bool
+    ) -> None:
+        state = self.pool.raters[rater]
+        before = [case.model_copy() for case in state.cases]
+        if refitted and docket.resolve(trials, reads, self.panel.detection):
+            reads, trials = self._weigh(rater)
+            for trial in self._accusing(trials, docket):
+                trials[trial.detector.name] = trial.doubted("An earlier fault has only just ended.")
+        docket.withdraw(trials, reads, corrected=rater in self._corrected, refitted=refitted)
+        for name, trial in trials.items() if state.refits and state.problem is None else ():
+            for alert in trial.alerts:
+                if (refitted or docket.is_news(trial, alert)) and docket.report(trial, alert, reads) and alert.finding:
+                    self.unsaved.findings[rater, name] = reads, alert.finding
+        if state.cases != before:
+            self.pool.review_trust(rater)
+            self.unsaved.raters.add(rater)
+
+    def _weigh(self, rater: int, reads: RaterReads | None = None) -> tuple[RaterReads, dict[str, Trial]]:
+        reads = self.pool.reads_of(rater) if reads is None else reads
+        acting = {case.detector for case in self.pool.raters[rater].acting}
+        detectors = self.panel.for_raters.values()
+
+        def examine(detector: Detector, reads: RaterReads, least: float) -> Trial:
+            if len(reads) < LEAST_READS:
+                return Trial(detector)
+            return self.panel.examine(detector, rater, reads, self.posteriors, least)
+
+        trials = weigh(examine, detectors, reads, acting)
+        # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
+        shortfalls = (-t.surplus for name, t in trials.items() if name not in acting and (t.alert or t.surplus < 0))
+        self._patience[rater] = min(min(shortfalls, default=np.inf) / EVIDENCE_A_READ, MOST_UNSEEN)
+        self._unseen.pop(rater, None)
+        return reads, trials
+
+    def _accusing(self, trials: dict[str, Trial], docket: Docket) -> list[Trial]:
+        return [t for t in trials.values() if t.alert and t.level() == "act" and docket.is_news(t, t.alert)]
+
+    def _is_own_fault(self, rater: int, reads: RaterReads, trial: Trial, finding: Finding) -> bool:
+        if (partner := main_partner(reads, finding)) is None:
+            return True
+
+        def apart(one: int, other: int) -> tuple[RaterReads, Trial]:
+            alone = self.pool.reads_of(one, without=other)
+            if len(alone) < LEAST_READS:
+                return alone, Trial(trial.detector)
+            return alone, self.panel.examine(trial.detector, one, alone, self.posteriors)
+
+        return is_own_fault(finding, apart(rater, partner), apart(partner, rater))
+
+    def _look_in_probation(self, rater: int, probation: Probation, outcome: Outcome) -> None:
+        pool = self.pool
+        reads = pool.reads_of(rater)
+        fresh = fresh_reads(reads.timeline, probation)
+        on_all = self._weigh(rater, reads)[1]
+        on_fresh = self._weigh(rater, pool.reads_of(rater, reads.timeline[fresh]))[1]
+        if pool.raters[rater].problem is None:
+            docket = self._docket(rater, outcome)
+            if judge_probation(docket, reads, fresh, on_all, on_fresh, self.panel.detection):
+                pool.review_trust(rater)
+                self.due.add(rater)
+                self.unsaved.raters.add(rater)
+
+    def _look_at_pool(self, outcome: Outcome) -> None:
+        pool = self.pool
+        reads, docket = pool.checked_reads(), self._docket(None, outcome)
+        pool.suspect([key.response_id for key in reads.suspect_keys])
+        trials = {
+            name: self.panel.examine_pool(detector, reads) if len(reads) >= LEAST_READS else Trial(detector)
+            for name, detector in self.panel.for_pools.items()
+        }
+        if not docket.resolve(trials, reads, self.panel.detection):
+            docket.withdraw(trials, reads, corrected=self._keys_corrected, refitted=True)
+            pool.expert_shift = None
+            for trial in trials.values():
+                for alert in trial.alerts:
+                    docket.report(trial, alert, reads)
+                    if alert.finding and alert.finding.series is reads.severity:
+                        pool.expert_shift = alert.finding.pattern.onset, alert.finding.size.mean
+        self._checked_unseen, self._keys_corrected = 0, False
+        self._checked_patience = max(LEAST_READS, POOL_GROWTH * len(reads))
+
+    def _docket(self, rater: int | None, outcome: Outcome) -> Docket:
+        pool = self.pool
+        if rater is None:
+            return Docket(pool.history, outcome, pool.name, None, None, self.fit_id())
+        rater_id = pool.ledger.raters.labels[rater]
+        return Docket(
+            pool.raters[rater], outcome, pool.name, rater_id, pool.ledger.teams.get(rater_id), self.fit_id(rater)
+        )

@@ -1,0 +1,60 @@
+"""Weighs whether a fault has gone, on fresh reads only."""
+
+from math import log
+
+import numpy as np
+
+from monitor.arrays import Bools
+from monitor.evidence.reads import Judged
+from monitor.evidence.sequential import LEAST_READS
+from monitor.evidence.signals import Disagreement, Series
+from monitor.evidence.timeline import Moment
+from monitor.settings.detection import DetectionSettings
+from monitor.tracking.state import Case
+
+RECOVERED, NOT_RECOVERED = log(20), log(50)
+"""Log odds that end a probation. At 20 to 1, a rater who has not changed is passed at most one time in 20."""
+RESOLVED = log(300)
+"""Higher, because with no retraining to date it, the fault's end has to be searched for."""
+LOOKBACKS = (15, 25, 40, 60, 100, 160, 250, 400)
+
+
+def log_odds_mended(reads: Judged, series: Series, case: Case, fresh: Bools, detection: DetectionSettings) -> float:
+    """Return the log Bayes factor, from the `fresh` reads, that the fault has gone and not carried on.
+
+    An alert is raised when the estimate happens to be high, so the fault is taken to be a standard error smaller.
+    """
+    if case.pattern is None:
+        return 0.0
+    series = series.part(case.domain)
+    affected, baseline = reads.split(case.pattern)
+    old_baseline = None if baseline is None else baseline & ~fresh
+    new_baseline = baseline & fresh if baseline is not None and case.pattern.shape == "gap" else old_baseline
+    sides = [affected & fresh] if new_baseline is None else [affected & fresh, new_baseline]
+    if min((side & series.informative).sum() for side in sides) < LEAST_READS:
+        return 0.0
+
+    before, now = series.contrast(affected & ~fresh, old_baseline), series.contrast(affected & fresh, new_baseline)
+    least = series.effect(detection.standing_points if baseline is None else detection.min_points, old_baseline)
+    doubt = before.error if np.isfinite(before.error) else 0.0
+    size, remaining = max(case.sign * before.estimate - doubt, least), case.sign * now.estimate
+    if remaining < 0 and isinstance(series, Disagreement):
+        remaining = 0.0  # steadier than before is no fault
+    if remaining < -least - 3 * now.error:
+        return -np.inf  # overcorrected
+    log_odds = _log_density(remaining, np.hypot(now.error, least / 2)) - _log_density(
+        remaining - size, np.hypot(now.error, doubt)
+    )
+    return log_odds if abs(remaining) < max(least, size / 2) else min(log_odds, 0.0)
+
+
+def find_end(reads: Judged, series: Series, case: Case, detection: DetectionSettings) -> Moment | None:
+    """Return about when a fault ended, if the reads made since its alert show that it has."""
+    since_alert = int(reads.timeline.since(case.raised).sum())
+    starts = [len(reads) - count for count in (*LOOKBACKS, since_alert) if LEAST_READS <= count <= since_alert]
+    odds = [log_odds_mended(reads, series, case, np.arange(len(reads)) >= start, detection) for start in starts]
+    return reads.timeline.moment(starts[int(np.argmax(odds))]) if max(odds, default=0) >= RESOLVED else None
+
+
+def _log_density(distance: float, sd: float) -> float:
+    return float(-((distance / sd) ** 2) / 2 - np.log(sd))

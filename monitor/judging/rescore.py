@@ -1,0 +1,96 @@
+"""Which responses a fault may have changed, and which show it best."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from monitor.arrays import Floats, Ints
+from monitor.evidence.findings import Finding
+from monitor.evidence.reads import RaterReads
+from monitor.evidence.signals import Disagreement
+from monitor.records import Example, Rescore
+
+EXAMPLES = 3
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+
+
+def examples(reads: RaterReads, finding: Finding | None) -> tuple[Example, ...]:
+    """Return the responses on which a fault shows most; with none, those farthest from their other reads."""
+    usable = np.flatnonzero(reads.compared if finding is None else reads.compared & finding.affected)
+    score, expected = np.nanmean(reads.scores[usable], axis=1), reads.table["others_score"][usable]
+    telling = np.abs(score - expected)
+    if finding is not None and not isinstance(finding.series, Disagreement):
+        telling = np.sign(finding.size.mean) * np.nan_to_num(finding.series.tamed * finding.series.precision)[usable]
+    return tuple(
+        Example(
+            response_id=reads.ledger.responses.labels[reads.ledger.response[reads.timeline.reads[usable[place]]]],
+            group=reads.groups[usable[place]] or None,
+            score=score[place],
+            expected=expected[place],
+        )
+        for place in np.argsort(-telling - 1e-6 * np.abs(score - expected), kind="stable")[:EXAMPLES]
+    )
+
+
+def rescore_list(
+    reads: RaterReads, finding: Finding, rater: tuple[float, float], cut_score: float | None
+) -> list[Rescore]:
+    """Return the responses scored under a fault, by the chance that it changed a score or, given a cut, the result.
+
+    `rater` is the fitted severity and log centrality. The score without the fault is the one that lies at the same
+    quantile of the rater's distribution for that response, once the fault's shift is taken away.
+    """
+    which = np.flatnonzero(finding.affected & ~np.isnan(reads.scores).all(axis=1))
+    curves, table = reads.curves, reads.table[which]
+    category = reads.ledger.categories(reads.timeline.reads[which], curves.scales).T
+    scored, location, centrality = category >= 0, table["ability"] - rater[0], np.array([rater[1]])
+    with_fault = curves.probabilities(location, centrality)
+    score, unit = np.nanmean(reads.scores[which], axis=1), curves.points_per_category
+
+    chance, score_without = np.zeros(len(which)), np.zeros(len(which))
+    for shift, weight in _shifts(reads, finding, which):
+        without = _coupled(category, with_fault, curves.probabilities(location + shift, centrality))
+        mean, variance = curves.moments(without)
+        moved = unit @ ((mean - category) * scored) / scored.sum(axis=0)
+        score_without += weight * (score + moved)
+        if cut_score is None:
+            same = np.take_along_axis(without, category.clip(min=0)[None], axis=0)[0]
+            chance += weight * (1 - np.where(scored, same, 1).prod(axis=0))
+        else:
+            spacing = unit.min() / scored.sum(axis=0)
+            boundary = score + spacing * (np.ceil((cut_score - score) / spacing - 1e-9) - 0.5)
+            spread = np.sqrt(unit**2 @ (variance * scored)) / scored.sum(axis=0) + 1e-9
+            chance += weight * ndtr(np.where(score >= cut_score, -1, 1) * (score + moved - boundary) / spread)
+
+    return [
+        Rescore(
+            response_id=reads.response_ids[which[place]],
+            rated_at=reads.timeline.time(which[place]),
+            group=reads.groups[which[place]] or None,
+            score=round(score[place], 3),
+            score_without_fault=round(score_without[place], 2),
+            chance=round(chance[place].clip(0, 1), 3),
+        )
+        for place in np.argsort(-chance, kind="stable")
+    ]
+
+
+def _shifts(reads: RaterReads, finding: Finding, which: Ints) -> list[tuple[Floats, float]]:
+    """Return how many logits higher each response would have seemed without the fault, as weighted possibilities."""
+    table, logits = reads.table[which], finding.size.mean / reads.curves.points_per_severity
+    if finding.series.name in ("severity", "centrality"):
+        return [(logits * (table["lean"] if finding.series.name == "centrality" else np.ones(len(which))), 1.0)]
+    # Added error: where there is another read, the fault owns its share of the gap to it.
+    compared = table["severity_weight"] > 0
+    owned = compared * (-np.expm1(-abs(finding.effect.estimate)) if isinstance(finding.series, Disagreement) else 0.5)
+    mean, spread = owned * table["severity"] / reads.curves.points_per_severity, abs(logits) * np.sqrt(1 - owned)
+    return [
+        (mean + node * spread, weight) for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True)
+    ]
+
+
+def _coupled(category: Ints, given: Floats, wanted: Floats) -> Floats:
+    """Return the distribution of the category under `wanted` that shares its quantile with `category` under `given`."""
+    mass, top = (np.take_along_axis(p, category.clip(min=0)[None], axis=0) for p in (given, given.cumsum(axis=0)))
+    reached = ((wanted.cumsum(axis=0) - (top - mass)) / (mass + 1e-300)).clip(0, 1)
+    reached[-1] = 1
+    return np.diff(reached, axis=0, prepend=0)

@@ -1,0 +1,116 @@
+"""The criterion latent-class signal detection model as monitoring refits it.
+
+In each domain a rater's position is d, the offset of their thresholds from the middle of the classes, and the gaps
+between thresholds before a softplus. Raters are drawn around the pool's typical rater, which keeps d finite.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.special import expit, log_softmax
+
+from monitor.api.models import Floats, Reads, find_mode, ladder
+from monitor.api.tracking import OwnReads, PoolFit
+from rater_monitor_plugins.models import signal
+
+RATER_SD = 1.5
+TYPICAL_SD = 3.0
+SHARE_SD = 2.0
+USUAL_DISCRIMINATION = 3.0
+
+
+@dataclass(frozen=True)
+class SignalTracker:
+    def fit_pool(self, reads: Reads, cut_score: float | None, previous: PoolFit | None) -> PoolFit:
+        restriction = signal.Within(1) if cut_score is None else signal.Blocks.from_cut(cut_score, reads.scales)
+        data = signal.signal_data(reads, restriction, padded=True)
+        raters, (domains, _, classes) = len(reads.rater_ids), data.allowed.shape
+        room = ladder(raters, ratio=4, least=64)
+        counts = np.bincount(reads.rater, (reads.category >= 0).any(axis=1) & ~reads.is_criterion, room)
+        usage = np.array([np.bincount(column[column >= 0], minlength=classes) + 1.0 for column in reads.category.T])
+
+        usual = np.tile(np.where(np.arange(classes) == 1, 0, USUAL_DISCRIMINATION), (domains, 1))
+        start = {"log_shares": log_softmax(np.log(usage), axis=1), "typical": usual}
+        if previous is not None:
+            start = {"log_shares": previous.shared["log_shares"], "typical": previous.prior_mean.reshape(usual.shape)}
+        start["raters"] = np.tile(start["typical"], (room, 1, 1))
+        if previous is not None:
+            start["raters"][: len(previous.positions)] = previous.positions.reshape(-1, *usual.shape)
+        start["raters"] -= start["typical"]
+
+        information = np.where(np.arange(classes) < 2, 0.08, 0.05 / classes)
+        scale = {
+            "log_shares": (usage / 3 + SHARE_SD**-2) ** -0.5,
+            "typical": (counts.sum() * information / 2 + TYPICAL_SD**-2) ** -0.5,
+            "raters": (counts[:, None, None] * information + RATER_SD**-2) ** -0.5,
+        }
+        mode = find_mode(_pool_log_density, start, (data, usual, counts / max(counts.sum(), 1)), scale, tolerance=0.01)
+        typical, positions = mode.position["typical"], _positions(mode.position, counts / max(counts.sum(), 1))
+        shared = {"log_shares": mode.position["log_shares"], "allowed": data.allowed, "categories": data.categories}
+        prior_sd = np.full(typical.size, RATER_SD)
+        return PoolFit(shared, positions[:raters].reshape(raters, -1), typical.ravel(), prior_sd, mode.converged)
+
+    def rater_data(self, fit: PoolFit, own: OwnReads) -> tuple[Any, Any]:
+        """Weigh each response's classes by their shares, the other raters' scores and the expert's restriction."""
+        comparisons, allowed, categories = own.comparisons, fit.shared["allowed"], fit.shared["categories"]
+        others, (domains, _, classes) = comparisons.others, allowed.shape
+        discrimination, thresholds = _parameters(own.partners.reshape(-1, domains, classes), categories, np)
+        edges = np.pad(thresholds, ((0, 0), (0, 0), (1, 1)), constant_values=((0, 0), (0, 0), (-np.inf, np.inf)))
+        edges = np.where(np.arange(classes + 1) < categories[:, None], edges, np.inf)
+        around = np.take_along_axis(edges, others.category.clip(min=0)[:, :, None] + [0, 1], axis=2)
+        lower, upper = expit(np.moveaxis(around, 2, 0)[..., None] - discrimination[..., None] * np.arange(classes))
+        modelled = (others.category >= 0) & ~others.is_criterion[:, None]
+        log_probs = np.log(upper - lower + 1e-12) * modelled[:, :, None]
+
+        keys = np.full((len(comparisons), domains), -1)
+        keys[comparisons.owner[others.is_criterion]] = others.category[others.is_criterion]
+        by_others = comparisons.adder(own.trust) @ log_probs.reshape(-1, domains * classes)
+        log_weights = by_others.reshape(-1, domains, classes) + fit.shared["log_shares"]
+        log_weights[~allowed[np.arange(domains), keys]] = -np.inf
+        return categories, (comparisons.own.category, np.exp(log_weights - log_weights.max(axis=2, keepdims=True)))
+
+    def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
+        category, weights = reads
+        _, domains, classes = weights.shape
+        parameters = _parameters(position.reshape(domains, classes), constants, jnp)
+        probabilities = jnp.exp(signal.score_log_probs(*parameters, constants, classes))
+        chance = (probabilities[np.arange(domains), category.clip(min=0)] * weights).sum(axis=2)
+        return jnp.where(category >= 0, jnp.log(chance + 1e-100), 0).sum(axis=1)
+
+    def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:
+        categories = fit.shared["categories"]
+        discrimination, thresholds = _parameters(
+            positions.reshape(*positions.shape[:-1], len(categories), -1), categories, np
+        )
+        return {"discrimination": discrimination, "threshold": thresholds}
+
+
+def _parameters(position: Any, categories: Any, xp: Any) -> tuple[Any, Any]:
+    """Return d and the thresholds, from positions laid out as ... × domains × classes."""
+    discrimination, offset = position[..., 0], position[..., 1]
+    gap, step = np.arange(position.shape[-1] - 2)[:, None], np.arange(position.shape[-1] - 1)
+    steps = xp.maximum(categories - 1, 1)[:, None, None]
+    about_their_mean = (gap < step) - xp.maximum(steps - 1 - gap, 0) / steps
+    spread = (xp.logaddexp(0, position[..., 2:])[..., None] * about_their_mean).sum(axis=-2)
+    return discrimination, (offset + discrimination * (categories - 1) / 2)[..., None] + spread
+
+
+def _positions(position: dict[str, Any], rater_share: Any) -> Any:
+    """Raters' departures from the typical rater average zero, which leaves the search no ridge to crawl along."""
+    return position["typical"] + position["raters"] - (rater_share[:, None, None] * position["raters"]).sum(axis=0)
+
+
+def _pool_log_density(position: dict[str, Array], given: Any) -> Array:
+    data, usual, rater_share = given
+    discrimination, thresholds = _parameters(_positions(position, rater_share), data.categories, jnp)
+    standardised = (
+        position["raters"] / RATER_SD,
+        (position["typical"] - usual) / TYPICAL_SD,
+        (position["log_shares"] - jax.nn.logsumexp(position["log_shares"], axis=1, keepdims=True) + 2) / SHARE_SD,
+    )
+    log_prior = -sum((values**2).sum() for values in standardised) / 2
+    return signal.log_likelihood(signal.Signal(discrimination, thresholds, position["log_shares"]), data) + log_prior
