@@ -2,7 +2,8 @@
 
 import os
 import re
-import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from monitor.errors import SettingsError
 from monitor.plugin_loader import Kind, Plugins
 from monitor.settings import PluginChoice, PluginSettings, Settings
+from monitor.settings.toml_file import read_table
 
 Checked = TypeVar("Checked", bound=BaseModel)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -20,11 +22,25 @@ def load_settings(path: Path | None) -> tuple[Settings, Plugins]:
     """Return the settings in a TOML file, or the defaults, with the plugins that they make available."""
     if path is None:
         return Settings(), Plugins()
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"{path}: {error}") from None
-    return check_settings(table, path.resolve().parent, origin=str(path))
+    return check_settings(read_table(path), path.resolve().parent, origin=str(path))
+
+
+def load_plugins(path: Path | None) -> Plugins:
+    """Return the plugins that a settings file makes available, whatever else is wrong with it."""
+    if path is None:
+        return Plugins()
+    return check_settings({"plugins": read_table(path).get("plugins", {})}, path.resolve().parent, str(path))[1]
+
+
+def with_changes(settings: Settings, changes: Mapping[str, Mapping[str, Any]], origin: str) -> Settings:
+    """Return the settings with some keys of some sections replaced."""
+    checker, sections = _Checker(Path.cwd()), {}
+    for name, keys in changes.items():
+        section = getattr(settings, name)
+        sections[name] = checker.check(type(section), section.model_dump() | dict(keys), (name,))
+    if checker.problems:
+        raise checker.error(origin)
+    return settings.model_copy(update=sections)
 
 
 def check_settings(table: dict[str, Any], folder: Path, origin: str = "The settings") -> tuple[Settings, Plugins]:
@@ -50,7 +66,7 @@ def check_settings(table: dict[str, Any], folder: Path, origin: str = "The setti
 
     settings = checker.check(Settings, table, (), plugins)
     if settings is None or checker.problems:
-        raise SettingsError("\n  ".join([f"{origin} cannot be used:", *dict.fromkeys(checker.problems)]))
+        raise checker.error(origin)
     return settings, plugins
 
 
@@ -61,6 +77,9 @@ class _Checker:
 
     def report(self, key: tuple[str | int, ...], problem: str) -> None:
         self.problems.append(f"{'.'.join(map(str, key))}: {problem}" if key else problem)
+
+    def error(self, origin: str) -> SettingsError:
+        return SettingsError("\n  ".join([f"{origin} cannot be used:", *dict.fromkeys(self.problems)]))
 
     def expand(self, value: Any, key: tuple[str | int, ...]) -> Any:
         """Replace each `${NAME}` in a string by that environment variable."""
@@ -83,7 +102,7 @@ class _Checker:
         except ValidationError as error:
             for problem in error.errors():
                 unknown = problem["type"] == "extra_forbidden"
-                message = "unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
+                message = _unknown(model, problem["loc"]) if unknown else problem["msg"].removeprefix("Value error, ")
                 self.report((*key, *problem["loc"]), message)
             return None
 
@@ -104,6 +123,18 @@ class _Checker:
 
     def configure(self, plugins: Plugins, kind: Kind, name: str, keys: Any, key: tuple[str, ...]) -> BaseModel | None:
         if name not in plugins.of(kind):
-            self.report(key, f"there is no {kind} called {name!r}; installed: {', '.join(plugins.of(kind))}")
+            failed = "".join(f"; {each.origin.name} failed to load ({each.error})" for each in plugins.failures)
+            self.report(key, f"there is no {kind} called {name!r}; installed: {', '.join(plugins.of(kind))}{failed}")
             return None
         return self.check(plugins.of(kind)[name].settings, keys, key)
+
+
+def _unknown(model: type[BaseModel], key: tuple[str | int, ...]) -> str:
+    """Say that a key is unknown, and name the one that was probably meant."""
+    for name in key[:-1]:
+        inner = model.model_fields[name].annotation if name in model.model_fields else None
+        if not (isinstance(inner, type) and issubclass(inner, BaseModel)):
+            return "unknown key"
+        model = inner
+    meant = get_close_matches(str(key[-1]).lower(), model.model_fields, n=1)
+    return f"unknown key; did you mean {meant[0]}?" if meant else "unknown key"

@@ -1,46 +1,53 @@
-"""Reads and writes the ratings."""
+"""Reads the ratings as they stand, and their history."""
 
 from dataclasses import fields
+from datetime import UTC, datetime
+from typing import Any
 
+import duckdb
 import numpy as np
-import pyarrow as pa
 
 from monitor.rows import Rows
+from monitor.storage import arrivals
 from monitor.storage.store import Store
+from monitor.storage.versions import merge_versions
 
 
 def add_rows(store: Store, rows: Rows) -> None:
-    """Store ratings that are already in memory."""
-    table = pa.table({field.name: getattr(rows, field.name) for field in fields(rows)})
+    """Store ratings that are already in memory. Each replaces any earlier one, as it does in a ledger."""
+    import pyarrow as pa
+
+    table = pa.table({field.name: getattr(rows, field.name) for field in fields(rows)} | {"rank": np.arange(len(rows))})
     with store.transaction() as cursor:
-        cursor.register("incoming", table)
-        batch = _latest_change(store) + 1
-        cursor.execute("INSERT INTO batches VALUES (?, 'rows', now(), ?, 0)", [batch, len(rows)])
+        cursor.register("arrays", table)
         cursor.execute(
-            """INSERT INTO rating_versions SELECT pool, response_id, rater_id, read_id, domain,
-            nullif(score, 'nan'::DOUBLE), '', "group", team, rated_at, is_criterion, is_independent, false,
-            $last + row_number() OVER () AS n, n, $batch, $batch, true, false, NULL, NULL FROM incoming""",
-            {"last": latest_arrival(store), "batch": batch},
+            """CREATE OR REPLACE TEMP VIEW given AS SELECT * REPLACE (nullif(score, 'nan'::DOUBLE) AS score),
+            '' AS condition_code, false AS is_void, NULL AS origin FROM arrays"""
         )
-        cursor.unregister("incoming")
+        merge_versions(store, "given", arrivals.begin(store, "rows", datetime.now(UTC), len(rows), 0))
+        cursor.unregister("arrays")
 
 
 def changes(store: Store, after: int) -> tuple[Rows, int]:
     """Return every rating that has changed since change number `after`, as it now stands, and the new number."""
-    latest = _latest_change(store)
-    columns = store.cursor().execute(
-        """SELECT pool, response_id, rater_id, read_id, domain,
-            coalesce(if(is_void OR is_withdrawn, NULL, score), 'nan') AS score, "group", team, rated_at,
-            is_criterion, is_independent, arrival
-        FROM rating_states WHERE change > ? AND change <= ? ORDER BY arrival""",
-        [after, latest],
-    ).fetchnumpy()
-    columns["rated_at"] = np.ma.filled(columns["rated_at"], np.datetime64("NaT"))
-    return Rows(**columns), latest
+    latest = arrivals.latest(store)
+    changed = f"change > {after:d} AND change <= {latest:d}" if latest > after else "false"
+    return fetch_rows(store.cursor().sql(f"FROM rating_states WHERE {changed}")), latest
+
+
+def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
+    """Return, in arrival order, a relation with the columns of `rating_states`."""
+    names = ", ".join(f'"{field.name}"' for field in fields(Rows) if field.name != "score")
+    score = "coalesce(if(is_void OR is_withdrawn, NULL, score), 'nan'::DOUBLE) AS score"
+    columns: dict[str, Any] = states.project(f"{names}, {score}").order("arrival").fetchnumpy()
+    if type(times := columns["rated_at"]) is not np.ndarray:
+        columns["rated_at"] = times.filled(np.datetime64("NaT"))
+    return Rows(**columns)
 
 
 def count(store: Store) -> int:
-    return int(store.query("SELECT count(*) AS n FROM ratings")[0]["n"])
+    sql = "SELECT count(*) AS n FROM rating_versions WHERE is_current AND NOT (is_void OR is_withdrawn)"
+    return int(store.query(sql)[0]["n"])
 
 
 def latest_arrival(store: Store) -> int:
@@ -48,5 +55,19 @@ def latest_arrival(store: Store) -> int:
     return int(store.query("SELECT coalesce(max(arrival), -1) AS n FROM rating_versions")[0]["n"])
 
 
-def _latest_change(store: Store) -> int:
-    return int(store.query("SELECT coalesce(max(number), 0) AS n FROM batches")[0]["n"])
+def always_has(store: Store, field: str) -> bool:
+    """Return whether there are ratings, and every one names its pool or domain."""
+    return bool(store.query(f"SELECT min({field}) != '' AS named FROM rating_versions WHERE is_current")[0]["named"])
+
+
+def history(store: Store, response_id: str) -> list[dict[str, Any]]:
+    """Return every score that a response has had."""
+    return store.query(
+        """SELECT pool, rater_id, read_id, domain, score, condition_code, strftime(rated_at, $iso) AS rated_at,
+            CASE WHEN NOT is_current THEN 'replaced' WHEN is_withdrawn THEN 'deleted' WHEN is_void THEN 'void'
+                ELSE 'current' END AS state,
+            batches.name AS taken_from, strftime(taken_at, $iso) AS taken_at
+        FROM rating_versions JOIN batches ON batch = batches.number
+        WHERE response_id = $response ORDER BY arrival, is_current, rating_versions.number""",
+        {"response": response_id, "iso": "%Y-%m-%dT%H:%M:%SZ"},
+    )

@@ -48,3 +48,36 @@ CREATE VIEW ratings AS
 SELECT pool, response_id, rater_id, read_id, domain, score, condition_code, "group", team, rated_at,
     is_criterion, is_independent, arrival
 FROM rating_states WHERE NOT (is_void OR is_withdrawn);
+
+-- Scores that could not be taken, with each field as the text that was found.
+CREATE SEQUENCE rejected_ids;
+CREATE TABLE rejected_rows (
+    id BIGINT NOT NULL,
+    batch BIGINT NOT NULL,
+    name VARCHAR NOT NULL,
+    row BIGINT NOT NULL,
+    reason VARCHAR NOT NULL,
+    feed VARCHAR,
+    origin UBIGINT,
+    response_id VARCHAR,
+    rater_id VARCHAR,
+    score VARCHAR,
+    domain VARCHAR,
+    "group" VARCHAR,
+    rated_at VARCHAR,
+    is_criterion VARCHAR,
+    pool VARCHAR,
+    team VARCHAR,
+    read_id VARCHAR,
+    read_type VARCHAR,
+    is_void VARCHAR,
+    condition_code VARCHAR
+);
+
+-- How far each source has been read.
+CREATE TABLE bookmarks (
+    source VARCHAR,
+    name VARCHAR,
+    bookmark VARCHAR NOT NULL,
+    PRIMARY KEY (source, name)
+);

@@ -1,0 +1,158 @@
+"""Opens a file, a database table or a data frame as a table. A file's format is told by its content."""
+
+import shutil
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from monitor.api.sources import DatabaseTable
+from monitor.errors import IntakeError
+from monitor.intake.database import attached, is_database
+from monitor.intake.delimited import SAMPLE_ROWS, count_known, read_cells, read_delimited
+from monitor.intake.workspace import Table, Workspace, literal
+from monitor.phrases import listed
+from monitor.settings.intake import IntakeSettings
+from monitor.text import decode
+
+FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines or DuckDB"
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@contextmanager
+def open_table(space: Workspace, data: Any, settings: IntakeSettings, known: Collection[str]) -> Iterator[Table]:
+    """Yield a table whose header probably has some `known` names."""
+    if isinstance(data, Path):
+        data = _as_regular_file(space, data)
+        if is_database(first_bytes(data)):
+            data = DatabaseTable(data, settings.table, settings.query)
+    if isinstance(data, DatabaseTable):
+        with attached(space, data) as relation:
+            yield _typed(space, relation)
+    elif isinstance(data, Path):
+        yield _read_file(space, data, settings, known)
+    elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "columns"):
+        space.db.register("frame", data)
+        yield _typed(space, "frame")
+    else:
+        yield _read_records(space, data)
+
+
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(12)
+
+
+def check_size(name: object, size: int, settings: IntakeSettings) -> None:
+    if size > settings.max_file_mb * 1e6:
+        raise IntakeError(
+            f"{name} holds {size / 1e6:,.0f} MB, and the limit is {settings.max_file_mb:g} MB. "
+            "Split it, leave out the columns that are not needed, or raise intake.max_file_mb."
+        )
+
+
+def _as_regular_file(space: Workspace, path: Path) -> Path:
+    if not path.is_fifo():
+        return path
+    with path.open("rb") as pipe, (space.folder / "piped").open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return space.folder / "piped"
+
+
+def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> Table:
+    check_size(space.name, path.stat().st_size, settings)
+    start = first_bytes(path)
+    if start.startswith(b"PAR1"):
+        return _typed(space, f"read_parquet({literal(space.link(path))})")
+    if start.startswith(WORKBOOKS):
+        return _read_workbook(space, path, settings, known)
+
+    text, encoding = decode(path.read_bytes(), settings.encoding)
+    if not encoding or "\0" in text[:1000]:
+        raise space.error(f"this is not {FORMATS}. If it is text in an unusual encoding, set intake.encoding.")
+    opening = "".join(text[:1000].split())
+    if opening.startswith(('{"', "{}")):
+        return _read_json_lines(space, text)
+    if opening.startswith("[{"):
+        try:
+            return _read_records(space, from_json(text))
+        except ValueError as error:
+            raise space.error(f"this is not valid JSON: {error}.") from None
+    return read_delimited(space, text, known, same_as=path if encoding in ("ascii", "utf_8") else None)
+
+
+def _typed(space: Workspace, relation: str) -> Table:
+    columns = space.db.sql(f"FROM {relation}")
+    names = ", ".join(f"c{index}" for index in range(len(columns.columns)))
+    numbered = f"(SELECT row_number() OVER () AS row, NULL::VARCHAR AS flaw, * FROM {relation} AS found({names}))"
+    return Table([name.strip() for name in columns.columns], numbered, [str(kind) for kind in columns.types], True)
+
+
+def _read_records(space: Workspace, records: Any) -> Table:
+    lines = b"\n".join(to_json(dict(record), inf_nan_mode="null", fallback=str) for record in records)
+    return _read_json_lines(space, lines.decode())
+
+
+def _read_json_lines(space: Workspace, text: str) -> Table:
+    space.db.execute(
+        """CREATE TABLE lines AS SELECT if(json_valid(line), line, NULL) AS object, trim(line) = '' AS is_blank
+        FROM unnest(string_split(?, chr(10))) AS split(line)""",
+        [text.replace("\r\n", "\n").replace("\r", "\n")],
+    )
+    shapes = space.all("SELECT json_keys(object) AS keys FROM lines WHERE keys NOT NULL GROUP BY 1 ORDER BY min(rowid)")
+    header = list(dict.fromkeys(key for (keys,) in shapes for key in keys))
+    if not header and text.strip():
+        raise space.error("JSON Lines should have one whole object on each line.")
+    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in header]
+    cells = "".join(f", cells[{index + 1}] AS c{index}" for index in range(len(header)))
+    space.db.execute(
+        f"""CREATE TABLE cells AS SELECT row, flaw{cells} FROM (
+            SELECT rowid + 1 AS row, if(object IS NULL, 'the line is not valid JSON', NULL) AS flaw,
+                json_extract_string(object, ?::VARCHAR[]) AS cells
+            FROM lines WHERE NOT is_blank)""",
+        [pointers],
+    )
+    return Table([name.strip() for name in header], "cells", ["VARCHAR"] * len(header))
+
+
+def _read_workbook(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    def rows(name: str, count: int | None = None) -> list[list[str]]:
+        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=count)
+        return [[_cell_text(cell) for cell in row] for row in cells]
+
+    def likeness(name: str) -> tuple[int, bool]:
+        sample = rows(name, SAMPLE_ROWS)
+        return max((count_known(cells, known) for cells in sample), default=0), bool(sample)
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(f"{space.name}, unpacked,", sum(entry.file_size for entry in archive.infolist()), settings)
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        if settings.sheet:
+            names = [sheet.name for sheet in sheets if sheet.name.casefold() == settings.sheet.casefold()]
+        else:
+            names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        if len(names) > 1:
+            merits = {name: likeness(name) for name in names}
+            names = [name for name in names if merits[name] == max(merits.values())]
+        if len(names) != 1:
+            choices = listed(names or [sheet.name for sheet in sheets])
+            raise space.error(f"say which sheet to read, with --sheet or intake.sheet: {choices}.")
+        return read_cells(space, rows(names[0]), known)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise space.error(f"this is not a workbook that can be opened ({error}). Use {FORMATS}.") from None
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return cell.isoformat() if isinstance(cell, date | datetime) else str(cell)

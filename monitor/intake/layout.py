@@ -1,0 +1,140 @@
+"""Works out which cells of a row make up each score."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from monitor.intake.vocabulary import HEADERS, plain
+from monitor.phrases import listed
+from monitor.settings.intake import ColumnSettings
+
+FIELDS = tuple(field for field in HEADERS if field != "criterion_score")
+NUMBER = "{n}"
+EXPERT = "EXPERT"
+"""The rater id of expert scores that come with none."""
+
+Slot = Mapping[str, int | str]
+"""One score in a row: for each field, the index of its column or its fixed value."""
+
+
+class LayoutError(Exception):
+    """The header does not have the columns that are asked for."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    description: str
+    slots: list[Slot]
+
+    @property
+    def columns(self) -> list[int]:
+        return sorted({place for slot in self.slots for place in slot.values() if isinstance(place, int)})
+
+
+def known_names(*mappings: ColumnSettings) -> set[str]:
+    """Return the names by which a header row can be recognised."""
+    names = {name for names in HEADERS.values() for name in names}
+    for columns in mappings:
+        given = [getattr(columns, field) or "" for field in HEADERS] + [*columns.raters, *columns.domains]
+        names.update(plain(name.replace(NUMBER, "1")) for name in given)
+    return names - {""}
+
+
+def find_layout(header: list[str], columns: ColumnSettings, fixed: Mapping[str, str], typed_reads: Collection[str] = ()) -> Layout:
+    """Return the layout. `fixed` gives values to fields that have no column.
+
+    The number of a read that is among `typed_reads` is its read type.
+    """
+    places: dict[str, dict[str, int]] = {}
+    for field in HEADERS:
+        name = getattr(columns, field)
+        if found := find_columns(header, field if name is None else name):
+            places[field] = found
+        elif name:
+            raise LayoutError(f"there is no column called {name!r}, which is named as {field}")
+    numbers = sorted({number for found in places.values() for number in found} - {""}, key=int)
+    if not numbers and any(NUMBER in name for name in columns.domains):
+        raise LayoutError(f"numbered domain columns need numbered rater columns, such as rater_id = 'Rater_{NUMBER}'")
+    taken = {index for found in places.values() for index in found.values()}
+
+    slots: list[Slot] = []
+    for number in numbers or [""]:
+        shared: dict[str, int | str] = {**fixed, "read_type": number} if number in typed_reads else {**fixed}
+        for field, found in places.items():
+            if (index := found.get(number, found.get(""))) is not None:
+                shared[field] = index
+        key = shared.pop("criterion_score", None)
+        own = [{**shared, **spread} for spread in _score_columns(header, columns, number, taken)]
+        for slot in own:
+            if lacking := [field for field in ("response_id", "rater_id", "score") if field not in slot]:
+                raise LayoutError(f"there is no column for {' or '.join(lacking)}" + f" in read {number}" * bool(number))
+        slots += own
+        if key is not None and columns.domains:
+            raise LayoutError("criterion_score cannot be used with a column for each domain; use expert.file")
+        if key is not None and (expert := _expert_slot(shared, key)) not in slots:
+            slots.append(expert)
+    return Layout(_describe(columns, numbers), slots)
+
+
+def find_columns(header: list[str], name: str) -> dict[str, int]:
+    """Return the index of the column with this name under "", or of each numbered column under its number."""
+    if NUMBER in name:
+        pattern = re.compile(r"0*(\d+)".join(re.escape(plain(part)) for part in name.split(NUMBER, 1)))
+        found = [(match[1], index) for index, text in enumerate(header) if (match := pattern.fullmatch(plain(text)))]
+    else:
+        found = [("", index) for index, text in enumerate(header) if name and text == name] or [
+            ("", index) for index, text in enumerate(header) if plain(name) and plain(text) == plain(name)
+        ]
+    if len(dict(found)) < len(found):
+        raise LayoutError(f"more than one column could be {name!r}: {listed(repr(header[i]) for _, i in found)}")
+    return dict(found)
+
+
+def _score_columns(header: list[str], columns: ColumnSettings, number: str, taken: set[int]) -> Iterator[Slot]:
+    """Yield what differs between the scores of one read, or one row."""
+    field = "rater_id" if columns.raters else "domain"
+    names = columns.raters or columns.domains
+    if not names:
+        yield {}
+    chosen: dict[int, str] = {}
+    for name in names:
+        if NUMBER in name:
+            found = find_columns(header, name)
+            matches = {found[number]: name.replace(NUMBER, "").strip(" _-.#()")} if number in found else {}
+        elif found := {} if "*" in name else find_columns(header, name):
+            matches = {found[""]: name}
+        else:
+            pattern = "*".join(map(plain, name.split("*")))
+            matches = {
+                index: text
+                for index, text in enumerate(header)
+                if text and index not in taken and fnmatchcase(plain(text), pattern)
+            }
+        if not matches and not found:
+            raise LayoutError(f"there is no column called {name!r}")
+        chosen.update(matches)
+    if len(set(chosen.values())) < len(chosen):
+        raise LayoutError("two columns of scores have the same name")
+    yield from ({field: label, "score": index} for index, label in chosen.items())
+
+
+def _expert_slot(shared: Slot, score: int | str) -> Slot:
+    of_response = {field: shared[field] for field in ("response_id", "pool", "domain", "group", "rated_at") if field in shared}
+    return {**of_response, "rater_id": EXPERT, "is_criterion": "true", "score": score}
+
+
+def _describe(columns: ColumnSettings, numbers: list[str]) -> str:
+    if columns.raters:
+        return "one row per response, with a column per rater"
+    row = "one row per response, with numbered reads" if numbers else "one row per read"
+    return f"{row}, with a column per domain" if columns.domains else row if numbers else "one row per score"
+
+
+def columns_present(header: list[str], columns: ColumnSettings) -> ColumnSettings:
+    """Return the part of the ratings' mapping that a table of groups or expert scores shares."""
+    names = {field: getattr(columns, field) for field in HEADERS}
+    shared = {field: name for field, name in names.items() if name and find_columns(header, name)}
+    domains = [name.replace(NUMBER, "").strip(" _-.#()") for name in columns.domains]
+    has_domains = "score" not in shared and not find_columns(header, "score")
+    return ColumnSettings(**shared, domains=tuple(domains) if has_domains else ())

@@ -1,0 +1,120 @@
+"""Says what a score and its flags mean. Rows repeat a few combinations, so each is worked out once."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from monitor.intake.vocabulary import BLIND_READS, CONDITION_CODES, READ_TYPES, TRUTHS, plain
+from monitor.phrases import listed, quoted
+from monitor.settings.intake import IntakeSections
+
+NUMERAL = re.compile(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
+NO_CODE = ("", "0", "none", "ok", "valid", "scored", "scorable")
+
+
+class Cells(NamedTuple):
+    pool: str
+    domain: str
+    score: str
+    condition_code: str
+    is_criterion: str
+    is_void: str
+    read_type: str
+
+
+class Meaning(NamedTuple):
+    pool: str
+    domain: str
+    score: float | None = None
+    condition_code: str = ""
+    is_criterion: bool = False
+    is_void: bool = False
+    sighted: str = ""
+    """The type of a read that is not independent evidence."""
+    is_empty: bool = False
+    problem: str | None = None
+
+
+MEANING_TYPES = dict(
+    zip(Meaning._fields, "VARCHAR VARCHAR DOUBLE VARCHAR BOOLEAN BOOLEAN VARCHAR BOOLEAN VARCHAR".split(), strict=True)  # noqa: SIM905
+)
+
+
+def number(text: str) -> float | None:
+    """Return the number that text spells, with a decimal point or comma."""
+    text = text.replace(",", ".").replace("−", "-").replace("–", "-")
+    text = re.sub(r"\s*½$", ".5", text)
+    return float(text) + 0.0 if NUMERAL.fullmatch(text) else None
+
+
+class Interpreter:
+    def __init__(self, settings: IntakeSections) -> None:
+        self._missing = {text.casefold() for text in settings.intake.missing}
+        self._codes = {_key(code) for code in settings.scale.condition_codes}
+        self._rule = cache(settings.scale.rule)
+        self._points = cache(lambda pool, domain: self._rule(pool, domain).points)
+        self._types = {_key(name): kind for kind, names in (*READ_TYPES.items(), *settings.read_types) for name in names}
+
+    def meaning(self, found: Cells) -> Meaning:
+        cells = Cells(*("" if text.casefold() in self._missing else text for text in found))
+        if found.score.casefold() in map(str.casefold, self._rule(cells.pool, cells.domain).labels):
+            cells = cells._replace(score=found.score)
+        if _key(found.score) in self._codes:
+            cells = cells._replace(score=found.score)
+        try:
+            is_void = _truth(cells.is_void, "is_void")
+            score, code = (None, "") if is_void else self._score(cells)
+            if score is None and not code and not is_void:
+                return Meaning(cells.pool, cells.domain, is_empty=True)
+            is_criterion = _truth(cells.is_criterion, "is_criterion")
+            return Meaning(cells.pool, cells.domain, score, code, is_criterion, is_void, self._sighted(cells))
+        except ValueError as problem:
+            return Meaning(cells.pool, cells.domain, problem=str(problem))
+
+    def _score(self, cells: Cells) -> tuple[float | None, str]:
+        text, code = cells.score, cells.condition_code
+        if code and (self._is_code(code) or (not text and code.casefold() not in NO_CODE)):
+            return None, code
+        if code.casefold() not in NO_CODE:
+            raise ValueError(f"there is a score and also the unknown code {quoted(code)}; list it in scale.condition_codes")
+        if not text:
+            return None, ""
+        labels, points = self._rule(cells.pool, cells.domain).labels, self._points(cells.pool, cells.domain)
+        for label, point in zip(labels, points, strict=False):
+            if label.casefold().split() == text.casefold().split():
+                return point, ""
+        if self._is_code(text):
+            return None, text
+        if labels:
+            raise ValueError(f"the score {quoted(text)} is not one of the labels {listed(labels)}")
+        if (score := number(text)) is None:
+            raise ValueError(
+                f"the score {quoted(text)} is not a number; correct it, or list it in scale.labels or scale.condition_codes"
+            )
+        if points and not any(abs(score - point) <= 1e-6 for point in points):
+            raise ValueError(
+                f"the score {text} is not on the scale from {points[0]:g} to {points[-1]:g} in steps of "
+                f"{points[1] - points[0]:g}; correct it, or change [scale] if the rubric allows it"
+            )
+        return score, ""
+
+    def _is_code(self, text: str) -> bool:
+        return _key(text) in self._codes or plain(text) in CONDITION_CODES
+
+    def _sighted(self, cells: Cells) -> str:
+        kind = self._types.get(_key(cells.read_type)) if cells.read_type else "first"
+        if kind is None:
+            raise ValueError(f"the read type {quoted(cells.read_type)} is unknown; list it under [read_types]")
+        return "" if kind in BLIND_READS else kind
+
+
+def _key(text: str) -> float | str:
+    """Return what two spellings of one code have in common. Unlike `plain`, it tells -9 from 9."""
+    value = number(text)
+    return plain(text) or text if value is None else value
+
+
+def _truth(text: str, field: str) -> bool:
+    if text.casefold() not in TRUTHS:
+        raise ValueError(f"{field} is {quoted(text)}, and should be true or false")
+    return TRUTHS[text.casefold()]

@@ -1,0 +1,64 @@
+"""Keeps the rows that could not be taken, until they are mended or discarded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.storage.arrivals import temporary
+from monitor.storage.store import Store
+
+CELLS = (
+    'response_id, rater_id, score, domain, "group", rated_at, is_criterion, pool, team, read_id, read_type, is_void, '
+    "condition_code"
+)
+
+
+def count(store: Store) -> int:
+    return int(store.query("SELECT count(*) AS n FROM rejected_rows")[0]["n"])
+
+
+def rows(store: Store, limit: int | None = None) -> list[dict[str, Any]]:
+    return store.query(
+        f"""SELECT id AS rejected_id, name AS file, row, reason, feed NOT NULL AS is_followed, {CELLS}
+        FROM rejected_rows ORDER BY batch, name, row, id LIMIT ?""",
+        [limit],
+    )
+
+
+def commonest_reason(store: Store) -> str | None:
+    """Return the commonest reason among the latest rejections."""
+    latest = "SELECT reason FROM rejected_rows ORDER BY batch DESC, id DESC LIMIT 1000"
+    reason: str | None = store.query(f"SELECT mode(reason) AS reason FROM ({latest})")[0]["reason"]
+    return reason
+
+
+def add(store: Store, found: str, batch: int, name: str, feed: str | None) -> None:
+    """Keep the relation `found`, which is read once. A row that is here already only has its reason renewed."""
+    cursor = store.cursor()
+    with temporary(store, "refused", f"FROM {found}"):
+        renewals = ", ".join(f"{cell} = refused.{cell}" for cell in ["reason", *CELLS.split(", ")])
+        cursor.execute(f"UPDATE rejected_rows SET {renewals} FROM refused WHERE refused.id = rejected_rows.id")
+        cursor.execute(
+            f"""INSERT INTO rejected_rows SELECT nextval('rejected_ids'), $batch, $name, row, reason, $feed, origin, {CELLS}
+            FROM refused WHERE id IS NULL AND ($feed NOT NULL OR hash(row, {CELLS}) NOT IN (
+                SELECT hash(row, {CELLS}) FROM rejected_rows WHERE name = $name))""",
+            {"batch": batch, "name": name, "feed": feed},
+        )
+
+
+def remove_mended(store: Store, name: str) -> None:
+    """Remove the rejected rows that the table `incoming` puts right: the same rating, or the same row of a file."""
+    store.cursor().execute(
+        """DELETE FROM rejected_rows WHERE feed IS NULL AND id IN (
+            SELECT id FROM rejected_rows SEMI JOIN incoming USING (pool, response_id, rater_id, domain)
+            UNION ALL
+            SELECT id FROM rejected_rows AS old JOIN incoming AS new USING (row, domain) WHERE name = ?
+                AND old.response_id IN ('', new.response_id) AND old.rater_id IN ('', new.rater_id))""",
+        [name],
+    )
+
+
+def remove(store: Store, ids: Sequence[int] | None) -> int:
+    """Remove these rejected rows, or all that came from files. Returns how many there were."""
+    chosen = "feed IS NULL" if ids is None else f"id IN (SELECT unnest(from_json('{list(map(int, ids))}', '[\"BIGINT\"]')))"
+    with store.transaction() as cursor:
+        return int(cursor.execute(f"DELETE FROM rejected_rows WHERE {chosen}").fetchall()[0][0])

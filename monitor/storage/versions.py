@@ -1,0 +1,146 @@
+"""Writes ratings. Each value that a rating has had is a version, and one of them is current.
+
+The current version is the last one taken in, passing over any that is dated before an earlier one or has been
+withdrawn. All of these functions join the caller's transaction.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.storage.arrivals import temporary
+from monitor.storage.store import Store
+
+KEY = "pool, response_id, rater_id, read_id, domain"
+VALUES = 'score, condition_code, "group", team, rated_at, is_criterion, is_independent, is_void'
+
+Origins = NDArray[np.uint64]
+"""Hashes of rows in a table that is followed."""
+
+
+class Effect(NamedTuple):
+    """What a batch did, in ratings."""
+
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+
+
+def is_empty(store: Store) -> bool:
+    return not store.query("SELECT 1 FROM rating_versions LIMIT 1")
+
+
+def merge_versions(store: Store, rows: str, batch: int, feed: str | None = None, leaving: str | None = None) -> Effect:
+    """Add the relation `rows`, which is read once, and withdraw the versions whose rowids `leaving` selects."""
+    cursor = store.cursor()
+    first = store.query("SELECT coalesce(max(number) + 1, 0) AS n FROM rating_versions")[0]["n"]
+    cursor.execute(
+        f"""INSERT INTO rating_versions SELECT {KEY}, {VALUES},
+        $first + rank, $first + rank, $batch, $batch, true, false, $feed, origin FROM {rows}""",
+        {"first": first, "batch": batch, "feed": feed},
+    )
+    is_leaving = f"rowid IN ({leaving})" if leaving else "false"
+    touched = f"hash({KEY}) IN (SELECT hash({KEY}) FROM rating_versions WHERE batch = {batch} OR {is_leaving})"
+    contested = f"""SELECT hash({KEY}) AS key FROM rating_versions WHERE {touched if first else "true"}
+        GROUP BY key HAVING count(*) > 1 {f"OR bool_or({is_leaving})" if leaving else ""}"""
+    with temporary(store, "contested", contested):
+        if store.query("FROM contested LIMIT 1"):
+            _settle(store, batch, is_leaving)
+    return Effect(
+        *cursor.execute(
+            """SELECT count(*) FILTER (arrival >= $first AND NOT is_void),
+                count(*) FILTER (arrival < $first AND NOT (is_void OR is_withdrawn)),
+                count(*) FILTER (arrival < $first AND (is_void OR is_withdrawn))
+            FROM rating_versions WHERE change = $batch AND is_current""",
+            {"first": first, "batch": batch},
+        ).fetchall()[0]
+    )
+
+
+def _settle(store: Store, batch: int, is_leaving: str) -> None:
+    """Choose the current version of each contested rating.
+
+    A row from a followed table that says just what a loose version says (one that is leaving, or is not followed)
+    takes that version's place, so that reading a table afresh changes nothing.
+    """
+    settled = f"""
+        WITH marked AS (
+            SELECT rowid AS id, {KEY}, hash({VALUES}) AS says, rated_at, number, arrival, change, is_withdrawn,
+                is_withdrawn OR {is_leaving} AS is_gone,
+                is_current AND batch < {batch} AS was_current,
+                batch = {batch} AND feed NOT NULL AS is_fresh,
+                batch < {batch} AND NOT is_withdrawn AND (is_gone OR feed IS NULL) AS is_loose
+            FROM rating_versions WHERE hash({KEY}) IN (FROM contested)
+        ), placed AS (
+            SELECT *, is_loose AND bool_or(is_fresh) OVER twins AS is_spare,
+                coalesce(if(is_fresh, max(if(is_loose, number, NULL)) OVER twins, NULL), number) AS place
+            FROM marked WINDOW twins AS (PARTITION BY {KEY}, says)
+        ), judged AS (
+            SELECT *, NOT (is_gone OR is_spare) AND coalesce(
+                rated_at >= max(if(is_gone, NULL, rated_at)) OVER (PARTITION BY {KEY} ORDER BY place), true) AS may_stand
+            FROM placed
+        )
+        SELECT id, is_spare, place, is_gone, min(arrival) OVER rating AS first_arrival,
+            id = arg_max(id, (may_stand, was_current AND NOT may_stand, place, id)) OVER rating AS wins,
+            if(hash(says, is_gone) = max(if(was_current, hash(says, is_withdrawn), NULL)) OVER rating,
+                max(if(was_current, change, NULL)) OVER rating, {batch}) AS last_change
+        FROM judged WINDOW rating AS (PARTITION BY {KEY})"""
+    with temporary(store, "settled", settled):
+        store.cursor().execute(
+            """DELETE FROM rating_versions WHERE rowid IN (SELECT id FROM settled WHERE is_spare);
+            UPDATE rating_versions SET number = place, arrival = first_arrival, change = last_change,
+                is_current = wins, is_withdrawn = is_gone, feed = if(is_gone, NULL, feed)
+            FROM settled WHERE rating_versions.rowid = id"""
+        )
+
+
+def merge_unseen(store: Store, batch: int, overwrite: bool) -> tuple[Effect, int]:
+    """Add the rows of the table `incoming` that have not been seen before; or all of them, to `overwrite`.
+
+    A row that leaves out its group, team or time keeps the rating's. Also returns the number of ratings in which
+    the last of these rows is not what stands.
+    """
+    filled = f"""SELECT incoming.* REPLACE (
+            coalesce(nullif(incoming."group", ''), standing."group", '') AS "group",
+            coalesce(nullif(incoming.team, ''), standing.team, '') AS team,
+            coalesce(incoming.rated_at, standing.rated_at) AS rated_at), standing.number NOT NULL AS is_known
+        FROM incoming LEFT JOIN (FROM rating_versions WHERE is_current) AS standing USING ({KEY})"""
+    with temporary(store, "filled", filled):
+        if overwrite or not store.query("FROM filled WHERE is_known LIMIT 1"):
+            unseen = "filled"
+        else:
+            unseen = f"""(FROM filled WHERE hash({KEY}, {VALUES}) NOT IN (
+                SELECT hash({KEY}, {VALUES}) FROM rating_versions WHERE NOT is_withdrawn))"""
+        effect = merge_versions(store, unseen, batch)
+        passed_over = store.query(
+            f"""SELECT count(*) AS n FROM (
+                SELECT hash({KEY}) AS key, arg_max(hash(score, condition_code, is_void), rank) AS says
+                FROM filled WHERE is_known GROUP BY key
+            ) JOIN rating_versions ON key = hash({KEY}) WHERE is_current AND says != hash(score, condition_code, is_void)"""
+        )[0]["n"]
+    return effect, passed_over
+
+
+@contextmanager
+def regrouped(store: Store, listed: str) -> Iterator[int]:
+    """Lend the table `regrouped`, the rows of the relation `listed` that are news, and yield their number."""
+    with temporary(store, "regrouped", f"FROM {listed} EXCEPT FROM response_groups"):
+        yield store.query("SELECT count(*) AS n FROM regrouped")[0]["n"]
+
+
+def merge_groups(store: Store, batch: int) -> Effect:
+    """Give responses the groups in the table `regrouped`."""
+    cursor = store.cursor()
+    cursor.execute(
+        """DELETE FROM response_groups WHERE response_id IN (SELECT response_id FROM regrouped);
+        INSERT INTO response_groups FROM regrouped"""
+    )
+    changed = cursor.execute(
+        """UPDATE rating_versions SET change = ?
+        WHERE is_current AND "group" = '' AND response_id IN (SELECT response_id FROM regrouped)""",
+        [batch],
+    ).fetchall()[0][0]
+    return Effect(changed=changed)
