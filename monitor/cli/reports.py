@@ -1,5 +1,144 @@
 """Commands that write reports and list plugins."""
 
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from monitor.cli.common import (
+    EXISTING_FILE,
+    format_option,
+    optional_config,
+    print_json,
+    print_table,
+    print_warnings,
+    progress,
+)
+from monitor.cli.reading import Reading, reading_options
+from monitor.errors import MonitorError
+
+if TYPE_CHECKING:
+    from monitor.plugin_loader import Plugins
+    from monitor.settings import Settings
+
+
+@click.command()
+@click.argument("file", type=EXISTING_FILE, required=False)
+@optional_config
+@click.option("--rater", help="Write this rater's one-page feedback sheet instead.")
+@click.option("--pool", help="Cover only this pool.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="The HTML file to write.  [default: report.html, or feedback-RATER.html]",
+)
+@click.option("--tables", type=click.Path(file_okay=False, path_type=Path), help="A folder for the tables, as CSV.")
+@reading_options
+def report(
+    file: Path | None,
+    config: Path | None,
+    rater: str | None,
+    pool: str | None,
+    output: Path | None,
+    tables: Path | None,
+    reading: Reading,
+) -> None:
+    """Write a report as one HTML file: on a ratings FILE or, without one, on the store that --config names."""
+    from urllib.parse import quote
+
+    from monitor.control import call
+    from monitor.operations import reports
+    from monitor.settings.loading import load_settings
+
+    if not (file or config):
+        raise click.UsageError("Give a ratings FILE, or --config to report on the store.")
+    if tables and rater is not None:
+        raise click.UsageError("--tables goes with the full report. A feedback sheet has no tables to export.")
+    output = output or Path("report.html" if rater is None else f"feedback-{quote(rater, safe='')}.html")
+    if not output.parent.is_dir():
+        raise MonitorError(f"{output} cannot be written: there is no folder {output.parent}.")
+
+    settings, plugins = load_settings(config)
+    for precious in filter(None, (file, config, settings.store.path)):
+        if output.exists() and precious.exists() and output.samefile(precious):
+            raise MonitorError(f"The report would replace {precious}. Choose another --output.")
+    if file:
+        written = _report_on_file(file, reading(settings), plugins, rater, pool)
+    elif settings.store.path.exists():
+        written = call(settings, plugins, reports.report, origin=settings.store.path.name, rater_id=rater, pool=pool)
+    else:
+        raise MonitorError(f"There is no store at {settings.store.path} yet. To report on a ratings file, name it.")
+
+    _write(output, written["html"].encode())
+    if tables:
+        for name, text in written["tables"].items():
+            # Without the byte-order mark, Excel misreads any id that is not ASCII.
+            _write(tables / f"{name}.csv", text.encode("utf-8-sig"))
+
+
+def _report_on_file(
+    file: Path, settings: "Settings", plugins: "Plugins", rater: str | None, pool: str | None
+) -> dict[str, Any]:
+    from monitor.intake import read_ratings
+    from monitor.operations import Context, reports
+    from monitor.replay import replay
+    from monitor.storage.ratings import add_rows
+    from monitor.storage.store import Store
+
+    read = read_ratings(file, settings)
+    print_warnings(read.warnings)
+    rows = read.rows
+    for kind, wanted, present in (("rater", rater, rows.rater_id), ("pool", pool, rows.pool)):
+        if wanted is not None and wanted not in present:
+            raise MonitorError(f"{file} has no {kind} {wanted!r}.")
+    if pool is not None:
+        rows = rows[rows.pool == pool]
+    with Store(None) as store:
+        context = Context(settings, plugins, store)
+        add_rows(store, rows)
+        with progress("Replaying the ratings") as advance:
+            replay(context, rows, advance)
+        return reports.report(context, file.name, rater, pool, read.warnings)
+
+
+def _write(path: Path, content: bytes) -> None:
+    """A report judges people, so a new file is private to its user, as the store is."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        path.write_bytes(content)
+    except OSError as error:
+        raise MonitorError(f"{path} cannot be written: {error.strerror}.") from None
+    click.echo(f"Wrote {path}")
+
+
+@click.command()
+@optional_config
+@format_option
+def plugins(config: Path | None, output: str) -> None:
+    """List the models, detectors, channels and sources, and any plugin that failed to load."""
+    from monitor.plugin_listing import list_plugins
+    from monitor.settings.loading import load_plugins
+
+    with redirect_stdout(sys.stderr):  # a plugin may print as it loads
+        listed = list_plugins(load_plugins(config))
+    if output == "json":
+        print_json({"plugins": listed})
+        return
+    print_table(
+        "Plugins",
+        ["Kind", "Name", "Origin", "Version", "Settings (* is required)"],
+        (
+            [each.kind, each.name, each.origin, each.version, ", ".join(map(str, each.settings))]
+            for each in listed
+            if not each.error
+        ),
+    )
+    if failed := [[each.name, each.origin, each.error] for each in listed if each.error]:
+        print_table("Failed to load", ["Name", "Origin", "Reason"], failed)
+
+
+COMMANDS: list[click.Command] = [report, plugins]

@@ -1,5 +1,7 @@
 """Keeps the dashboard to the people, and the site, that it is meant for."""
 
+from base64 import b64encode
+from hashlib import sha256
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -9,9 +11,13 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import BadRequest, Forbidden, Unauthorized
 
 from monitor.settings.web import WebSettings, is_loopback
+from monitor.web.templating import STYLESHEET
 
+STYLE_DIGEST = b64encode(sha256(STYLESHEET.encode()).digest()).decode()
+"""A feedback sheet carries the stylesheet inside it."""
 HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self'; "
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
+    f"style-src 'self' 'sha256-{STYLE_DIGEST}'; "
     "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
