@@ -52,11 +52,6 @@ class ScoreCurves:
         weights /= weights.sum(axis=0)
         return np.asarray(weights)
 
-    def log_likelihood(self, category: Ints, location: Floats, centrality: Floats) -> Floats:
-        """Return each read's, from its categories: domains × reads, with -1 for none."""
-        chance = np.take_along_axis(self.probabilities(location, centrality), category.clip(min=0)[None], axis=0)[0]
-        return np.asarray(np.log(np.where(category >= 0, chance, 1).prod(axis=0) + 1e-300))
-
     def moments(self, probabilities: Floats) -> tuple[Floats, Floats]:
         """Return the mean and variance of the category: domains × reads each."""
         flat = probabilities.reshape(len(self.category), -1)

@@ -44,7 +44,7 @@ class Tracker(Protocol):
         """Find the mode for the whole pool, starting from `previous`, which has the same shapes."""
 
     def rater_data(self, fit: PoolFit, own: OwnReads) -> tuple[Any, Any]:
-        """Return two pytrees for `log_likelihood`: constants, and arrays with one row for each read."""
+        """Return two pytrees for `log_likelihood`: constants, and arrays whose last axis is the reads."""
 
     def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
         """Return each read's log likelihood, given the other reads of its response."""

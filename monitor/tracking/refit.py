@@ -26,7 +26,7 @@ CHUNKS_A_CALL = 4
 NEWTON_STEPS = 40
 CHAINS, DRAWS, DISCARDED = 4, 44, 2
 TRAJECTORY = 1.8
-STEPS_BY_ATTEMPT = (2, 4, 8, 16)
+STEPS_BY_ATTEMPT = (2, 3, 6, 12, 24, 24)
 LEAST_ESS, MOST_RHAT = 100, 1.1
 
 
@@ -58,7 +58,7 @@ class RaterProblem:
         calls = -(-count // (EXACT_READS * CHUNKS_A_CALL))
         newest_first = count - 1 - np.arange(calls * CHUNKS_A_CALL * EXACT_READS).reshape(calls, CHUNKS_A_CALL, -1)
         self._batches = [
-            (jax.tree.map(lambda rows, index=index: rows[index.clip(min=0)], reads), index >= 0)
+            (jax.tree.map(lambda rows, index=index: rows.take(index.clip(min=0), axis=-1), reads), index >= 0)
             for index in newest_first
         ]
         self._find_mode(own.start)
@@ -74,7 +74,7 @@ class RaterProblem:
         offset = self.mode - self._point
         slope = (self._rest.slope - self._rest.curvature @ offset) @ self._root
         rest = _Quadratic(0.0, slope, self._root.T @ self._rest.curvature @ self._root)
-        newest = jax.tree.map(lambda chunks: chunks[0], self._batches[0])
+        newest = jax.tree.map(lambda chunks: chunks[..., 0, :], self._batches[0])
         positions = random.standard_normal((CHAINS, len(self.mode)))
         draws, healthy = np.zeros((CHAINS, 0, len(self.mode))), False  # a healthy attempt's draws are kept
         for steps in STEPS_BY_ATTEMPT:
@@ -147,7 +147,7 @@ def _expand(tracker: Tracker, point: Array, constants: Any, reads: Any, present:
         hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(point)
         return _Quadratic(value, gradient, -hessian)
 
-    return jax.vmap(one_chunk)(reads, present)
+    return jax.vmap(one_chunk, -2)(reads, present)
 
 
 @partial(jax.jit, static_argnums=0)

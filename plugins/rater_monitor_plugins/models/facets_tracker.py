@@ -4,10 +4,11 @@ A rater's position is their severity in the reference group and its change in ea
 log centrality. The priors are tighter than the paper's, so that a rater's first few reads already give a proper fit.
 """
 
+import functools
+import operator
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -43,7 +44,7 @@ class FacetsTracker:
             start |= {name: previous.shared[name] for name in ("difficulty", "steps", "ability_mean")}
             start["log_sd"] = np.log(previous.shared["ability_sd"])
             start["raters"][: len(previous.positions)] = previous.positions
-            near = jax.device_get(_facets(start, scores / scores.sum(), real, np))
+            near = _facets(start, scores / scores.sum(), real, np)
         data = facets.facets_data(reads, near=near, padded=True)
 
         responses = np.count_nonzero(np.bincount(reads.response)) * data.group_share + 1
@@ -88,20 +89,32 @@ class FacetsTracker:
         ability = curves.locate(category, owner, trust, severity, centrality, mean, 1 / variance)
 
         nodes = ability.mode + NODES[:, None] * (ability.information + 1 / variance) ** -0.5
+        chances = curves.probabilities((nodes[:, owner] - severity).ravel(), np.tile(centrality, len(NODES)))
+        chances = chances.reshape(*chances.shape[:2], len(NODES), -1)
+        given = np.take_along_axis(chances, category.clip(min=0)[None, :, None], axis=0)[0]
+        log_chance = np.log(np.where(category[:, None] >= 0, given, 1).prod(axis=0) + 1e-300)
         log_weights = (np.log(NODE_WEIGHTS) + NODES**2 / 2)[:, None] - (nodes - mean) ** 2 / (2 * variance)
-        adder = comparisons.adder(own.trust)
-        for node, log_weight in zip(nodes, log_weights, strict=True):
-            location = node[comparisons.owner] - severity[count:]
-            log_weight += adder @ curves.log_likelihood(category[:, count:], location, centrality[count:])
-        constants = shared["difficulty"], shared["steps"], shared["categories"]
-        return constants, (comparisons.own.category, member, nodes.T, (log_weights - log_weights.max(axis=0)).T)
+        log_weights += log_chance[:, :count] + (comparisons.adder(own.trust) @ log_chance[:, count:].T).T
+
+        scored, given = category[:, :count] >= 0, category[:, :count].clip(min=0)
+        higher = (curves.category[:, None, None] - given) * scored
+        further = (curves.climb[:, :, None] - np.take_along_axis(curves.climb.T, given, axis=1)) * scored
+        weights = np.exp(log_weights - log_weights.max(axis=0))
+        return own.start, (member.T, higher, further, chances[..., :count], weights)
 
     def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
-        category, member, nodes, log_weights = reads
-        severity, centrality = (position.reshape(2, 1, -1) * member).sum(axis=2)[:, :, None]
-        log_probs = facets.score_log_probs(nodes, severity, centrality, *constants)
-        given = category[:, None, :, None] == np.arange(log_probs.shape[-1])
-        return jax.nn.logsumexp(log_weights + jnp.where(given, log_probs, 0).sum(axis=(2, 3)), axis=1)
+        """Tilt the score probabilities at the starting position, which is far cheaper than working them out afresh.
+
+        A step in severity and centrality multiplies each category's odds against the score given by
+        exp(−Δη × how much higher it is − Δexp(ϖ) × how much further its steps climb).
+        """
+        member, higher, further, chances, weights = reads
+        (severity, centrality), (old_severity, old_centrality) = (
+            (values.reshape(2, -1, 1) * member).sum(axis=1) for values in (position, constants)
+        )
+        tilt = jnp.exp((old_severity - severity) * higher + (jnp.exp(old_centrality) - jnp.exp(centrality)) * further)
+        less_likely = functools.reduce(operator.mul, sum(chances * tilt[:, :, None]))
+        return jnp.log((weights / less_likely).sum(axis=0))
 
     def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:
         severity, centrality = np.split(positions, 2, axis=-1)

@@ -71,15 +71,17 @@ class SignalTracker:
         by_others = comparisons.adder(own.trust) @ log_probs.reshape(-1, domains * classes)
         log_weights = by_others.reshape(-1, domains, classes) + fit.shared["log_shares"]
         log_weights[~allowed[np.arange(domains), keys]] = -np.inf
-        return categories, (comparisons.own.category, np.exp(log_weights - log_weights.max(axis=2, keepdims=True)))
+        weights = np.exp(log_weights - log_weights.max(axis=2, keepdims=True)).transpose(1, 2, 0)
+        category = comparisons.own.category.T
+        given = category[:, None, None] == np.arange(classes)[:, None, None]
+        return categories, ((given * weights[:, None]).reshape(domains, classes**2, -1), (category < 0) + 1e-30)
 
     def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
-        category, weights = reads
-        _, domains, classes = weights.shape
-        parameters = _parameters(position.reshape(domains, classes), constants, jnp)
-        probabilities = jnp.exp(signal.score_log_probs(*parameters, constants, classes))
-        chance = (probabilities[np.arange(domains), category.clip(min=0)] * weights).sum(axis=2)
-        return jnp.where(category >= 0, jnp.log(chance + 1e-100), 0).sum(axis=1)
+        weights, unscored = reads
+        parameters = _parameters(position.reshape(len(weights), -1), constants, jnp)
+        probabilities = jnp.exp(signal.score_log_probs(*parameters, constants, position.size // len(weights)))
+        chance = jnp.einsum("dc,dcr->dr", probabilities.reshape(len(weights), -1), weights)
+        return jnp.log(chance + unscored).sum(axis=0)
 
     def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:
         categories = fit.shared["categories"]
