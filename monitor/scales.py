@@ -106,6 +106,8 @@ def _differs(own: Scale, tally: _Tally, shared: Scale, everything: _Tally) -> bo
     others = everything.on(shared)
     if len(own) < 2 or others.total <= usable.total:
         return False
+    if tally.on(shared).total > usable.total and len(shared) <= 3 * len(own):
+        return False
     beyond = others[own.categories(others.values) < 0]
     share = beyond.total / (others.total - usable.total)
     # Scores pile up at a true end of the scale, and thin out towards one that is merely seldom reached.

@@ -48,7 +48,7 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "--labels": ("scale.labels", {"type": _list, "metavar": "A,B,...", "help": "Scores that are words, lowest first."}),
     "--condition-codes": ("scale.condition_codes", {"type": _list, "metavar": "A,B,...", "help": "Marks that are counted but not scored."}),
     "--date-order": ("intake.date_order", {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "How to read 03/02/2026."}),
-    "--timezone": ("intake.timezone", {"help": "The zone of times that state none; otherwise UTC."}),
+    "--time-zone": ("intake.time_zone", {"help": "The zone of times that state none; otherwise UTC."}),
     "--groups": ("groups.file", {"type": EXISTING_FILE, "callback": _absolute, "help": "A file that lists each response's group."}),
     "--expert": ("expert.file", {"type": EXISTING_FILE, "callback": _absolute, "help": "A file of the expert's scores."}),
     "--expert-rater": ("expert.raters", {"type": _list, "metavar": "ID,...", "help": "Rater ids whose scores are the expert's."}),

@@ -86,7 +86,7 @@ def _check_groups(checked: Checked, settings: IntakeSections) -> None:
 def _check_ratings(checked: Checked, entries: Entries, settings: IntakeSections, can_ask: bool) -> None:
     space = checked.space
     space.db.execute(times.MACROS)
-    space.db.execute(f"SET TimeZone = {literal(settings.intake.timezone or 'UTC')}")
+    space.db.execute(f"SET TimeZone = {literal(settings.intake.time_zone or 'UTC')}")
     matching = _interpret(space, entries, settings)
     experts = ", ".join(map(literal, settings.expert.raters))
     summaries = ", ".join(map(literal, SUMMARY_ROWS if len(entries.layout.slots) > 1 else ()))

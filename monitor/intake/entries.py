@@ -109,7 +109,7 @@ def _copy(space: Workspace, table: Table, columns: list[int], settings: IntakeSe
     return Table(table.header, "copied", table.types)
 
 
-def _as_text(table: Table, place: int | str | None) -> str:
+def as_text(table: Table, place: int | str | None) -> str:
     """Return SQL for a fixed value or a column's text."""
     if not isinstance(place, int):
         return literal(place) if place else "NULL::VARCHAR"
@@ -125,7 +125,7 @@ def _create_view(space: Workspace, table: Table, layout: Layout, has_origin: boo
     slots = layout.slots
     selected = [f"row * {len(slots)}" + f" + unnest(range({len(slots)}))" * (len(slots) > 1) + " AS position"]
     for field in (*FIELDS, REJECTED_ID):
-        texts = [_as_text(table, slot.get(field)) for slot in slots]
+        texts = [as_text(table, slot.get(field)) for slot in slots]
         text = texts[0] if len(set(texts)) == 1 else f"unnest([{', '.join(texts)}])"
         if REJECTED_ID in table.header:  # the apostrophe that kept a spreadsheet from running it
             text = f"regexp_replace({text}, '^''([=+@＝＋－＠-])', '\\1')"
@@ -154,7 +154,7 @@ def _clue(header: list[str], layout: Layout, columns: ColumnSettings) -> tuple[s
 def _refuse_hidden_dimension(space: Workspace, table: Table, layout: Layout, field: str, column: int) -> None:
     """Scores for several traits or prompts would otherwise be taken for corrections of one another."""
     slot = layout.slots[0]
-    key = ", ".join(_as_text(table, slot.get(name)) for name in ("pool", "response_id", "rater_id", "read_id", "domain"))
+    key = ", ".join(as_text(table, slot.get(name)) for name in ("pool", "response_id", "rater_id", "read_id", "domain"))
     share = space.one(
         f"SELECT avg(varies::INT) FROM (SELECT min(c{column}) != max(c{column}) AS varies FROM {table.relation} GROUP BY hash({key}))"
     )

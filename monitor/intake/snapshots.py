@@ -18,7 +18,7 @@ MEANINGFUL = {
     "read_types": True,
     "scale": {"lowest", "highest", "step", "labels", "domains", "pools", "condition_codes"},
     "expert": {"raters", "columns"},
-    "intake": {"timezone", "date_order", "missing"},
+    "intake": {"time_zone", "date_order", "missing"},
 }
 """The settings that bear on what a row means. When one changes, every row is read again."""
 

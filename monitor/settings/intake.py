@@ -164,7 +164,7 @@ class IntakeSettings(_Table):
     table: str | None = None
     query: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
-    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
     """Of times that state none; otherwise UTC."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: Texts = ("NA", "N/A", "#N/A", "NaN", "NaT", "<NA>", "null", "\\N", ".", "-", "–", "—")

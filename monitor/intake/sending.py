@@ -1,0 +1,47 @@
+"""Hands a file to whichever process has the store."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from monitor.api.sources import Holds
+from monitor.control import call
+from monitor.errors import IntakeError
+from monitor.intake.database import copy_at_rest, is_database
+from monitor.intake.formats import check_size, first_bytes
+from monitor.operations.intake import ingest
+from monitor.plugin_loader import Plugins
+from monitor.settings import Settings
+from monitor.settings.intake import IntakeSections
+from monitor.storage.locks import scratch_folder
+
+
+def send_file(settings: Settings, plugins: Plugins, path: Path, holds: Holds, overwrite: bool) -> dict[str, Any]:
+    with _private_copy(path, settings) as copy:
+        arguments = {"path": copy, "name": str(path), "holds": holds, "overwrite": overwrite}
+        return call(settings, plugins, ingest, reading=reading_settings(settings), **arguments)
+
+
+def reading_settings(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(mode="json", include=set(IntakeSections.model_fields))
+
+
+@contextmanager
+def _private_copy(path: Path, settings: Settings) -> Iterator[Path]:
+    """The service may have no right to read the caller's files."""
+    if path.resolve() == settings.store.path.resolve():
+        raise IntakeError(f"{path} is the monitor's own store, and cannot be a source of ratings.")
+    with scratch_folder(settings.store.path) as folder:
+        copy = folder / "ratings"
+        try:
+            check_size(path, path.stat().st_size, settings.intake)
+            if path.is_file() and is_database(first_bytes(path)):
+                copy_at_rest(path, copy)
+            else:
+                with path.open("rb") as original, copy.open("wb") as file:
+                    shutil.copyfileobj(original, file, 1 << 20)
+        except OSError as error:
+            raise IntakeError(f"{path} cannot be taken in: {error.strerror}.") from None
+        yield copy
