@@ -66,7 +66,8 @@ class Casework:
     def tell_of_hold(self, hold: Hold | None, alerts: Iterable[Alert], reason: str = "") -> None:
         """Tell people of a change to a hold that no other message will mention."""
         if hold:
-            people = (channel for channel in self.audience(alerts) if channel != hold.channel)
+            routed = (channel for alert in alerts for channel in alert_channels(self.settings, alert, "act"))
+            people = (channel for channel in routed if channel != hold.channel)
             self.post.add(people, "update", wording.hold_notice(hold, reason, state=hold.state))
 
     def save(self) -> None:

@@ -26,6 +26,8 @@ ABANDON_SECONDS = 600
 """A send that has hung this long is taken to have failed, and is made again."""
 SHORT_WAIT = 10
 """`flush` sits out a Retry-After of up to this many seconds."""
+FLUSH_SECONDS = 20
+"""After this long, `flush` leaves the rest of a failing channel's deliveries for the next time."""
 CLOSING_SECONDS = 5
 
 log = structlog.get_logger()
@@ -126,7 +128,8 @@ class _Lane:
             tried.append(delivery)
             if delivery.state == "waiting":
                 held_up.add(delivery.topic)
-                if not _worth_going_on(tried, insist):
+                patient = insist and time.monotonic() - self._began < FLUSH_SECONDS
+                if delivery.asked_to_wait or not (patient or _may_be_the_message(tried)):
                     break
                 queue = _least_tried_first(queue)
         self._finish(tried)
@@ -164,7 +167,7 @@ class _Lane:
     def _finish(self, tried: list[Delivery]) -> None:
         context, now, key = self._context, self._now(), f"channel:{self._name}"
         if due := [each.next_attempt_at for each in tried if each.next_attempt_at]:
-            outbox.postpone(context.store, self._name, max(due))
+            outbox.postpone(context.store, self._name, now, max(due))
         for delivery in tried:
             if delivery.state == "failed" or (delivery.error and delivery.attempts >= ATTEMPTS_BEFORE_ALARM):
                 remedy = "Its messages are kept, and tried again." if due else "Put that right, then run `retry`."
@@ -176,15 +179,10 @@ class _Lane:
             clear_trouble(context, key, now, f"Run `retry` to send the {failed} that failed." if failed else "")
 
 
-def _worth_going_on(tried: list[Delivery], insist: bool) -> bool:
-    """After a passing failure, say whether to try another message, in case the fault lies with this one.
-
-    Two failures in a row mean that it lies with the channel.
-    """
+def _may_be_the_message(tried: list[Delivery]) -> bool:
+    """Say whether the last failure could be the fault of one message. Two in a row are the channel's."""
     *earlier, last = tried
-    if last.asked_to_wait or (earlier and earlier[-1].state == "waiting"):
-        return False
-    return insist or last.attempts >= ATTEMPTS_BEFORE_ALARM
+    return last.attempts >= ATTEMPTS_BEFORE_ALARM and not (earlier and earlier[-1].state == "waiting")
 
 
 def _least_tried_first(queue: list[Delivery]) -> list[Delivery]:

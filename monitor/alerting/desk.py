@@ -58,7 +58,9 @@ def _take_up(work: Casework, alert: Alert | None, concern: Concern, ratings_seen
     if alert.state != "silenced":
         alert = work.change(alert, state="open", changed_at=work.now, note="")
     work.audit.note_alert(alert, f"raised_{alert.level}" if action == "raised" else action, concern.message)
-    work.holds.consider(alert)
+    hold = work.holds.consider(alert)
+    if alert.level == "watch" or alert.state == "silenced":
+        work.tell_of_hold(hold, [alert])
     work.announce(alert, "worsened", "This is clearly worse than when it was last reported.")
 
 

@@ -35,15 +35,15 @@ class Holds:
     def current(self) -> dict[Rater, Hold]:
         return {(hold.pool, hold.rater_id): hold for hold in current_holds(self._context.store)}
 
-    def consider(self, alert: Alert) -> None:
-        """Hold the alert's rater if the rule says so."""
+    def consider(self, alert: Alert) -> Hold | None:
+        """Hold the alert's rater if the rule says so. Return the hold if it is new."""
         concern = alert.concern
         if concern.rater_id is None or not self._rule_covers(alert):
-            return
+            return None
         grounds = {alert.id: concern.detector}
         if hold := self.current.get((concern.pool, concern.rater_id)):
             self._keep(hold.model_copy(update={"grounds": hold.grounds | grounds}))
-            return
+            return None
         hold = Hold(
             id=str(uuid.uuid4()),
             pool=concern.pool,
@@ -53,7 +53,7 @@ class Holds:
             grounds=grounds,
             requested_at=self._now,
         )
-        self._enter(hold, self._allowed_state(hold.pool), alert)
+        return self._enter(hold, self._allowed_state(hold.pool), alert)
 
     def overdue(self) -> Iterator[Hold]:
         """Yield, oldest first, the holds that the cap or trial mode kept back and no longer does."""

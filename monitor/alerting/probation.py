@@ -55,7 +55,7 @@ def judge(work: Casework, verdicts: Sequence[Verdict], latest: dict[str, Alert])
 def _tell(work: Casework, verdict: Verdict, alerts: list[Alert]) -> None:
     settings, rater = work.settings, (verdict.pool, verdict.rater_id or "")
     hold = work.holds.current.get(rater)
-    platform = (hold and hold.channel) or (settings.retraining and settings.retraining.channel)
+    platform = settings.retraining.channel if settings.retraining else None
     team = alerts[0].concern.team if alerts else None
     people = work.audience(alerts) or routed_channels(settings, verdict.pool, team, level="act")
     if verdict.outcome == "recovered":

@@ -23,11 +23,11 @@ def routed_channels(
     return configured(settings, matched or settings.alerting.default_channels or settings.channels)
 
 
-def alert_channels(settings: Settings, alert: Alert) -> list[str]:
+def alert_channels(settings: Settings, alert: Alert, level: Level | None = None) -> list[str]:
     concern = alert.concern
     if concern.about_fairness and settings.alerting.fairness_channels:
         return configured(settings, settings.alerting.fairness_channels)
-    return routed_channels(settings, concern.pool, concern.team, concern.detector, alert.level)
+    return routed_channels(settings, concern.pool, concern.team, concern.detector, level or alert.level)
 
 
 def may_hear(settings: Settings, channel: str, alerts: Iterable[Alert]) -> bool:

@@ -15,27 +15,21 @@ from monitor.cli.common import config_option, format_option, print_json, print_t
 from monitor.errors import MonitorError
 
 STANDING = ("open", "acknowledged", "silenced")
+DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-class _Time(click.ParamType):
-    name = "time"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        try:
-            return datetime.fromisoformat(value.strip()).astimezone().isoformat()
-        except (ValueError, OverflowError):
-            self.fail(f"write it like '2027-03-09 14:00', not {value!r}")
+def _time(text: str) -> str:
+    try:
+        return datetime.fromisoformat(text.strip()).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise ValueError(f"write it like '2027-03-09 14:00', not {text!r}") from None
 
 
-class _Duration(click.ParamType):
-    name = "duration"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
-        pattern = r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)"
-        if not (match := re.fullmatch(pattern, value.strip().lower())):
-            self.fail(f"write it like 45m, 2h or 3d, not {value!r}")
-        return timedelta(**{UNITS[match[2][0]]: float(match[1])})
+def _duration(text: str) -> timedelta:
+    if not (match := DURATION.fullmatch(text.strip().lower())):
+        raise ValueError(f"write it like 45m, 2h or 3d, not {text!r}")
+    return timedelta(**{UNITS[match[2][0]]: float(match[1])})
 
 
 def _login_name() -> str:
@@ -105,8 +99,8 @@ def acknowledge(config: Path, output: str, **arguments: str) -> None:
 @click.command()
 @alert_argument
 @config_option
-@click.option("--for", "duration", type=_Duration(), help="How long, such as 45m, 2h or 3d.")
-@click.option("--until", type=_Time(), help="When it ends, in local time unless a zone is given.")
+@click.option("--for", "duration", type=_duration, metavar="DURATION", help="How long, such as 45m, 2h or 3d.")
+@click.option("--until", type=_time, metavar="TIME", help="When it ends, in local time unless a zone is given.")
 @note_option
 @who_option
 @format_option
@@ -192,7 +186,10 @@ def holds(config: Path, output: str) -> None:
 @config_option
 @pool_option
 @click.option(
-    "--at", type=_Time(), help="When retraining ended. Ratings made earlier never count, even if they come late."
+    "--at",
+    type=_time,
+    metavar="TIME",
+    help="When retraining ended. Ratings made earlier never count, even if they come late.",
 )
 @note_option
 @who_option

@@ -37,6 +37,12 @@ def _known_detector(name: str, info: ValidationInfo) -> str:
     return name if plugins is None else _must_be_among(name, plugins.of("detector"), "detector")
 
 
+def _not_empty(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise ValueError("name at least one")
+    return names
+
+
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ChannelName = Annotated[str, AfterValidator(_known_channel)]
 Channels = Annotated[tuple[ChannelName, ...], _ONE_OR_MORE]
@@ -47,7 +53,7 @@ Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
 class Route(Section):
     """Sends to `channels` the alerts that meet every condition given."""
 
-    channels: Channels = Field(min_length=1)
+    channels: Annotated[Channels, AfterValidator(_not_empty)]
     detectors: Detectors = ()
     levels: Annotated[tuple[Level, ...], _ONE_OR_MORE] = ()
     pools: Names = ()
@@ -83,7 +89,7 @@ class DigestSettings(Section):
 
 
 class RetrainingSettings(Section):
-    detectors: Detectors = Field(min_length=1)
+    detectors: Annotated[Detectors, AfterValidator(_not_empty)]
     level: Level = "act"
     channel: ChannelName | None = None
     max_holds_per_hour: PositiveInt | None = None

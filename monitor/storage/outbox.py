@@ -78,11 +78,13 @@ def record_attempt(store: Store, delivery: Delivery) -> None:
         )
 
 
-def postpone(store: Store, channel: str, until: datetime) -> None:
+def postpone(store: Store, channel: str, now: datetime, until: datetime) -> None:
+    """Put off all of a channel's deliveries, but leave a time that the receiver asked for."""
     with store.transaction() as cursor:
         cursor.execute(
-            "UPDATE deliveries SET next_attempt_at = ? WHERE channel = ? AND state = 'waiting' AND NOT asked_to_wait",
-            [until, channel],
+            "UPDATE deliveries SET next_attempt_at = ?, asked_to_wait = false"
+            " WHERE channel = ? AND state = 'waiting' AND NOT (asked_to_wait AND next_attempt_at > ?)",
+            [until, channel, now],
         )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from monitor.api import DeliveryError, Message, Section, one_line
-from rater_monitor_plugins.channels.transport import TIMEOUT_SECONDS, CaFile
+from rater_monitor_plugins.channels.transport import REPLY_SECONDS, CaFile
 
 if TYPE_CHECKING:
     from email.message import EmailMessage
@@ -103,11 +103,11 @@ class Email:
         settings = self._settings
         host, port = settings.host, settings.port or PORTS[settings.security]
         if settings.security == "none":
-            return smtplib.SMTP(host, port, timeout=TIMEOUT_SECONDS)
+            return smtplib.SMTP(host, port, timeout=REPLY_SECONDS)
         verified = ssl.create_default_context(cafile=settings.ca_file)  # without one, smtplib trusts any certificate
         if settings.security == "tls":
-            return smtplib.SMTP_SSL(host, port, timeout=TIMEOUT_SECONDS, context=verified)
-        server = smtplib.SMTP(host, port, timeout=TIMEOUT_SECONDS)
+            return smtplib.SMTP_SSL(host, port, timeout=REPLY_SECONDS, context=verified)
+        server = smtplib.SMTP(host, port, timeout=REPLY_SECONDS)
         try:
             server.starttls(context=verified)
         except OSError:

@@ -22,7 +22,7 @@ class Slack:
     seconds_between = 1.0
     max_notices = 20
     """Each takes two of the 50 blocks that Slack allows."""
-    max_characters = 7000
+    max_characters = 6000
     """With a table and the blocks' own JSON, this stays under the 13,000 or so at which Slack refuses a message."""
 
     def __init__(self, settings: SlackSettings) -> None:

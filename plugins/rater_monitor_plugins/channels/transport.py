@@ -10,7 +10,9 @@ from pydantic import AfterValidator, AnyHttpUrl, SecretStr, ValidationError
 
 from monitor.api import DeliveryError, LocalPath
 
-TIMEOUT_SECONDS = 10
+CONNECT_SECONDS = 10
+REPLY_SECONDS = 60
+"""Long, because giving up on a receiver that is only slow would send it the message twice."""
 PASSING_STATUSES = {408, 409, 425, 429, *range(500, 600)}
 ERROR_CODE = re.compile(r"[a-z]+(_[a-z]+){1,6}")
 """Such as Slack's `no_service`. Any other reply is left out of errors, since it may quote the secret URL."""
@@ -44,7 +46,7 @@ def post_json(url: SecretStr, body: bytes, headers: dict[str, str], ca_file: Pat
         content=body,
         headers={"Content-Type": "application/json", "User-Agent": "rater-monitor", **headers},
         verify=ssl.create_default_context(cafile=ca_file) if ca_file else True,
-        timeout=TIMEOUT_SECONDS,
+        timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
     )
     if not reply.is_success:
         code = f" ({reply.text})" if ERROR_CODE.fullmatch(reply.text) else ""

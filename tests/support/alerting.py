@@ -1,0 +1,97 @@
+"""Drives the alert desk with made-up concerns, so that no model need be fitted."""
+
+import textwrap
+from datetime import UTC, datetime, timedelta
+
+from monitor.alerting import desk, housekeeping
+from monitor.operations import Context
+from monitor.operations import alerts as alert_operations
+from monitor.records import Concern, Interval, PoolSummary, Verdict
+from monitor.settings.loading import check_settings
+from monitor.storage import outbox
+from monitor.storage.store import Store
+
+CONSOLE = {"kind": "console"}
+DETECTORS = """
+    from monitor.api import hookimpl
+
+    @hookimpl
+    def register_detectors(register):
+        for name in ("lapse", "slide", "bias"):
+            register(name, lambda evidence, settings: None)
+"""
+
+
+def write_plugin(folder, name, source):
+    (folder / "plugins").mkdir(exist_ok=True)
+    (folder / "plugins" / f"{name}.py").write_text(textwrap.dedent(source))
+
+
+def concern(rater_id="R1", detector="lapse", level="act", size=0.4, **fields):
+    usual = {
+        "pool": "",
+        "message": f"{rater_id} is off by {size} points.",
+        "advice": "Talk to them.",
+        "size": Interval(mean=size, lower=size - 0.2, upper=size + 0.2),
+        "about_fairness": detector == "bias",
+        "fit_id": "fit-1",
+    }
+    return Concern(rater_id=rater_id, detector=detector, level=level, **usual | fields)
+
+
+def verdict(outcome, rater_id="R1", detector="lapse", **fields):
+    detector = detector if outcome in ("resolved", "withdrawn") else None
+    return Verdict(rater_id=rater_id, detector=detector, outcome=outcome, **{"pool": "", "message": outcome} | fields)
+
+
+def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
+    summary = PoolSummary(
+        pool=pool, raters=raters, responses=0, domains=domains, groups=(), scales=(scale,) * len(domains), notes=()
+    )
+    with store.transaction() as cursor:
+        cursor.execute(
+            "INSERT INTO pools (pool, summary, refits, state) VALUES (?, ?, 0, '')", [pool, summary.model_dump_json()]
+        )
+
+
+class Office:
+    """A store and its settings, with a clock that moves only when told."""
+
+    def __init__(self, folder, store=None, **table):
+        self.folder, self.store = folder, store or Store(None)
+        self.now, self.ratings_seen = datetime.now(UTC), 0
+        self._read = 0
+        write_plugin(folder, "made_up_detectors", DETECTORS)
+        self.configure(**table)
+
+    def configure(self, **table):
+        table = {"plugins": {"folder": "plugins"}, "channels": {"leads": CONSOLE}, "digest": {"enabled": False}} | table
+        self.context = Context(*check_settings(table, self.folder), self.store)
+
+    def report(self, *findings):
+        self.ratings_seen += 100
+        concerns = [finding for finding in findings if isinstance(finding, Concern)]
+        verdicts = [finding for finding in findings if isinstance(finding, Verdict)]
+        desk.record(self.context, concerns, verdicts, now=self.now, ratings_seen=self.ratings_seen)
+
+    def wait(self, **time):
+        self.now += timedelta(**time)
+        housekeeping(self.context, self.now)
+
+    def alerts(self, **options):
+        return alert_operations.alerts(self.context, **options)["alerts"]
+
+    def alert_id(self, rater_id="R1", detector="lapse"):
+        return [entry["id"] for entry in self.alerts(rater_id=rater_id) if entry["detector"] == detector][-1]
+
+    def deliveries(self):
+        return outbox.deliveries(self.store, ("waiting", "sent", "failed", "superseded"))
+
+    def post(self):
+        """Return the deliveries queued since the last look."""
+        new = self.deliveries()[self._read :]
+        self._read += len(new)
+        return new
+
+    def news(self):
+        return [(delivery.channel, delivery.message.event) for delivery in self.post()]

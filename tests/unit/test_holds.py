@@ -1,0 +1,165 @@
+import pytest
+
+from monitor.alerting.trouble import troubles
+from monitor.errors import MonitorError
+from monitor.operations import alerts as steps
+from monitor.operations.holds import holds, release, retrained
+from monitor.storage.alerts import probations
+from tests.support.alerting import CONSOLE, Office, add_pool, concern, verdict
+
+CHANNELS = {"leads": CONSOLE, "platform": CONSOLE}
+RULE = {"detectors": ["lapse", "slide"], "channel": "platform"}
+
+
+@pytest.fixture
+def office(tmp_path):
+    office = Office(tmp_path, channels=CHANNELS, retraining=RULE)
+    add_pool(office.store, raters=8)
+    return office
+
+
+def held(office, key="holds"):
+    return [hold["rater_id"] for hold in holds(office.context)[key]]
+
+
+def orders(office):
+    """Return what the platform has newly been told to do."""
+    messages = (delivery.message for delivery in office.post() if delivery.channel == "platform")
+    return [(each.event, each.notices[0].facts["rater_id"]) for each in messages if each.event in ("hold", "release")]
+
+
+def test_the_rule_holds_a_rater_once_and_the_alert_says_so(office):
+    office.report(concern(), concern("R2", "bias"), concern("R3", level="watch"), concern(None))
+    office.report(concern(size=2), concern(detector="slide"))
+
+    [hold] = holds(office.context)["holds"]
+    assert (hold["rater_id"], hold["detector"], hold["detectors"]) == ("R1", "lapse", ["lapse", "slide"])
+    assert orders(office) == [("hold", "R1")]
+    first_alert = next(each.message for each in office.deliveries() if each.channel == "leads")
+    assert ["on hold" in notice.text for notice in first_alert.notices] == [True, False, False]
+
+
+def test_a_rule_at_watch_level_tells_people_of_the_hold_but_never_acts_on_good_news(office):
+    office.configure(channels=CHANNELS, retraining=RULE | {"level": "watch"})
+    office.report(concern(level="watch"), concern("R2", level="watch", good_news=True))
+    assert office.news() == [("platform", "hold"), ("leads", "update")]
+    assert held(office) == ["R1"]
+
+
+def test_a_hold_lasts_until_every_alert_under_it_has_closed(office):
+    office.report(concern(), concern(detector="slide"))
+    office.report(verdict("withdrawn"))
+    assert orders(office) == [("hold", "R1")]
+    steps.dismiss(office.context, office.alert_id(detector="slide"), "lead", "Wrong key.")
+    assert (orders(office), held(office)) == ([("release", "R1")], [])
+
+    steps.reopen(office.context, office.alert_id(detector="slide"), "director")
+    assert (orders(office), held(office)) == ([("hold", "R1")], ["R1"])
+
+
+def test_a_hold_is_not_interrupted_when_another_cause_explains_it(office):
+    office.report(concern())
+    office.report(verdict("withdrawn"), concern(detector="slide"))
+    assert orders(office) == [("hold", "R1")]
+    assert holds(office.context)["holds"][0]["detector"] == "slide"
+
+
+def test_the_cap_is_a_quarter_of_each_pool_and_the_rest_wait(office):
+    add_pool(office.store, "small", raters=3)
+    office.report(*(concern(f"R{number}") for number in range(1, 7)), concern("S1", pool="small"))
+    assert orders(office) == [("hold", "R1"), ("hold", "R2"), ("hold", "S1")]
+    assert held(office, "not_held") == ["R3", "R4", "R5", "R6"]
+    assert [trouble.key for trouble in troubles(office.store)] == ["hold_cap"]
+
+    office.report(verdict("withdrawn", "R1"), verdict("withdrawn", "R3"))
+    office.wait(minutes=59)
+    assert orders(office) == [("release", "R1")]
+    office.wait(minutes=2)
+    assert orders(office) == [("hold", "R4"), ("hold", "R5")]
+    release(office.context, "R6", "lead", "Needed today.")
+    office.wait(hours=2)
+    assert (orders(office), troubles(office.store)) == ([], [])
+
+
+def test_trial_mode_only_reports_until_it_is_turned_off(office):
+    office.configure(channels=CHANNELS, retraining=RULE | {"trial": True})
+    office.report(concern(), concern("R2"), concern("R3", "slide"))
+    office.report(verdict("resolved", "R2"))
+    office.wait(hours=2)
+    assert "R1 would be put on hold" in office.deliveries()[0].message.text
+    assert (orders(office), held(office), held(office, "not_held")) == ([], [], ["R1", "R3"])
+
+    office.configure(channels=CHANNELS, retraining=RULE | {"detectors": ["lapse"]})
+    office.wait(seconds=10)
+    assert (orders(office), held(office), held(office, "not_held")) == ([("hold", "R1")], ["R1"], [])
+
+
+def test_a_release_reaches_the_platform_after_the_rule_is_removed(office):
+    office.report(concern())
+    office.configure(channels=CHANNELS)
+    office.wait(hours=1)
+    office.report(verdict("resolved"))
+    assert orders(office) == [("hold", "R1"), ("release", "R1")]
+
+
+def test_a_release_by_hand_sticks_unless_things_get_clearly_worse(office):
+    office.report(concern())
+    office.post()
+    release(office.context, "R1", "director", "Coached on the spot.")
+    office.report(concern(size=0.5))
+    office.wait(hours=2)
+    assert office.news() == [("platform", "release"), ("leads", "update")]
+    event = steps.audit(office.context)["events"][-1]
+    assert (event["action"], event["who"], event["why"]) == ("released", "director", "Coached on the spot.")
+    with pytest.raises(MonitorError, match="not on hold"):
+        release(office.context, "R1", "director", "Again.")
+
+    office.report(concern(size=1.5))
+    assert orders(office) == [("hold", "R1")]
+
+
+def test_a_release_says_where_the_rater_is_still_held(office):
+    office.report(concern(pool="a"), concern(pool="b"))
+    office.post()
+    release(office.context, "R1", "lead", "Fine on this prompt.", pool="a")
+    facts = office.post()[0].message.notices[0].facts
+    assert (facts["pool"], facts["still_held_in"]) == ("a", ["b"])
+
+
+def test_recovery_resolves_the_alerts_and_releases_the_hold(office):
+    office.report(concern(), concern(detector="bias"), concern("R2", "bias"))
+    office.post()
+    retrained(office.context, "R1", "lead")
+    assert [each.rater_id for each in probations(office.store)] == ["R1"]
+    for reads in (5, 10):
+        office.report(verdict("too_early", message=f"Only {reads} reads."), concern())
+    assert office.news() == [("leads", "probation"), ("platform", "probation")]
+    assert holds(office.context)["probations"][0]["message"] == "Only 10 reads."
+
+    office.report(verdict("recovered"), concern())
+    office.report(verdict("recovered"))
+    assert office.news() == [("platform", "release"), ("leads", "probation"), ("platform", "probation")]
+    assert {(each["rater_id"], each["state"]) for each in office.alerts()} == {("R1", "resolved"), ("R2", "open")}
+    assert (held(office), probations(office.store)) == ([], [])
+
+
+def test_a_failed_probation_keeps_the_hold_and_can_be_followed_by_another(office):
+    office.report(concern())
+    retrained(office.context, "R1", "lead")
+    assert office.alerts()[0]["state"] == "acknowledged"
+    office.report(verdict("not_recovered"))
+    assert (held(office), office.alerts()[0]["state"], probations(office.store)) == (["R1"], "open", [])
+
+    retrained(office.context, "R1", "lead")
+    retrained(office.context, "R1", "lead", at="2020-01-01T09:00+01:00")
+    [probation] = probations(office.store)
+    assert probation.rated_after.isoformat() == "2020-01-01T08:00:00+00:00"
+
+
+def test_probation_is_only_for_a_known_rater_and_only_where_they_were_flagged(office):
+    office.report(concern(pool="a"), concern(pool="b", level="watch"))
+    assert [each["pool"] for each in retrained(office.context, "R1", "lead")["probations"]] == ["a"]
+    with pytest.raises(MonitorError, match="There is no rater 'r1'"):
+        retrained(office.context, "r1", "lead")
+    with pytest.raises(MonitorError, match="in the future"):
+        retrained(office.context, "R1", "lead", at="2999-01-01")
