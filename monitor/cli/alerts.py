@@ -14,6 +14,8 @@ import click
 from monitor.cli.common import config_option, format_option, print_json, print_table, print_warnings, printable
 from monitor.errors import MonitorError
 
+MOST_ROWS = 50
+"""In the table of alerts, unless more than this need action."""
 STANDING = ("open", "acknowledged", "silenced")
 DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -52,20 +54,22 @@ rater_option = click.option("--rater", "rater_id", help="Only this rater.")
 @config_option
 @pool_option
 @rater_option
-@click.option("--all", "everything", is_flag=True, help="Show closed alerts too. JSON always has them.")
+@click.option("--all", "everything", is_flag=True, help="Show closed alerts and every watch item. JSON always does.")
 @format_option
 def alerts(config: Path, everything: bool, output: str, **filters: str | None) -> None:
     """List the alerts."""
     result = _call(config, "alerts.alerts", **filters)
     if output == "json":
         return print_json(result)
-    latest = {entry["id"]: entry for entry in result["alerts"]}.values()
-    shown = [entry for entry in latest if everything or entry["state"] in STANDING]
-    shown.sort(key=lambda entry: (entry["state"] not in STANDING, entry["level"] != "act", entry["state"] != "open"))
+    latest = list({entry["id"]: entry for entry in result["alerts"]}.values())[::-1]
+    latest.sort(key=lambda entry: (entry["state"] not in STANDING, entry["level"] != "act", entry["state"] != "open"))
+    standing = [entry for entry in latest if entry["state"] in STANDING]
+    shown = latest if everything else standing[: max(MOST_ROWS, sum(entry["level"] == "act" for entry in standing))]
     rows = [entry | {"what": entry["current"]["message"]} for entry in shown]
     _show("Alerts", rows, ["id", "level", "state", "pool", "rater_id", "detector", "what"], "No alert stands.")
-    if closed := len(latest) - len(shown):
-        click.echo(f"Closed alerts: {closed}. Add --all to see them.")
+    if len(shown) < len(latest):
+        left_out = f"{len(standing) - len(shown)} more to watch, and {len(latest) - len(standing)} closed"
+        click.echo(f"Not shown: {left_out}. Add --all to see them.")
     return None
 
 

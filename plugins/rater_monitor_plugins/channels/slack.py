@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from monitor.api import Message, Section
-from rater_monitor_plugins.channels.transport import CaFile, SecretUrl, post_json
+from rater_monitor_plugins.channels.transport import CaFile, Endpoint, SecretUrl
 
 LONGEST_HEADER = 150
 LONGEST_SECTION = 3000
@@ -26,7 +26,7 @@ class Slack:
     """With a table and the blocks' own JSON, this stays under the 13,000 or so at which Slack refuses a message."""
 
     def __init__(self, settings: SlackSettings) -> None:
-        self._settings = settings
+        self._endpoint = Endpoint(settings.webhook_url, settings.ca_file)
 
     def send(self, message: Message) -> None:
         title = _escaped(message.title, LONGEST_HEADER)
@@ -41,7 +41,7 @@ class Slack:
             table = _escaped(message.table.as_text().replace("`", "'"), LONGEST_SECTION - 2 * len(FENCE))
             blocks.append({"type": "section", "text": _markup(f"{FENCE}{table}{FENCE}")})
         body = json.dumps({"text": title, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}, ensure_ascii=False)
-        post_json(self._settings.webhook_url, body.encode(), {"Idempotency-Key": message.id}, self._settings.ca_file)
+        self._endpoint.post(body.encode(), {"Idempotency-Key": message.id})
 
 
 def _plain(text: str) -> dict[str, Any]:

@@ -35,26 +35,31 @@ SecretUrl = Annotated[SecretStr, AfterValidator(_checked_url)]
 CaFile = Annotated[LocalPath, AfterValidator(_existing)]
 
 
-def post_json(url: SecretStr, body: bytes, headers: dict[str, str], ca_file: Path | None) -> None:
-    """Post once. Redirects are not followed, since they would send the message somewhere that nobody chose."""
-    import ssl
+class Endpoint:
+    """A URL to post JSON to. Redirects are not followed: they would send a message somewhere that nobody chose."""
 
-    import httpx
+    def __init__(self, url: SecretStr, ca_file: Path | None) -> None:
+        import ssl
 
-    reply = httpx.post(
-        url.get_secret_value(),
-        content=body,
-        headers={"Content-Type": "application/json", "User-Agent": "rater-monitor", **headers},
-        verify=ssl.create_default_context(cafile=ca_file) if ca_file else True,
-        timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
-    )
-    if not reply.is_success:
-        code = f" ({reply.text})" if ERROR_CODE.fullmatch(reply.text) else ""
-        raise DeliveryError(
-            f"HTTP {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}{code}",
-            permanent=reply.status_code not in PASSING_STATUSES,
-            retry_after=_seconds_to_wait(reply.headers.get("Retry-After", "")),
+        import httpx
+
+        self._url = url
+        self._client = httpx.Client(
+            headers={"Content-Type": "application/json", "User-Agent": "rater-monitor"},
+            verify=ssl.create_default_context(cafile=ca_file) if ca_file else True,
+            timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
+            limits=httpx.Limits(max_keepalive_connections=0),  # so there is never anything to close
         )
+
+    def post(self, body: bytes, headers: dict[str, str]) -> None:
+        reply = self._client.post(self._url.get_secret_value(), content=body, headers=headers)
+        if not reply.is_success:
+            code = f" ({reply.text})" if ERROR_CODE.fullmatch(reply.text) else ""
+            raise DeliveryError(
+                f"HTTP {reply.status_code} {reply.reason_phrase}{code}",
+                permanent=reply.status_code not in PASSING_STATUSES,
+                retry_after=_seconds_to_wait(reply.headers.get("Retry-After", "")),
+            )
 
 
 def _seconds_to_wait(retry_after: str) -> float | None:

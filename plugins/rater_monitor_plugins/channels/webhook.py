@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, SecretStr
 
 from monitor.api import Message, Section
-from rater_monitor_plugins.channels.transport import CaFile, SecretUrl, post_json
+from rater_monitor_plugins.channels.transport import CaFile, Endpoint, SecretUrl
 
 ABOUT_ONE_RATER = ("hold", "release", "probation")
 
@@ -22,16 +22,15 @@ class Webhook:
     max_notices = 100
 
     def __init__(self, settings: WebhookSettings) -> None:
-        self._settings = settings
+        self._endpoint, self._secret = Endpoint(settings.url, settings.ca_file), settings.secret
 
     def send(self, message: Message) -> None:
         body = json.dumps(_payload(message)).encode()
         headers = {"Idempotency-Key": message.id}
-        if secret := self._settings.secret:
-            headers["X-Signature-256"] = (
-                f"sha256={hmac.digest(secret.get_secret_value().encode(), body, 'sha256').hex()}"
-            )
-        post_json(self._settings.url, body, headers, self._settings.ca_file)
+        if self._secret:
+            signature = hmac.digest(self._secret.get_secret_value().encode(), body, "sha256")
+            headers["X-Signature-256"] = f"sha256={signature.hex()}"
+        self._endpoint.post(body, headers)
 
 
 def _payload(message: Message) -> dict[str, Any]:
