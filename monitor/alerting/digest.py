@@ -11,7 +11,7 @@ from monitor.api.channels import Notice, Table
 from monitor.operations import Context
 from monitor.settings import Settings
 from monitor.settings.alerting import DigestSettings
-from monitor.storage import ratings, results
+from monitor.storage import results
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import current_holds, standing_alerts
 from monitor.storage.digests import last_digest, mark_digest
@@ -32,6 +32,8 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
     since, after_arrival = last
     if _latest_due_time(settings.digest, now) <= since:
         return
+
+    from monitor.storage import ratings  # loads Arrow, which commands that list alerts can do without
 
     latest_arrival = ratings.latest_arrival(store)
     alerts = [alert for alert in standing_alerts(store) if alert.state != "silenced"]

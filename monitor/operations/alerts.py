@@ -104,6 +104,9 @@ def rescore(context: Context, alert_id: str) -> dict[str, Any]:
     pool, rater_id, detector = found.concern.pool, found.concern.rater_id, found.concern.detector
     if rater_id is None:
         raise MonitorError(f"Alert {found.id} is not about one rater's scores, so it has no rescore list.")
+    theirs = find_alerts(context.store, pool=pool, rater_id=rater_id)
+    if later := [each.id for each in theirs if each.concern.detector == detector and each.episode > found.episode]:
+        raise MonitorError(f"The problem of alert {found.id} has returned, and the list is now alert {later[-1]}'s.")
     listed = [] if found.state == "withdrawn" else results.rescore_list(context.store, pool, rater_id, detector)
     rows = ([pool, rater_id, *response.model_dump(mode="json").values()] for response in listed)
     return {"responses": len(listed), "csv": csv_text(["pool", "rater_id", *Rescore.model_fields], rows)}

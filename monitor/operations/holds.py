@@ -10,7 +10,7 @@ from monitor.errors import MonitorError
 from monitor.operations import Context, operation
 from monitor.operations.alerts import checked_note, parse_time
 from monitor.records import Probation
-from monitor.storage import ratings, results
+from monitor.storage import results
 from monitor.storage.alerts import current_holds, find_alerts, retrainings
 from monitor.storage.store import Store
 
@@ -36,6 +36,8 @@ def retrained(
     context: Context, rater_id: str, who: str, pool: str | None = None, note: str = "", at: str | None = None
 ) -> dict[str, Any]:
     """Start a probation in each pool where the rater needs one. Ratings made before `at` never count."""
+    from monitor.storage import ratings  # loads Arrow, which listing holds can do without
+
     now, rated_after = datetime.now(UTC), parse_time(at) if at else None
     if rated_after and rated_after > now:
         raise MonitorError(f"{rated_after:%Y-%m-%d %H:%M} UTC is in the future. Mark a rater once they are retrained.")

@@ -17,14 +17,11 @@ WITH usable AS NOT MATERIALIZED (
     WHERE is_independent AND score IS NOT NULL AND pool = coalesce($pool, pool)
 ), own AS NOT MATERIALIZED (
     FROM usable WHERE NOT is_criterion AND rater_id = coalesce($rater_id, rater_id) AND arrival > $after_arrival
-), sizes AS (
-    SELECT cell, count_if(is_criterion)::INTEGER AS experts, count(*) - experts AS raters FROM usable
-    WHERE ($rater_id IS NULL AND $after_arrival < 0) OR cell IN (SELECT cell FROM own)
-    GROUP BY cell HAVING count(*) > 1
 ), tallies AS (
     SELECT cell, score AS other, is_criterion AS expert, count(*) AS times,
-        any_value(if(is_criterion, experts, raters - 1)) AS others
-    FROM usable JOIN sizes USING (cell) GROUP BY ALL
+        sum(count(*)) OVER (PARTITION BY cell, is_criterion)::BIGINT - (NOT is_criterion)::INTEGER AS others
+    FROM usable WHERE ($rater_id IS NULL AND $after_arrival < 0) OR cell IN (SELECT cell FROM own)
+    GROUP BY cell, score, is_criterion
 ), confusion AS (
     SELECT pool, {by} AS label, domain, expert, score, other,
         sum((times - (NOT expert AND other = score)::INTEGER) / others) AS weight

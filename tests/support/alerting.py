@@ -8,7 +8,7 @@ from monitor.operations import Context
 from monitor.operations import alerts as alert_operations
 from monitor.records import Concern, Interval, PoolSummary, Verdict
 from monitor.settings.loading import check_settings
-from monitor.storage import outbox
+from monitor.storage import fits, outbox
 from monitor.storage.store import Store
 
 CONSOLE = {"kind": "console"}
@@ -48,10 +48,7 @@ def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
     summary = PoolSummary(
         pool=pool, raters=raters, responses=0, domains=domains, groups=(), scales=(scale,) * len(domains), notes=()
     )
-    with store.transaction() as cursor:
-        cursor.execute(
-            "INSERT INTO pools (pool, summary, refits, state) VALUES (?, ?, 0, '')", [pool, summary.model_dump_json()]
-        )
+    fits.save_pools(store, [(pool, summary.model_dump_json(), 0, None, "{}")])
 
 
 class Office:
