@@ -11,7 +11,7 @@ from monitor.operations import Context, operation
 from monitor.operations.alerts import checked_note, parse_time
 from monitor.records import Probation
 from monitor.storage import results
-from monitor.storage.alerts import current_holds, find_alerts, retrainings
+from monitor.storage.alerts import current_holds, find_alerts, last_rated_at, retrainings
 from monitor.storage.store import Store
 
 
@@ -35,7 +35,10 @@ def holds(context: Context) -> dict[str, Any]:
 def retrained(
     context: Context, rater_id: str, who: str, pool: str | None = None, note: str = "", at: str | None = None
 ) -> dict[str, Any]:
-    """Start a probation in each pool where the rater needs one. Ratings made before `at` never count."""
+    """Start a probation in each pool where the rater needs one.
+
+    Ratings made before `at` never count. It defaults to the time of their latest rating, by the platform's clock.
+    """
     from monitor.storage import ratings  # loads Arrow, which listing holds can do without
 
     now, rated_after = datetime.now(UTC), parse_time(at) if at else None
@@ -43,6 +46,8 @@ def retrained(
         raise MonitorError(f"{rated_after:%Y-%m-%d %H:%M} UTC is in the future. Mark a rater once they are retrained.")
     with casework(context, now, who) as work:
         after_arrival = ratings.latest_arrival(context.store)
+        if rated_after is None and (latest := last_rated_at(context.store, rater_id)):
+            rated_after = min(latest, now)
         started = [
             Probation(
                 pool=each, rater_id=rater_id, started_at=now, after_arrival=after_arrival, rated_after=rated_after

@@ -82,10 +82,10 @@ class DigestSettings(Section):
 
     @field_validator("at", mode="before")
     @classmethod
-    def _is_not_a_number(cls, at: object) -> object:
+    def _is_a_time_of_day(cls, at: object) -> object:
         if isinstance(at, int | float):  # pydantic would read it as seconds after midnight
             raise ValueError('give a time of day, such as "17:00"')
-        return at
+        return at.strip().zfill(5) if isinstance(at, str) else at
 
 
 class RetrainingSettings(Section):
@@ -103,6 +103,13 @@ class AlertingSections(Section):
     routes: tuple[Route, ...] = ()
     digest: DigestSettings = table()
     retraining: RetrainingSettings | None = None
+
+    @field_validator("routes", mode="before")
+    @classmethod
+    def _is_a_list(cls, routes: object) -> object:
+        if isinstance(routes, dict):
+            raise ValueError("start each route with [[routes]], in double brackets")
+        return routes
 
     @model_validator(mode="before")
     @classmethod

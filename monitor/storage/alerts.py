@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from monitor.alert_records import Alert, AuditEvent, Hold, Retraining, concern_key
@@ -78,6 +78,11 @@ def save_holds(store: Store, holds: Iterable[Hold]) -> None:
 def probations(store: Store) -> list[Probation]:
     """Return the probations that await a final verdict."""
     return [retraining.probation for retraining in retrainings(store, pending=True)]
+
+
+def last_rated_at(store: Store, rater_id: str) -> datetime | None:
+    [row] = store.query("SELECT max(rated_at) AS at FROM ratings WHERE rater_id = ?", [rater_id])
+    return row["at"].replace(tzinfo=UTC) if row["at"] else None
 
 
 def retrainings(

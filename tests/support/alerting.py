@@ -3,12 +3,15 @@
 import textwrap
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
+
 from monitor.alerting import desk, housekeeping
 from monitor.operations import Context
 from monitor.operations import alerts as alert_operations
 from monitor.records import Concern, Interval, PoolSummary, Verdict
+from monitor.rows import Rows
 from monitor.settings.loading import check_settings
-from monitor.storage import fits, outbox
+from monitor.storage import fits, outbox, ratings
 from monitor.storage.store import Store
 
 CONSOLE = {"kind": "console"}
@@ -49,6 +52,30 @@ def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
         pool=pool, raters=raters, responses=0, domains=domains, groups=(), scales=(scale,) * len(domains), notes=()
     )
     fits.save_pools(store, [(pool, summary.model_dump_json(), 0, None, "{}")])
+
+
+def add_scores(store, scores, pool="", day="2027-03-01", independent=True):
+    """Store (response, rater, score) triples. The rater E is the expert."""
+    response, rater, score = zip(*scores, strict=True)
+
+    def text(values):
+        return np.array(np.broadcast_to(np.array(values, str), len(score)), object)
+
+    rows = Rows(
+        pool=text(pool),
+        response_id=text(response),
+        rater_id=text(rater),
+        read_id=text(""),
+        domain=text(""),
+        score=np.array(score, float),
+        group=text(""),
+        team=text(""),
+        rated_at=np.full(len(score), day, "datetime64[us]"),
+        is_criterion=text(rater) == "E",
+        is_independent=np.full(len(score), independent),
+        arrival=np.arange(len(score)),
+    )
+    ratings.add_rows(store, rows)
 
 
 class Office:

@@ -5,7 +5,7 @@ from monitor.errors import MonitorError
 from monitor.operations import alerts as steps
 from monitor.operations.holds import holds, release, retrained
 from monitor.storage.alerts import probations
-from tests.support.alerting import CONSOLE, Office, add_pool, concern, verdict
+from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
 
 CHANNELS = {"leads": CONSOLE, "platform": CONSOLE}
 RULE = {"detectors": ["lapse", "slide"], "channel": "platform"}
@@ -154,6 +154,13 @@ def test_a_failed_probation_keeps_the_hold_and_can_be_followed_by_another(office
     retrained(office.context, "R1", "lead", at="2020-01-01T09:00+01:00")
     [probation] = probations(office.store)
     assert probation.rated_after.isoformat() == "2020-01-01T08:00:00+00:00"
+
+
+def test_probation_leaves_out_stored_ratings_and_older_ones_that_come_late(office):
+    add_scores(office.store, [(1, "R1", 2), (2, "R1", 3)], day="2020-03-01")
+    office.report(concern())
+    [probation] = retrained(office.context, "R1", "lead")["probations"]
+    assert (probation["after_arrival"], probation["rated_after"]) == (1, "2020-03-01T00:00:00Z")
 
 
 def test_probation_is_only_for_a_known_rater_and_only_where_they_were_flagged(office):

@@ -7,40 +7,14 @@ from sklearn.metrics import cohen_kappa_score
 from monitor.alerting.trouble import clear_trouble, report_trouble, troubles
 from monitor.errors import SettingsError
 from monitor.operations.holds import retrained
-from monitor.rows import Rows
-from monitor.storage import ratings
 from monitor.storage.agreement import agreement
-from tests.support.alerting import CONSOLE, Office, add_pool, concern, verdict
+from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
 
 CHANNELS = dict.fromkeys(["red", "blue", "director", "platform"], CONSOLE)
 ROUTES = [
     {"channels": ["red"], "teams": ["red"]},
     {"channels": "blue", "pools": "grade 8", "detectors": ["lapse"], "levels": ["act"]},
 ]
-
-
-def add_scores(store, scores, pool="", day="2027-03-01", independent=True):
-    """Store (response, rater, score) triples. The rater E is the expert."""
-    response, rater, score = zip(*scores, strict=True)
-
-    def text(values):
-        return np.array(np.broadcast_to(np.array(values, str), len(score)), object)
-
-    rows = Rows(
-        pool=text(pool),
-        response_id=text(response),
-        rater_id=text(rater),
-        read_id=text(""),
-        domain=text(""),
-        score=np.array(score, float),
-        group=text(""),
-        team=text(""),
-        rated_at=np.full(len(score), day, "datetime64[us]"),
-        is_criterion=text(rater) == "E",
-        is_independent=np.full(len(score), independent),
-        arrival=np.arange(len(score)),
-    )
-    ratings.add_rows(store, rows)
 
 
 @pytest.fixture
