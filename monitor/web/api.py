@@ -1,5 +1,6 @@
 """The JSON API: what the pages show, and the steps that they offer."""
 
+import pyarrow as pa
 from flask import Blueprint, Response, g, request
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -24,7 +25,7 @@ def raters() -> Response:
 
 @api.get("/rater")
 def rater() -> Response:
-    return _json(content.rater_detail(g.context.store, request.args.get("pool", ""), request.args.get("id", "")))
+    return _json(content.rater_detail(g.context, request.args.get("pool", ""), request.args.get("id", "")))
 
 
 @api.get("/pool")
@@ -63,4 +64,4 @@ def _fields() -> dict[str, str]:
 
 
 def _json(data: object) -> Response:
-    return Response(to_json(data, inf_nan_mode="null"), mimetype="application/json")
+    return Response(to_json(data, inf_nan_mode="null", fallback=pa.Table.to_pylist), mimetype="application/json")

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
+import pyarrow as pa
+
 from monitor.alert_records import Alert, AuditEvent, Hold, Retraining, State
 from monitor.errors import MonitorError
 from monitor.operations import Context
 from monitor.operations.health import health
-from monitor.records import Concern, Estimate, PoolSummary, RaterFit, RaterSummary, TrendPoint
-from monitor.storage import results
+from monitor.records import Concern, PoolSummary, RaterFit, RaterSummary, TrendPoint
+from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings, standing_alerts
 from monitor.storage.store import Store
@@ -98,7 +100,7 @@ class PoolDetail:
     pool: PoolSummary
     raters: list[ShownRater]
     alerts: list[ShownAlert]
-    estimates: dict[str, tuple[Estimate, ...]]
+    estimates: pa.Table
     daily_agreement: list[Agreement]
 
 
@@ -123,7 +125,8 @@ def alert_detail(store: Store, alert_id: str) -> AlertDetail:
     raise NotFoundError(f"There is no alert {alert_id!r} in this window.")
 
 
-def rater_detail(store: Store, pool: str, rater_id: str) -> RaterDetail:
+def rater_detail(context: Context, pool: str, rater_id: str) -> RaterDetail:
+    store = context.store
     alerts = _by_urgency(find_alerts(store, pool=pool, rater_id=rater_id))
     found = _shown_raters((rater for rater in results.raters(store, pool) if rater.rater_id == rater_id), alerts)
     if not found:
@@ -132,7 +135,7 @@ def rater_detail(store: Store, pool: str, rater_id: str) -> RaterDetail:
         rater=found[0],
         fit=results.rater_fits(store, pool, rater_id).get(rater_id),
         trend=results.trend(store, pool, rater_id),
-        score_use=score_use(store, _find_pool(store, pool), rater_id),
+        score_use=score_use(store, _find_pool(store, pool), rater_id, context.settings.scale),
         agreement=agreement(store, pool=pool, rater_id=rater_id),
         alerts=alerts,
         hold=next((hold for hold in current_holds(store) if (hold.pool, hold.rater_id) == (pool, rater_id)), None),
@@ -147,7 +150,7 @@ def pool_detail(store: Store, pool: str) -> PoolDetail:
         pool=_find_pool(store, pool),
         raters=_shown_raters(results.raters(store, pool), alerts),
         alerts=alerts,
-        estimates={rater_id: fit.estimates for rater_id, fit in results.rater_fits(store, pool).items()},
+        estimates=views.estimates(store, pool),
         daily_agreement=agreement(store, by="day", pool=pool),
     )
 

@@ -15,6 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
@@ -28,6 +29,7 @@ INK, GREY, SLATE, PALE, BLUE, RED = "#1c2733", "#5b6875", "#7f8c99", "#d5dbe1", 
 COLOURS = (BLUE, RED, "#00795c", "#7a4b9d", "#8a6d00")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv"
+ALERTED, OTHERS = "Has an alert about this", "Other raters"
 WIDTH, HEIGHT = 4.4, 2.9
 DATE_FORMATS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%M:%S"]
 ZERO_FORMATS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
@@ -71,6 +73,9 @@ def _image(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argum
             axes = figure.subplots()
             axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
             draw(axes, *arguments, **keywords)
+            # Laying out now, and not again while saving, takes a third off the time.
+            ConstrainedLayoutEngine().execute(figure)
+            figure.set_layout_engine(None)
             figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
@@ -132,15 +137,15 @@ def expected_scores(axes: Axes, curves: Sequence[Curve]) -> None:
 
 
 @_image
-def category_use(axes: Axes, points: Sequence[float], own: Sequence[int], others: Sequence[int]) -> None:
+def category_use(axes: Axes, labels: Sequence[str], own: Sequence[int], others: Sequence[int]) -> None:
     """A rater's share of each score beside the other raters', as a strip that is the same size on any scale."""
     _figure(axes).set_size_inches(7.5, 1.9)
     key = {}
     for name, counts, offset, colour in (("You", own, -0.19, BLUE), ("Other raters", others, 0.19, PALE)):
         if total := sum(counts):
-            key[name] = axes.bar(np.arange(len(points)) + offset, np.divide(counts, total), 0.36, color=colour)
-    every = len(points) // 25 + 1
-    axes.set_xticks(range(0, len(points), every), [f"{point:g}" for point in points[::every]])
+            key[name] = axes.bar(np.arange(len(labels)) + offset, np.divide(counts, total), 0.36, color=colour)
+    every = len(labels) // 25 + 1
+    axes.set_xticks(range(0, len(labels), every), [_short(label) for label in labels[::every]])
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set_xlabel("Score")
     _legend(axes, key)
@@ -155,12 +160,12 @@ def intervals_by_rater(axes: Axes, intervals: Mapping[str, Interval], alerted: C
     is_crowded = len(raters) > MOST_NAMED
     key = {}
     for name, which, colour, marker in (
-        ("Other raters", ~is_alerted, BLUE, "o"),
-        ("Has an alert about this", is_alerted, RED, "D"),
+        (OTHERS, ~is_alerted, BLUE, "o"),
+        (ALERTED, is_alerted, RED, "D"),
     ):
         if not which.any():
             continue
-        is_faint = is_crowded and name == "Other raters"
+        is_faint = is_crowded and name == OTHERS
         # One broken line is far quicker to draw than a line for each rater.
         ends = np.column_stack([lower, upper, np.full(len(row), np.nan)])[which].ravel()
         axes.plot(ends, row[which].repeat(3), color="#b9d0e4" if is_faint else colour, linewidth=1.1, zorder=1)
@@ -197,8 +202,8 @@ def discrimination_compared(axes: Axes, with_expert: ByRater, without: ByRater, 
     pairs = {rater: (without.get(rater, np.nan), value) for rater, value in with_expert.items()}
     key = {}
     for name, is_alerted, colour, marker in (
-        ("Other raters", False, BLUE, "o"),
-        ("Has an alert about this", True, RED, "D"),
+        (OTHERS, False, BLUE, "o"),
+        (ALERTED, True, RED, "D"),
     ):
         if chosen := [pair for rater, pair in pairs.items() if (rater in alerted) == is_alerted]:
             x, y = np.transpose(chosen)
@@ -207,6 +212,8 @@ def discrimination_compared(axes: Axes, with_expert: ByRater, without: ByRater, 
     axes.annotate(_short(lowest), pairs[lowest], (6, -3), textcoords="offset points", fontsize=8.5)
     key["No difference"] = axes.axline((with_expert[lowest],) * 2, slope=1, color=GREY, linewidth=0.7)
     axes.set(xlabel="Discrimination without the expert", ylabel="With the expert")
+    if ALERTED not in key:
+        del key[OTHERS]
     _legend(axes, key)
 
 
@@ -216,7 +223,7 @@ def relative_thresholds(axes: Axes, thresholds: Mapping[str, Mapping[int, float]
     raters = list(thresholds)[::-1]
     key = {}
     for step, colour, marker in zip(range(steps), cycle((BLUE, SLATE)), cycle(MARKERS)):
-        key["Optimum"] = axes.axvline((2 * step + 1) / (2 * steps), color=GREY, linestyle="--", linewidth=0.8)
+        key["Optimum"] = axes.axvline((2 * step + 1) / (2 * steps), color=INK, linestyle="--", linewidth=0.8, zorder=3)
         values = [thresholds[rater].get(step + 1, np.nan) for rater in raters]
         # A discrimination near zero sends thresholds far out; those are drawn at the edge.
         (points,) = _points(axes, np.clip(values, -0.3, 1.3), range(len(raters)), colour, marker, len(raters) > 200)
@@ -250,7 +257,9 @@ def _legend(axes: Axes, key: Mapping[str, Any]) -> None:
     if key:
         labels = [_short(name, 24) for name in key]
         columns = 6 if max(map(len, labels)) < 8 else 3
-        _figure(axes).legend(list(key.values()), labels, loc="outside upper center", ncols=columns, fontsize=9)
+        legend = _figure(axes).legend(list(key.values()), labels, loc="outside upper center", ncols=columns, fontsize=9)
+        for line in legend.get_lines():
+            line.set(markersize=4.5, rasterized=False)
 
 
 def _figure(axes: Axes) -> Figure:

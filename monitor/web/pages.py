@@ -74,7 +74,7 @@ def rescore_list(alert_id: str) -> Response:
 
 @pages.get("/rater")
 def rater() -> str:
-    detail = content.rater_detail(g.context.store, request.args.get("pool", ""), request.args.get("id", ""))
+    detail = content.rater_detail(g.context, request.args.get("pool", ""), request.args.get("id", ""))
     return render("rater.html", **vars(detail))
 
 

@@ -47,7 +47,7 @@ def feedback_sheet(context: Context, rater_id: str, pool: str | None = None) -> 
         raise content.NotFoundError(
             f"There are no results for rater {rater_id!r}. `rater-monitor status` lists raters."
         )
-    return _render("feedback.html", context, sheets=[content.rater_detail(store, each, rater_id) for each in pools])
+    return _render("feedback.html", context, sheets=[content.rater_detail(context, each, rater_id) for each in pools])
 
 
 def _render(template: str, context: Context, **values: object) -> str:

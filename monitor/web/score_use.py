@@ -7,6 +7,7 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.records import PoolSummary, Record
 from monitor.scales import Scale
+from monitor.settings.intake import ScaleSettings
 from monitor.storage import views
 from monitor.storage.store import Store
 
@@ -16,13 +17,15 @@ class ScoreUse(Record):
 
     domains: tuple[str, ...]
     points: tuple[float, ...]
+    labels: tuple[str, ...]
+    """The name of each point: its label in the settings, or else its number."""
     own: tuple[int, ...]
     others: tuple[int, ...]
     confusion: tuple[tuple[int, ...], ...]
     """A row for each of the expert's scores, and a column for each of the rater's."""
 
 
-def score_use(store: Store, pool: PoolSummary, rater_id: str) -> list[ScoreUse]:
+def score_use(store: Store, pool: PoolSummary, rater_id: str, settings: ScaleSettings) -> list[ScoreUse]:
     counts = views.category_counts(store, pool.pool, rater_id)
     pairs = views.scores_against_expert(store, pool.pool, rater_id)
     uses = []
@@ -32,10 +35,12 @@ def score_use(store: Store, pool: PoolSummary, rater_id: str) -> list[ScoreUse]:
         own, others = (_tally(its_counts, Scale(points), whose, "score") for whose in ("own", "others"))
         if own.any():
             confusion = _tally(its_pairs, Scale(points), "times", "other", "score").round()
+            rule = settings.rule(pool.pool, domains[0])
+            labels = dict(zip(rule.points, rule.labels, strict=False))
             uses.append(
                 ScoreUse(
                     domains=domains,
-                    points=points,
+                    points=points, labels=tuple(labels.get(point, f"{point:g}") for point in points),
                     own=own.tolist(),
                     others=others.tolist(),
                     confusion=confusion.tolist(),

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, zip_longest
+from typing import Any
 
-from monitor.records import Estimate, Example, GroupGap, Interval, Probation, RaterFit, RaterSummary
+import pyarrow.compute as pc
+
+from monitor.records import Example, GroupGap, Interval, Probation, RaterFit, RaterSummary
 from monitor.storage.agreement import Agreement
 from monitor.web.content import PoolDetail, ShownAlert
 from monitor.web.wording import words
@@ -24,34 +27,36 @@ def groups(detail: PoolDetail) -> list[str]:
 
 
 def gaps(detail: PoolDetail, group: str, measure: str) -> dict[str, Interval]:
-    return {r.rater_id: getattr(gap, measure) for r in detail.raters for gap in r.gaps if gap.group == group}
+    theirs = ((rater.rater_id, gap) for rater in detail.raters for gap in rater.gaps if gap.group == group)
+    return {rater_id: interval for rater_id, gap in theirs if (interval := getattr(gap, measure))}
 
 
 def by_domain(detail: PoolDetail, parameter: str) -> dict[str, dict[str, float]]:
     """Return each domain's posterior means, by rater."""
     means: dict[str, dict[str, float]] = {domain: {} for domain in detail.pool.domains}
-    for rater_id, estimate in _estimates(detail, parameter):
-        means[estimate.domain or ""][rater_id] = estimate.mean
+    for rater_id, domain, mean in _estimates(detail, parameter, "rater_id", "domain", "mean"):
+        means.get(domain or "", {})[rater_id] = mean
     return {domain: raters for domain, raters in means.items() if raters}
 
 
 def thresholds(detail: PoolDetail, domain: str) -> dict[str, dict[int, float]]:
     """Return each rater's relative thresholds, by step."""
-    means: dict[str, dict[int, float]] = {}
-    for rater_id, estimate in _estimates(detail, "relative_threshold"):
-        if (estimate.domain or "") == domain and estimate.step:
-            means.setdefault(rater_id, {})[estimate.step] = estimate.mean
-    return means
+    means: dict[str, dict[int, float]] = {rater.rater_id: {} for rater in detail.raters}
+    for rater_id, where, step, mean in _estimates(detail, "relative_threshold", "rater_id", "domain", "step", "mean"):
+        if (where or "") == domain:
+            means.setdefault(rater_id, {})[step] = mean
+    return {rater_id: steps for rater_id, steps in means.items() if steps}
 
 
-def by_parameter(detail: PoolDetail, parameters: Iterable[str]) -> dict[str, dict[str, Estimate]]:
+def by_parameter(detail: PoolDetail, parameters: Iterable[str]) -> dict[str, dict[str, Interval]]:
     """Return a table's columns by their headings: one for each parameter and its group or domain."""
-    columns: dict[str, dict[str, Estimate]] = {}
+    columns: dict[str, dict[str, Interval]] = {}
     for parameter in parameters:
         name = words(parameter).replace("Drf", "DRF")
-        for rater_id, estimate in _estimates(detail, parameter):
-            heading = f"{name}, {estimate.group}" if estimate.group else estimate.domain or name
-            columns.setdefault(heading, {})[rater_id] = estimate
+        found = _estimates(detail, parameter, "rater_id", "domain", "group", "mean", "lower", "upper")
+        for rater_id, domain, group, mean, lower, upper in found:
+            heading = f"{name}, {group}" if group else domain or name
+            columns.setdefault(heading, {})[rater_id] = Interval(mean=mean, lower=lower, upper=upper)
     return columns
 
 
@@ -75,12 +80,17 @@ def widest_gap(rater: RaterSummary) -> GroupGap | None:
     return max(rater.gaps, key=lambda gap: (round(abs(gap.severity.mean), 6), gap.severity.mean), default=None)
 
 
+def distinct_gaps(rater: RaterSummary) -> list[GroupGap]:
+    """Return a rater's gaps, leaving out one that only mirrors the other."""
+    gaps = sorted(rater.gaps, key=lambda gap: -gap.severity.mean)
+    is_mirror = len(gaps) == 2 and abs(gaps[0].severity.mean + gaps[1].severity.mean) < 1e-9
+    return gaps[:1] if is_mirror else gaps
+
+
 def retrained_at(probation: Probation) -> datetime:
     return probation.rated_after or probation.started_at
 
 
-def _estimates(detail: PoolDetail, parameter: str) -> Iterator[tuple[str, Estimate]]:
-    for rater in detail.raters:
-        for estimate in detail.estimates.get(rater.rater_id, ()):
-            if estimate.parameter == parameter:
-                yield rater.rater_id, estimate
+def _estimates(detail: PoolDetail, parameter: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+    chosen = detail.estimates.filter(pc.equal(detail.estimates["parameter"], parameter))
+    return zip(*(chosen[column].to_pylist() for column in columns), strict=True)

@@ -14,12 +14,7 @@ AGREEMENT = "against scores exact adjacent kappa mean_difference"
 def as_csv(pools: Sequence[PoolDetail], alerts: Sequence[ShownAlert], by_rater: Sequence[Agreement]) -> dict[str, str]:
     raters = [rater for pool in pools for rater in pool.raters]
     gaps = (vars(rater) | vars(gap) for rater in raters for gap in rater.gaps)
-    estimates = (
-        {"pool": pool.pool.pool, "rater_id": rater_id} | vars(estimate)
-        for pool in pools
-        for rater_id, theirs in sorted(pool.estimates.items())
-        for estimate in theirs
-    )
+    estimates = ({"pool": pool.pool.pool} | estimate for pool in pools for estimate in pool.estimates.to_pylist())
     days = (vars(day) for pool in pools for day in pool.daily_agreement)
     return {
         "alerts": _table(
@@ -40,7 +35,11 @@ def _table(names: str, records: Iterable[dict[str, Any]]) -> str:
     """An interval takes three columns."""
     fields = names.split()
     columns = [field + end for field in fields for end in (("", "_lower", "_upper") if field in INTERVALS else ("",))]
-    return csv_text(columns, (_cells(fields, record) for record in records))
+    return csv_text(columns, (map(_rounded, _cells(fields, record)) for record in records))
+
+
+def _rounded(value: object) -> object:
+    return round(value, 4) if isinstance(value, float) else value
 
 
 def _cells(fields: list[str], record: dict[str, Any]) -> Iterator[object]:

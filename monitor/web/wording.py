@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from monitor.phrases import counted
 from monitor.records import Concern, RaterSummary
 
 HEADLINES = {
@@ -16,6 +17,7 @@ HEADLINES = {
     "discrimination_drop": ("Has become less accurate",),
     "discrimination_gain": ("Has become more accurate",),
     "low_discrimination": ("Less accurate all along",),
+    "suspect_check_paper": ("A check paper's key may be wrong",),
     "criterion_discrepancy": ("Agrees with peers, but not with the expert",),
 }
 """For a positive size, and then for a negative one if that reads differently."""
@@ -51,7 +53,7 @@ def percent(share: float | None) -> str:
 
 
 def count(amount: int, noun: str = "") -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}" if noun else f"{amount:,}"
+    return counted(amount, noun) if noun else f"{amount:,}"
 
 
 def feedback(rater: RaterSummary, least: float) -> Iterator[str]:

@@ -1,0 +1,81 @@
+"""Helpers for plugin authors' tests."""
+
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from pydantic import BaseModel
+
+from monitor.api import DetectorSettings, PoolDetector
+from monitor.logs import configure_logs
+from monitor.operations import Context
+from monitor.operations.alerts import alerts
+from monitor.plugin_loader import Plugins
+from monitor.replay import replay
+from monitor.settings import Settings
+from monitor.simulation import Design, Fault, Planted, Window, simulate
+from monitor.storage.store import Store
+from monitor.storage.troubles import all_troubles
+from monitor.trials import Score, score_alerts
+
+__all__ = ["Design", "Fault", "Planted", "TrialResult", "Window", "simulate", "try_detector"]
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """How one detector did. Only `act` alerts count as false alarms or catches."""
+
+    sound_raters: int
+    false_alarms: int
+    """Raters, or pools, that it accused while they had no fault."""
+    delays: tuple[float, ...]
+    """For each planted fault, the responses that the rater scored from its onset to the alert; infinite if missed."""
+    alerts: tuple[dict[str, Any], ...]
+    """All of the detector's alerts, as `replay --format json` lists them."""
+
+    @property
+    def caught(self) -> int:
+        return sum(map(math.isfinite, self.delays))
+
+    @property
+    def median_delay(self) -> float:
+        return statistics.median(self.delays or [math.nan])
+
+    def __str__(self) -> str:
+        words = f"False alarms: {self.false_alarms} among {self.sound_raters} sound raters."
+        if self.delays:
+            words += f" Faults caught: {self.caught} of {len(self.delays)}."
+        if math.isfinite(self.median_delay):
+            words += f" Median delay: {self.median_delay:.0f} responses."
+        return words
+
+
+def try_detector(
+    detector: Callable[..., Any] | PoolDetector, window: Window, *more_windows: Window, settings: BaseModel | None = None
+) -> TrialResult:
+    """Replay windows through the service's own cycle, with `detector` beside the installed ones.
+
+    It takes its function's name, and the place of any installed detector of that name. If it fails, so does this.
+    """
+    if not structlog.is_configured():
+        configure_logs()
+    name = (detector.function if isinstance(detector, PoolDetector) else detector).__name__
+    settings, plugins = settings or DetectorSettings(), Plugins()
+    plugins.add("detector", name, detector, type(settings))
+    scores, raised = [], []
+    for each in (window, *more_windows):
+        with Store(None) as store:
+            context = Context(Settings(detectors={name: settings}), plugins, store)
+            replay(context, each.rows)
+            for key, trouble in all_troubles(store).items():
+                if key == f"detector:{name}" or (key.startswith("fit") and trouble.standing):
+                    raise AssertionError(trouble.message)
+            its_own = [alert for alert in alerts(context, as_raised=True)["alerts"] if alert["detector"] == name]
+        scores.append(score_alerts(each, its_own, name))
+        raised += its_own
+    total = Score.total(scores)
+    delays = tuple(catch.delay for catch in total.catches)
+    return TrialResult(total.sound_raters, len(total.false_alarms), delays, tuple(raised))
