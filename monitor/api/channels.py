@@ -42,11 +42,15 @@ class Table(Record):
     def as_text(self, most_rows: int = 20) -> str:
         """Return the first rows in aligned columns."""
         rows = (self.columns, *self.rows[:most_rows])
-        cells = [["" if value is None else one_line(str(value)) for value in row] for row in rows]
+        cells = [[_cell(value) for value in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         left_out = len(self.rows) - most_rows
         return "\n".join([self.title, *lines, *([f"and {left_out} more rows"] if left_out > 0 else [])])
+
+
+def _cell(value: str | float | None) -> str:
+    return "" if value is None else f"{value:5.2f}" if isinstance(value, float) else one_line(str(value))
 
 
 class Message(Record):

@@ -3,7 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from pathlib import Path
@@ -50,6 +50,11 @@ pool_option = click.option("--pool", help="Only this pool.")
 rater_option = click.option("--rater", "rater_id", help="Only this rater.")
 
 
+def step_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add what every command that changes something takes."""
+    return config_option(who_option(format_option(command)))
+
+
 @click.command()
 @config_option
 @pool_option
@@ -91,10 +96,8 @@ def alert(config: Path, alert_id: str, output: str) -> None:
 
 @click.command()
 @alert_argument
-@config_option
 @note_option
-@who_option
-@format_option
+@step_options
 def acknowledge(config: Path, output: str, **arguments: str) -> None:
     """Say that someone is dealing with an alert. Reminders stop."""
     _confirm(_call(config, "alerts.acknowledge", **arguments), output)
@@ -102,12 +105,10 @@ def acknowledge(config: Path, output: str, **arguments: str) -> None:
 
 @click.command()
 @alert_argument
-@config_option
 @click.option("--for", "duration", type=_duration, metavar="DURATION", help="How long, such as 45m, 2h or 3d.")
 @click.option("--until", type=_time, metavar="TIME", help="When it ends, in local time unless a zone is given.")
 @note_option
-@who_option
-@format_option
+@step_options
 def silence(config: Path, output: str, duration: timedelta | None, until: str | None, **arguments: str) -> None:
     """Send nothing about an alert for a while."""
     if (duration is None) == (until is None):
@@ -118,10 +119,8 @@ def silence(config: Path, output: str, duration: timedelta | None, until: str | 
 
 @click.command()
 @alert_argument
-@config_option
 @reason_option
-@who_option
-@format_option
+@step_options
 def dismiss(config: Path, output: str, **arguments: str) -> None:
     """Close an alert that needs no action, and release a hold that rests on it."""
     _confirm(_call(config, "alerts.dismiss", **arguments), output)
@@ -129,10 +128,8 @@ def dismiss(config: Path, output: str, **arguments: str) -> None:
 
 @click.command()
 @alert_argument
-@config_option
 @note_option
-@who_option
-@format_option
+@step_options
 def reopen(config: Path, output: str, **arguments: str) -> None:
     """Undo an acknowledgement, a silence or a dismissal."""
     _confirm(_call(config, "alerts.reopen", **arguments), output)
@@ -187,7 +184,6 @@ def holds(config: Path, output: str) -> None:
 
 @click.command()
 @rater_argument
-@config_option
 @pool_option
 @click.option(
     "--at",
@@ -196,8 +192,7 @@ def holds(config: Path, output: str) -> None:
     help="When retraining ended. Ratings made earlier never count, even if they come late.",
 )
 @note_option
-@who_option
-@format_option
+@step_options
 def retrained(config: Path, output: str, **arguments: str | None) -> None:
     """Start a rater's probation. They are judged on new reads only."""
     result = _call(config, "holds.retrained", **arguments)
@@ -209,11 +204,9 @@ def retrained(config: Path, output: str, **arguments: str | None) -> None:
 
 @click.command()
 @rater_argument
-@config_option
 @pool_option
 @reason_option
-@who_option
-@format_option
+@step_options
 def release(config: Path, output: str, **arguments: str | None) -> None:
     """Take a rater off hold by hand. Their alerts stand."""
     result = _call(config, "holds.release", **arguments)

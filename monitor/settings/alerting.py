@@ -43,7 +43,7 @@ def _not_empty(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ChannelName = Annotated[str, AfterValidator(_known_channel)]
 Channels = Annotated[tuple[ChannelName, ...], _ONE_OR_MORE]
 Detectors = Annotated[tuple[Annotated[str, AfterValidator(_known_detector)], ...], _ONE_OR_MORE]
