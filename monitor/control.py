@@ -8,7 +8,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,9 @@ def call(settings: Settings, plugins: Plugins, operation: Operation, /, **argume
     path = settings.store.path
     request = encode({"operation": operation_name(operation), "arguments": arguments})
     for _ in attempts(path):
-        with try_lock(path, "store") as held:
-            if held:
-                with Store(path) as store:
-                    context = Context(settings, plugins, store)
-                    return decode(encode(operation(context, **decode(request)["arguments"])))
+        with store_if_free(path) as store:
+            if store:
+                return decode(encode(operation(Context(settings, plugins, store), **decode(request)["arguments"])))
         if reply := _ask_service(path, request):
             if "error" in reply:
                 raise getattr(errors, reply["error"], errors.MonitorError)(reply["message"])
@@ -47,6 +45,13 @@ def call(settings: Settings, plugins: Plugins, operation: Operation, /, **argume
     raise errors.StoreBusyError(
         f"Another rater-monitor process has had the store {path} for {PATIENCE_SECONDS} seconds, and does not answer."
     )
+
+
+@contextmanager
+def store_if_free(path: Path) -> Iterator[Store | None]:
+    """Yield the open store, or None if another rater-monitor process has it."""
+    with try_lock(path, "store") as held, ExitStack() as stack:
+        yield stack.enter_context(_open(path)) if held else None
 
 
 def attempts(store: Path, patience: float | None = None) -> Iterator[None]:
@@ -79,6 +84,14 @@ def socket_address(store: Path) -> Iterator[str]:
         link = Path(shallow, "run")
         link.symlink_to(address.parent)
         yield str(link / address.name)
+
+
+def _open(path: Path) -> Store:
+    """DuckDB's own lock outlasts ours for a moment when a process dies, and another program may be taking a look."""
+    for _ in attempts(path, patience=2):
+        with suppress(errors.StoreBusyError):
+            return Store(path)
+    return Store(path)
 
 
 def _ask_service(store: Path, request: bytes) -> dict[str, Any] | None:

@@ -60,7 +60,8 @@ def show(signals: Signals, seed: int, *, open_browser: bool, stay: bool) -> None
                 wait_until(lambda: ratings.count(store) >= rows)
                 cycles = work.vitals.jobs["cycle"]
                 begun = cycles.runs + 1  # the run under way may not have seen them all
-                wait_until(lambda: cycles.runs > begun and not outbox.channels_waiting(store))
+                wait_until(lambda: cycles.runs > begun and not work.vitals.refits_pending)
+                wait_until(lambda: not outbox.channels_waiting(store))
 
             wait_until(lambda: work.vitals.jobs["dashboard"].runs)
             click.echo(f"The dashboard is at {address}\nFitting the first two days. A first run compiles the models.")

@@ -6,8 +6,7 @@ from typing import Any, Literal
 from monitor.alerting.trouble import troubles
 from monitor.operations import Context, operation
 from monitor.settings import Settings
-from monitor.storage import feed
-from monitor.storage.feed import Feed
+from monitor.storage.service import Feed, load_feed
 
 FeedState = Literal["no source", "not polled yet", "fresh", "stale", "locked", "unreachable"]
 
@@ -15,7 +14,7 @@ FeedState = Literal["no source", "not polled yet", "fresh", "stale", "locked", "
 @operation
 def health(context: Context) -> dict[str, Any]:
     """Give the feed's freshness, the troubles that stand, and any of the service's jobs that are failing."""
-    latest, vitals = feed.load(context.store), context.vitals
+    latest, vitals = load_feed(context.store), context.vitals
     state = feed_state(context.settings, latest, datetime.now(UTC))
     standing = [each.model_dump(mode="json", include={"key", "message", "since"}) for each in troubles(context.store)]
     faults = vitals.faults(context.settings.health.stuck_seconds) if vitals else {}

@@ -15,7 +15,7 @@ from monitor.logs import describe_error
 from monitor.operations import Context
 from monitor.operations.health import feed_state
 from monitor.service.vitals import Vitals
-from monitor.storage import feed
+from monitor.storage.service import load_feed
 
 HEARTBEAT_TIMEOUT_SECONDS = 10
 Findings = dict[str, str | None]
@@ -87,7 +87,7 @@ def send_heartbeat(context: Context, vitals: Vitals) -> None:
 
 
 def _feed_findings(context: Context, now: datetime) -> Findings:
-    settings, latest = context.settings, feed.load(context.store)
+    settings, latest = context.settings, load_feed(context.store)
     state = feed_state(settings, latest, now)
     findings: Findings = {"feed:unreadable": None, "feed:stale": None}
     if state == "stale":

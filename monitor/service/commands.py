@@ -42,7 +42,7 @@ def answering_commands(get_context: Callable[[], Context], afterwards: Callable[
     except OSError as error:
         raise StoreError(f"The socket {socket_file} cannot be made: {error}. Keep the store on a local disk.") from None
     with server:
-        threading.Thread(target=server.serve_forever, args=[0.1], name="commands", daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.05], name="commands", daemon=True).start()
         try:
             yield
         finally:

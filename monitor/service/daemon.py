@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import Empty
+from typing import Self
 
 import structlog
 
-from monitor.control import PATIENCE_SECONDS, attempts
+from monitor.control import PATIENCE_SECONDS, attempts, store_if_free
 from monitor.errors import SettingsError, StoreBusyError
 from monitor.logs import configure_logs, describe_error, keep_secret
 from monitor.operations import Context
@@ -35,16 +36,16 @@ class Service:
     def __init__(self, config: Path, signals: Signals, *, once: bool = False) -> None:
         self._config, self._signals, self._once = config, signals, once
         self._reloading = threading.Lock()
+        self._kept_to_the_end, self._stopping = ExitStack(), ExitStack()
 
-    def __enter__(self) -> "Service":
+    def __enter__(self) -> Self:
         settings, plugins = _load(self._config)
         _apply_to_logs(settings)
-        with ExitStack() as stack:
-            store = stack.enter_context(_sole_use_of(settings.store.path))
-            self.work = Work(Context(settings, plugins, store), once=self._once)
-            stack.enter_context(answering_commands(lambda: self.work.context, self.work.wake))
-            stack.callback(self.work.stop)
-            self._stack = stack.pop_all()
+        store = self._kept_to_the_end.enter_context(_sole_use_of(settings.store.path))
+        self.work = Work(Context(settings, plugins, store), once=self._once)
+        self._stopping.callback(store.seal)
+        self._stopping.enter_context(answering_commands(lambda: self.work.context, self.work.wake))
+        self._stopping.callback(self.work.stop)
         self._signals.stop_in_order()
         if self._once:
             threading.Thread(target=self._run_once, name="once", daemon=True).start()
@@ -54,7 +55,7 @@ class Service:
         return self
 
     def __exit__(self, *_: object) -> None:
-        closing = threading.Thread(target=self._stack.close, name="stop", daemon=True)
+        closing = threading.Thread(target=self._stopping.close, name="stop", daemon=True)
         closing.start()
         closing.join(STOP_SECONDS)
         if not self._once:
@@ -120,9 +121,8 @@ def _sole_use_of(path: Path) -> Iterator[Store]:
         if not alone:
             raise StoreBusyError(f"Another copy of the service is already running on the store {path}.")
         for _ in attempts(path):
-            with try_lock(path, "store") as held:
-                if held:
-                    with Store(path) as store:
-                        yield store
+            with store_if_free(path) as store:
+                if store:
+                    yield store
                     return
     raise StoreBusyError(f"Another rater-monitor command has had the store {path} for {PATIENCE_SECONDS} seconds.")

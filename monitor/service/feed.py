@@ -7,8 +7,7 @@ from datetime import datetime
 from monitor.intake.polling import Poller, PollResult
 from monitor.logs import mask
 from monitor.operations import Context
-from monitor.storage import feed
-from monitor.storage.feed import Feed
+from monitor.storage.service import Feed, load_feed, save_feed
 
 
 class FeedReader:
@@ -32,7 +31,7 @@ class FeedReader:
 
     def record(self, result: PollResult, now: datetime) -> None:
         """This is written at every poll, which also shows whether the store can be written."""
-        before = feed.load(self.context.store)
+        before = load_feed(self.context.store)
         after = Feed(
             first_poll_at=before.first_poll_at or now,
             last_poll_at=now,
@@ -41,7 +40,7 @@ class FeedReader:
             locked=result.locked,
             failing_since=(before.failing_since or now) if result.problem else None,
         )
-        feed.save(self.context.store, after)
+        save_feed(self.context.store, after)
 
     def _start_afresh(self) -> None:
         self._poller = Poller(self.context)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
@@ -57,11 +57,12 @@ class Jobs:
     def start(self) -> None:
         self._scheduler.start()
 
-    def wake(self, name: str) -> None:
-        """Run a repeating job at once, or as soon as its present run ends."""
+    def wake(self, name: str, after_seconds: float = 0) -> None:
+        """Bring a repeating job's next run forward. With no delay, one that is running goes round again."""
         if self._scheduler.running:
-            self._jobs[name].wanted.set()
-            self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
+            if not after_seconds:
+                self._jobs[name].wanted.set()
+            self._scheduler.modify_job(name, next_run_time=datetime.now(UTC) + timedelta(seconds=after_seconds))
 
     def stop(self) -> None:
         """Start nothing more. What is running goes on: a fit cannot be interrupted."""

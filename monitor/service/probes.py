@@ -14,7 +14,8 @@ from prometheus_client.registry import Collector
 from monitor.alerting.trouble import troubles
 from monitor.operations import Context
 from monitor.service.vitals import Vitals
-from monitor.storage import alerts, feed, outbox, ratings, results
+from monitor.storage import alerts, outbox, ratings, results
+from monitor.storage.service import load_feed
 
 
 def probes(get_context: Callable[[], Context]) -> Blueprint:
@@ -42,8 +43,8 @@ class _Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         context = self.get_context()
-        store, jobs = context.store, (context.vitals or Vitals()).jobs
-        latest, refits = feed.load(store), results.refit_counts(store)
+        store, vitals = context.store, context.vitals or Vitals()
+        latest, refits = load_feed(store), results.refit_counts(store)
         standing = Counter((alert.concern.detector, alert.level) for alert in alerts.standing_alerts(store))
         holds = Counter((hold.state,) for hold in alerts.current_holds(store))
         deliveries = {(row["channel"], row["state"]): row["deliveries"] for row in outbox.delivery_counts(store)}
@@ -54,6 +55,7 @@ class _Metrics(Collector):
         yield _metric("deliveries", "Messages in the outbox, past and present.", deliveries, "channel", "state")
         yield _metric("troubles", "The monitor's own alarms that stand.", {(): len(troubles(store))})
         yield _metric("refits_total", "Refits.", {(of,): refits[of] for of in ("rater", "pool")}, "of")
+        yield _metric("refits_pending", "Whether refits are still to be done.", {(): vitals.refits_pending})
         yield _metric("source_readable", "Whether the latest poll read the source.", {(): not latest.problem})
         for name, meaning, at in (
             ("last_poll", "When the source was last polled.", latest.last_poll_at),
@@ -67,7 +69,7 @@ class _Metrics(Collector):
             ("job_busy_seconds", "How long the present run has taken.", "busy_seconds"),
         ):
             # Prometheus keeps the label `job` for itself.
-            yield _metric(name, meaning, {(job,): getattr(jobs[job], field) for job in jobs}, "task")
+            yield _metric(name, meaning, {(task,): getattr(job, field) for task, job in vitals.jobs.items()}, "task")
 
 
 def _metric(name: str, meaning: str, samples: Mapping[Any, float], *labels: str) -> Metric:

@@ -33,6 +33,7 @@ class JobVitals:
 @dataclass
 class Vitals:
     jobs: dict[str, JobVitals] = field(default_factory=dict)
+    refits_pending: bool = False
 
     def faults(self, stuck_seconds: float) -> dict[str, str]:
         """Say what is wrong with each essential job that is failing or stuck."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -14,10 +13,8 @@ from monitor.operations import Context
 from monitor.service.alarms import Alarms, send_heartbeat
 from monitor.service.feed import FeedReader
 from monitor.service.jobs import Jobs
+from monitor.service.judging import Judging
 from monitor.service.vitals import Vitals
-
-if TYPE_CHECKING:
-    from monitor.cycle import Cycle
 
 SECONDS_BETWEEN = {"cycle": 1, "delivery": 1, "alarms": 2, "housekeeping": 10, "dashboard": 10}
 """The cycle and delivery are also woken as soon as there is work for them."""
@@ -35,8 +32,7 @@ class Work:
         self._once = once
         self._reader: FeedReader | None = None
         self._source_problem: str | None = None
-        self._cycle: Cycle | None = None
-        self._cycle_context = self.context
+        self._judging = Judging(once=once)
         self._courier = Courier(self.context)
         self._wants_dashboard = not once
         self._jobs = Jobs(
@@ -78,7 +74,7 @@ class Work:
     def stop(self) -> None:
         self._jobs.stop()
         self._courier.close()
-        self._close_cycle()
+        self._judging.close()
 
     def _poll(self) -> None:
         reader, self._reader, now = self._reader, None, _now()
@@ -88,8 +84,6 @@ class Work:
         self._reader = reader  # one that raised may be ahead of the store, and is not used again
         if result.taken:
             self._jobs.wake("cycle")
-        if result.taken or result.rejected:
-            log.info("polled", taken=result.taken, rejected=result.rejected)
         problem = mask(result.problem) if result.problem and not result.locked else None
         if problem and problem != self._source_problem and not self._once:
             log.warning("the source cannot be read", problem=problem)
@@ -99,25 +93,10 @@ class Work:
         reader.record(result, now)
 
     def _catch_up(self) -> None:
-        from monitor.cycle import Cycle  # JAX loads here, while the other jobs get on
-
-        context = self.context
-        try:
-            if self._cycle is None:
-                self._cycle = Cycle(context, background=not self._once)
-            elif context is not self._cycle_context:
-                self._cycle.reconfigure(context)
-            self._cycle_context = context
-            self._cycle.catch_up(_now())
-        except BaseException:
-            self._close_cycle()  # it may be ahead of the store, so the next run starts from what was saved
-            raise
+        self.vitals.refits_pending = self._judging.catch_up(self.context, _now())
         self._jobs.wake("delivery")
-
-    def _close_cycle(self) -> None:
-        cycle, self._cycle = self._cycle, None
-        if cycle:
-            cycle.close()
+        if self.vitals.refits_pending:
+            self._jobs.wake("cycle", after_seconds=0.1)
 
     def _serve(self) -> None:
         if not self._wants_dashboard:

@@ -51,6 +51,15 @@ class Store:
         self._connection.close()
         self._restore_umask()
 
+    def seal(self) -> None:
+        """Let the write under way finish, fold the log into the file, and never write again.
+
+        This is for a process that is about to end, whose other threads may be reading and so forbid `close`.
+        """
+        self._writer.acquire()
+        with suppress(duckdb.Error, StoreError):  # the log is as safe, only less tidy
+            self.cursor().execute("CHECKPOINT")
+
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """Return this thread's cursor, which is inside the thread's transaction if it has one."""
         with self._reopening:

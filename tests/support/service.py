@@ -111,6 +111,7 @@ class Site:
         """Wait until the store has this many ratings, all have been judged, and nothing waits to be delivered."""
         self.wait_until(lambda: self.metric("ratings") == ratings)
         self.wait_for_runs("cycle")
+        self.wait_until(lambda: self.metric("refits_pending") == 0)
         self.wait_until(lambda: self.metric("deliveries", state="waiting") == 0)
 
     def wait_for_runs(self, job, count=1):
