@@ -33,7 +33,7 @@ def run(config: Path, once: bool) -> None:
 @click.option("--browser/--no-browser", default=True, help="Open the dashboard, when run in a terminal.")
 def demo(seed: int, browser: bool) -> None:
     """Run the service on a simulated scoring window with planted faults."""
-    signals = Signals()
+    signals = Signals(hangup="stop")
     from monitor.demo.show import show
 
     interactive = sys.stdout.isatty()

@@ -37,7 +37,7 @@ class _Stopped(Exception):
 
 
 def show(signals: Signals, seed: int, *, open_browser: bool, stay: bool) -> None:
-    signals.stop_in_order(also_on_hangup=True)
+    signals.stop_in_order()
     window = demo_window(seed)
     raters = len(set(window.rows.rater_id[~window.rows.is_criterion]))
     click.echo(f"Simulating ten days of scoring: {raters} raters, {len(window.rows):,} ratings, and some faults.")

@@ -1,7 +1,6 @@
 """The service: it takes the store, starts its jobs, and keeps going until it is asked to stop."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -62,14 +61,11 @@ class Service:
             log.info("stopped")
 
     def wait(self, seconds: float | None = None) -> bool:
-        """Attend to signals for this long, or for ever. Return whether a stop was asked for."""
-        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-        while (left := deadline - time.monotonic()) > 0:
-            # Python handles a signal only when this thread wakes, and the system may give it to another.
-            with suppress(Empty):
-                if self._signals.requests.get(timeout=min(left, 0.2)) == "stop":
-                    return True
+        """Attend to signals until none has come for this long, or for ever. Return whether a stop was asked for."""
+        with suppress(Empty):
+            while self._signals.requests.get(timeout=seconds) == "reload":
                 threading.Thread(target=self._reload, name="reload", daemon=True).start()
+            return True
         return False
 
     def _run_once(self) -> None:

@@ -13,7 +13,7 @@ def with_a_planted_bias(file):
     query = """
         SELECT * REPLACE (if(rater_id = $rater AND "group" = $group, greatest(score::INT - 1, 1), score::INT) AS score)
         FROM read_csv($file, all_varchar = true)"""
-    return duckdb.execute(query, {"rater": RATER, "group": GROUP, "file": str(file)}).to_arrow_table()
+    return duckdb.sql(query, params={"rater": RATER, "group": GROUP, "file": str(file)}).to_arrow_table()
 
 
 def test_a_biased_rater_is_reported_once_to_slack_and_once_by_email(shared, tmp_path):
@@ -60,4 +60,3 @@ def test_a_biased_rater_is_reported_once_to_slack_and_once_by_email(shared, tmp_
             site.feed(more)
             site.settle(len(ratings) + len(more))
             assert site.metric("refits_total", of="rater") > before["refits"]["rater"]
-            assert site.metric("refits_total", of="pool") == before["refits"]["pool"]

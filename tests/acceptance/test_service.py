@@ -106,23 +106,17 @@ def test_sigterm_does_not_wait_for_a_fit(site):
 def test_sighup_reloads_and_bad_settings_leave_the_old_in_force(site, few_rows):
     site.feed(few_rows)
 
-    def reload(sign, **sections):
-        seen = site.log.count(sign)
-        site.configure(**sections)
-        site.process.send_signal(signal.SIGHUP)
-        site.wait_until(lambda: site.log.count(sign) > seen)
-
     with HttpReceiver() as watcher, site.running():
-        reload("reloaded the settings", health={"heartbeat_url": watcher.url, "heartbeat_seconds": 0.2})
+        site.reload("reloaded the settings", health={"heartbeat_url": watcher.url, "heartbeat_seconds": 0.2})
         site.wait_until(lambda: watcher.requests)
 
-        reload("TROUBLE settings", health={"heartbeat_secs": 1})
+        site.reload("TROUBLE settings", health={"heartbeat_secs": 1})
         assert "health.heartbeat_secs: unknown key" in site.log
-        reload("takes a restart", health=None, store={"path": "another.duckdb"})
+        site.reload("takes a restart", health=None, store={"path": "another.duckdb"})
         beats = len(watcher.requests)
         site.wait_until(lambda: len(watcher.requests) > beats + 1)
 
-        reload("TROUBLE_CLEARED settings", store=None)
+        site.reload("TROUBLE_CLEARED settings", store=None)
     assert SECRET_PATH not in site.log
 
 

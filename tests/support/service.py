@@ -1,6 +1,7 @@
 """A folder with settings, a platform's database and a store, and the real service running on it in its own process."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -60,6 +61,13 @@ class Site:
     def stop(self):
         self.process.terminate()
         assert self.process.wait(30) == 0, self.log
+
+    def reload(self, sign, **sections):
+        """Change the settings, send SIGHUP, and wait for `sign` to appear in the log once more."""
+        seen = self.log.count(sign)
+        self.configure(**sections)
+        self.process.send_signal(signal.SIGHUP)
+        self.wait_until(lambda: self.log.count(sign) > seen)
 
     def kill(self):
         if self.process:
