@@ -18,7 +18,7 @@ def _require_arviz() -> None:
 
 
 def inference_data(parts: list[tuple[Part, list[Quantity]]]) -> Any:
-    """Return one variable for each parameter, with a `pool` axis if there are pools, and NaN where there is no entry."""
+    """Return one variable for each parameter, with a `pool` axis if there are pools. Missing entries are NaN."""
     _require_arviz()
     import arviz
     import xarray

@@ -24,8 +24,8 @@ Progress = Callable[[int, int], None]
 DRAWS = 2000
 WANTED_ESS = 1000
 MOST_DRAWS = 8000
-MOST_GRADIENTS = 250_000
-"""Drawing goes on past `DRAWS`, for the sake of `WANTED_ESS`, only within this and `MOST_DRAWS`."""
+MOST_WORK = 150_000_000
+"""Gradients × parameters. Drawing goes on for the sake of `WANTED_ESS` only within this and `MOST_DRAWS`."""
 LEAST_ESS = 400
 MOST_RHAT = 1.05
 MOST_DIVERGENT = 0.01
@@ -160,7 +160,7 @@ def _sample(
         ess = min(estimate.ess for estimate in estimates)
         if (ess < posterior.count / 8 or posterior.divergences > posterior.count / 500) and posterior.adapt_further():
             continue
-        most = min(MOST_DRAWS, MOST_GRADIENTS // posterior.steps)
+        most = min(MOST_DRAWS, MOST_WORK // (posterior.steps * len(posterior.mode)))
         if draws or ess >= WANTED_ESS or posterior.count >= most:
             return quantities, estimates
         wanted = min(most, int(1.2 * posterior.count * WANTED_ESS / ess))

@@ -31,17 +31,15 @@ TITLES = {
     "drf_centrality": "DRF in centrality (positive is more central for this group than for the reference)",
     "discrimination": "Discrimination, d (higher tells the classes apart better)",
 }
+POSTERIOR = "mean", "sd", "lower", "upper", "mode", "standard_error", "optimum", "ess", "flagged"
 CRITERIA = "log_likelihood", "parameters", "aic", "bic", "dic", "effective_parameters"
 CONVERGENCE = "converged", "draws", "min_ess", "max_rhat", "divergences", "geweke_share"
 
 
 def print_fit(fit: Fit) -> None:
     for parameter in dict.fromkeys(estimate.parameter for estimate in fit.estimates):
-        _print_rows(
-            TITLES.get(parameter, parameter.replace("_", " ").capitalize()),
-            fit.select(parameter),
-            *KEYS, "step", "latent_class", "mean", "sd", "lower", "upper", "mode", "standard_error", "optimum", "ess", "flagged",
-        )  # fmt: skip
+        title = TITLES.get(parameter, parameter.replace("_", " ").capitalize())
+        _print_rows(title, fit.select(parameter), *KEYS, "step", "latent_class", *POSTERIOR)
     _print_rows("Infit and outfit", fit.mean_squares, *KEYS, "scores", "infit", "outfit")
     _print_rows("Category use", fit.category_use, *KEYS, "points", "counts")
     statistics = "against", "pairs", "exact", "adjacent", "kappa", "standardised_mean_difference"

@@ -16,7 +16,7 @@ from jaxtyping import Float
 
 from monitor.arrays import Floats, Ints
 
-CHUNK_CELLS = 2**13
+CHUNK_CELLS = 2**15
 """Patterns are worked through in chunks of about this many numbers, which stay in the processor's cache."""
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -64,7 +64,7 @@ def collapse(
 ) -> tuple[Patterns, ...]:
     """Return the patterns in (response, table row) pairs, for a table with `points` columns.
 
-    `padded` takes every shape from a short ladder. `refine` is given the responses of one width, and returns their
+    `padded` takes widths, too, from a short ladder. `refine` is given the responses of one width, and returns their
     interpolation matrix, or None if the table's own points will do.
     """
     order = np.argsort(response * (int(row.max(initial=0)) + 1) + row)
@@ -83,18 +83,15 @@ def collapse(
         matrix[(inside.cumsum() - 1)[response[pairs]], position[pairs]] = row[pairs]
         rows, place = distinct_rows(matrix)
         finer = refine(np.flatnonzero(inside)) if refine else None
-        tiers.append(_in_chunks(rows, np.bincount(place), points, finer, padded))
+        tiers.append(_in_chunks(rows, np.bincount(place), points, finer))
     return tuple(tiers)
 
 
-def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None, padded: bool) -> Patterns:
+def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None) -> Patterns:
     patterns, width = rows.shape
-    length = max(1, CHUNK_CELLS * 4 // (max(points, 16) * (width + 1)))
+    length = max(1, CHUNK_CELLS // (max(points, 16) * (width + 1)))
     chunks = -(-patterns // length)
-    if padded:
-        room = ladder(chunks, ratio=8, least=64)
-    else:
-        room, length = chunks, -(-patterns // chunks)
+    room = ladder(chunks, ratio=8, least=64)
     spare = room * length - patterns
     return Patterns(
         np.pad(rows, ((0, spare), (0, 0))).reshape(room, length, width).transpose(0, 2, 1).astype(np.int32, order="C"),
@@ -119,7 +116,7 @@ def _derivative(primals: tuple[Table, tuple[Patterns, ...]], tangents: tuple[Tab
 def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Array, Table]:
     """The gradient for a row is the posterior over the points, summed over the patterns that use the row."""
 
-    def add_chunk(tier: Patterns, chunk: Array | int, totals: tuple[Array, Table]) -> tuple[Array, Table]:
+    def add_chunk(tier: Patterns, chunk: Array, totals: tuple[Array, Table]) -> tuple[Array, Table]:
         rows, counts = jnp.asarray(tier.rows)[chunk], jnp.asarray(tier.counts)[chunk]
         parts = list(rows[:, None]) if len(rows) <= 4 else [rows]  # XLA is quicker with a few rows taken one by one
         joint = reduce(jnp.add, (table.at[part].get(**IN_BOUNDS).sum(0) for part in parts))
@@ -137,10 +134,7 @@ def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Arra
 
     totals = jnp.zeros(()), jnp.zeros_like(table)
     for tier in tiers:
-        if len(tier.rows) == 1:
-            totals = add_chunk(tier, 0, totals)
-        else:
-            totals = jax.lax.fori_loop(0, tier.chunks, partial(add_chunk, tier), totals)
+        totals = jax.lax.fori_loop(0, tier.chunks, partial(add_chunk, tier), totals)
     return totals
 
 

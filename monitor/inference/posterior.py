@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import jax
@@ -20,6 +21,10 @@ from monitor.inference.target import Position, Target
 
 POSTERIOR, WITHOUT_JACOBIAN, LIKELIHOOD = np.array([[1.0, 1, 1], [1, 1, 0], [1, 0, 0]])
 MOST_REFINEMENTS = 3
+FITS_BETWEEN_CLEARINGS = 40
+"""Code compiled for each shape holds memory maps, of which a process may have only so many."""
+
+_fits = count(1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Posterior:
     """Finds the mode when it is made. `sample` then adds draws."""
 
     def __init__(self, target: Target, seed: np.random.SeedSequence) -> None:
+        if next(_fits) % FITS_BETWEEN_CLEARINGS == 0:
+            jax.clear_caches()  # type: ignore[no-untyped-call]
         self.layout = Layout.of(target.start)
         self._scale = self.layout.flatten({name: (target.scale or {}).get(name, 1.0) for name in target.start})
         self._use(target)
@@ -123,7 +130,7 @@ class Posterior:
         def covariance(slope: Floats) -> Any:
             return metric.push(metric.pull(slope)) if metric else self._scale**2 * slope
 
-        return climb(self._density(weights), position, covariance, tolerance=1e-6)
+        return climb(self._density(weights), position, covariance, tolerance=1e-5)
 
     def _curvature(self, weights: Floats, position: Floats) -> Metric:
         density = self._density(weights)

@@ -20,8 +20,7 @@ BATCH = 25
 """Draws from each chain in one call of compiled code."""
 TRAJECTORY = 1.85
 """A little over a quarter turn, which makes up for rejected moves."""
-ACCEPTANCE = 0.85
-EASY_STEPS = 6
+EASY_ACCEPTANCE, HARD_ACCEPTANCE = 0.78, 0.85
 MOST_STEPS = 128
 LONG_WARM_UP = (2, 4, 8)
 """The batches between one adaptation of the metric and the next."""
@@ -79,7 +78,8 @@ class Sampler:
             batch = self._tune(1)
             self._adapt(batch)
         batch = self._tune(1)
-        if self.steps > EASY_STEPS or batch.divergent.any() or batch.acceptance.mean(axis=1).min() < 0.5:
+        expected = 3 + len(self.metric.centre) ** 0.25
+        if self.steps > expected or batch.divergent.any() or batch.acceptance.mean(axis=1).min() < 0.5:
             self.warm_up_at_length()
 
     def warm_up_at_length(self) -> None:
@@ -88,7 +88,7 @@ class Sampler:
         for batches in LONG_WARM_UP:
             batch = self._tune(batches)
             widest = np.std(self._adapt(batch)(batch.positions), axis=(0, 1)).max()
-            self.trajectory = TRAJECTORY * float(np.clip(widest, 1, 3))
+            self.trajectory = TRAJECTORY * float(np.clip(widest / 1.2, 1, 3))
         self._tune(3)
 
     def draw(self) -> tuple[Floats, Batch]:
@@ -113,13 +113,13 @@ class Sampler:
         return batch
 
     def _tune(self, batches: int) -> Batch:
-        """Run, and after each batch move the step size towards the one that would have given `ACCEPTANCE`."""
-        results = []
+        """Run, and after each batch move the step size towards the one that would have given the wanted acceptance."""
+        results, aim = [], EASY_ACCEPTANCE if self.is_easy else HARD_ACCEPTANCE
         for _ in range(batches):
             results.append(batch := self._run())
             by_chain = batch.acceptance.mean(axis=1)
             # Acceptance is 2Φ(−e) for an energy error e that grows as the square of the step size.
-            wanted, found = (NormalDist().inv_cdf(a / 2) for a in (ACCEPTANCE, by_chain.mean().clip(1e-4, 0.999)))
+            wanted, found = (NormalDist().inv_cdf(a / 2) for a in (aim, by_chain.mean().clip(1e-4, 0.999)))
             change = float(np.clip(np.sqrt(wanted / found), 0.3, 1.5))
             if batch.divergent.any():
                 change = min(change, 1 - min(0.5, 5 * float(batch.divergent.mean())))

@@ -21,14 +21,18 @@ class Anchor(NamedTuple):
 
     @classmethod
     def of(cls, scores: Floats, known: Mapping[int, float]) -> "Anchor":
-        """With nobody `known`, the rater with the most `scores` balances the rest (a Householder reflection)."""
+        """With nobody `known`, one rater balances the rest (a Householder reflection).
+
+        That rater has about the mean number of `scores`: with far more or fewer, they would tie all the others together.
+        """
         raters = len(scores)
         free, spread, values = np.ones(raters), np.zeros(raters), np.zeros(raters)
         if known:
             free[list(known)], values[list(known)] = 0, list(known.values())
         else:
             spread[:] = 1 / (raters + np.sqrt(raters))
-            free[scores.argmax()], spread[scores.argmax()] = 0, 1 / np.sqrt(raters)
+            balancer = np.abs(scores - scores.mean()).argmin()
+            free[balancer], spread[balancer] = 0, 1 / np.sqrt(raters)
         return cls(free[:, None], spread[:, None], values[:, None])
 
     def effects(self, numbers: Any) -> Any:

@@ -89,7 +89,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
     category, response = reads.category[used], reads.response[used]
     scored = category >= 0
     kinds, kind = distinct_rows(np.column_stack([reads.rater[used], reads.response_group[response] + 1, scored]))
-    kind_room = ladder(len(kinds), least=32) if padded else len(kinds)
+    kind_room = ladder(len(kinds), least=32) if padded else -(-len(kinds) // 16) * 16
     shape = kind_room, len(categories), max(2, categories.max())
     cells = (kind[:, None] * shape[1] + np.arange(shape[1])) * shape[2] + category
     counts = np.bincount(cells[scored], minlength=np.prod(shape)).reshape(shape)
@@ -98,7 +98,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
     present = np.flatnonzero(scores)
     totals = np.bincount(response, category.clip(min=0).sum(axis=1))[present].astype(np.int64)
     sums, which_sum = distinct_rows(np.column_stack([reads.response_group[present] + 1, totals]))
-    sum_room = ladder(len(sums), ratio=4, least=128) if padded else len(sums)
+    sum_room = ladder(len(sums), ratio=4 if padded else 2, least=128)
     incidence = Incidence(np.concatenate([response, present]), 1 + np.concatenate([kind, kind_room + which_sum]))
 
     sizes = np.bincount(reads.response_group[present] + 1, minlength=1 + max(1, len(reads.groups)))[1:]

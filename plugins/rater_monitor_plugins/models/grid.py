@@ -79,7 +79,7 @@ def score_variances(reads: Reads) -> tuple[float, float]:
 def spread_in_scores(reads: Reads) -> Spread:
     """Guess the spread from raw scores: their variance v is the information, and the score rises by v a logit."""
     within, between = score_variances(reads)
-    return Spread(information=1.25 * between / within)
+    return Spread(information=between / within)
 
 
 def _lagrange_matrix(points: Floats, finer: Floats) -> Floats:
