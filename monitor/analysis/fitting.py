@@ -222,4 +222,4 @@ def _doubts(part: Part) -> Iterator[str]:
 
 def _about(pool: str | None, domain: str | None, message: str) -> str:
     place = ", ".join(f"{kind} {name}" for kind, name in (("pool", pool), ("domain", domain)) if name)
-    return f"In {place}: {message}" if place else message
+    return f"{place[0].upper()}{place[1:]}: {message}" if place else message

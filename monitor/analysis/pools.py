@@ -11,13 +11,12 @@ from monitor.errors import ModelError
 from monitor.intake import read_ratings
 from monitor.ledger import gather_reads
 from monitor.linking import design_warnings
+from monitor.phrases import listed
 from monitor.plugin_loader import Plugins
 from monitor.reads import Reads
 from monitor.settings import Settings
 from monitor.settings.loading import load_settings
 from monitor.trimming import category_counts, merge_rare, trimmed
-
-NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,9 @@ def load(ratings: Any, config: str | Path | None = None) -> Ratings:
 
 def load_with(ratings: Any, settings: Settings, plugins: Plugins) -> Ratings:
     reading = read_ratings(Path(ratings) if isinstance(ratings, str) else ratings, settings)
-    return Ratings(gather_reads(reading.rows, settings), settings, plugins, reading.warnings)
+    pools = gather_reads(reading.rows, settings)
+    about_pools = [warning for reads in pools for warning in design_warnings(reads)]
+    return Ratings(pools, settings, plugins, [*reading.warnings, *about_pools])
 
 
 def prepared(reads: Reads, request: Request) -> tuple[Reads, list[str]]:
@@ -55,17 +56,13 @@ def prepared(reads: Reads, request: Request) -> tuple[Reads, list[str]]:
     if not varies.any():
         raise ModelError("There are no usable scores that differ from one another, so there is nothing to model.")
     usable = trimmed(replace(reads, category=np.where(varies, reads.category, -1)))
-    for kind, before, after in (
-        ("domains", reads.domains, usable.domains),
-        ("raters", reads.rater_ids, usable.rater_ids),
-    ):
-        if dropped := sorted(set(before) - set(after)):
-            reason = "their scores never vary" if kind == "domains" else "they have no usable score"
-            warnings.append(f"These {kind} are left out, because {reason}: {_listed(dropped)}.")
+    if not varies.all():
+        flat = listed(domain for domain in reads.domains if domain not in usable.domains)
+        warnings.append(f"These domains are left out, because their scores never vary: {flat}.")
     if usable.groups and request.reference not in (None, usable.groups[0]):
         warnings.append(f"The group {request.reference} has no scores, so {usable.groups[0]} is the reference.")
     usable, merges = merge_rare(usable, request.merge_rare)
-    return usable, [*warnings, *merges, *_unused_categories(usable), *design_warnings(usable)]
+    return usable, [*warnings, *merges, *_unused_categories(usable)]
 
 
 def _unused_categories(reads: Reads) -> list[str]:
@@ -76,8 +73,4 @@ def _unused_categories(reads: Reads) -> list[str]:
         if not count
     ]
     advice = "The steps or thresholds beside them rest on the prior; merging rare categories avoids that."
-    return [f"Nobody gave these scores: {_listed(unused)}. {advice}"] if unused else []
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
+    return [f"Nobody gave these scores: {listed(unused)}. {advice}"] if unused else []

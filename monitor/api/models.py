@@ -7,6 +7,7 @@ from monitor.inference.hmc import Chains, sample_whitened
 from monitor.inference.mixture import Patterns, collapse, distinct_rows, draw_from, ladder, mixture_log_likelihood
 from monitor.inference.mode import Mode, find_mode
 from monitor.inference.target import Model, Position, Prediction, Quantity, ResponseResult, ScoreCurve, Target
+from monitor.linking import linked_sets
 from monitor.reads import Reads
 from monitor.scales import Scale
 from monitor.trimming import trimmed
@@ -34,6 +35,7 @@ __all__ = [
     "draw_from",
     "find_mode",
     "ladder",
+    "linked_sets",
     "mixture_log_likelihood",
     "rhat",
     "sample_whitened",

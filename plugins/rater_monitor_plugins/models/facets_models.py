@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from monitor.api.models import Floats, ModelError, Position, Reads, Target
+from monitor.api.models import Floats, ModelError, Position, Reads, Target, linked_sets
 from rater_monitor_plugins.models.constraints import Anchor, step_basis
 from rater_monitor_plugins.models.facets import FacetsDesign, facets_design, spread_at
 from rater_monitor_plugins.models.facets_posterior import Structure, log_likelihood, log_prior, natural
@@ -55,6 +55,11 @@ def facets_target(
         raise ModelError(
             "Every response has just one score, so raters' error cannot be told from differences between responses. "
             "The facets models need second reads or several domains."
+        )
+    if linked_sets(reads).max() > 0:
+        warnings.append(
+            "Between raters who share no responses, the estimates assume that responses were dealt at random. "
+            "If they were not, weaker responses will look like a severe rater."
         )
     shared = steps_by_rater or options.steps == "shared"
     if shared and len(set(categories)) > 1:
