@@ -54,7 +54,10 @@ class TrialResult:
 
 
 def try_detector(
-    detector: Callable[..., Any] | PoolDetector, window: Window, *more_windows: Window, settings: BaseModel | None = None
+    detector: Callable[..., Any] | PoolDetector,
+    window: Window,
+    *more_windows: Window,
+    settings: BaseModel | None = None,
 ) -> TrialResult:
     """Replay windows through the service's own cycle, with `detector` beside the installed ones.
 

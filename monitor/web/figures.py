@@ -11,9 +11,9 @@ from itertools import cycle
 from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
+import matplotlib.dates
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
@@ -59,6 +59,7 @@ STYLE: dict[Any, Any] = {
     "legend.handlelength": 1.6,
     "legend.handletextpad": 0.3,
 }
+dates: Any = matplotlib.dates  # which has no type hints
 _drawing = threading.Lock()  # matplotlib's settings and font cache are shared by all threads
 
 
@@ -113,14 +114,14 @@ def trend(
         axes.set_xlabel("Responses scored")
         axes.locator_params("x", integer=True, min_n_ticks=1)
         return
-    locator = AutoDateLocator(zone, minticks=2, maxticks=5)
-    formatter = ConciseDateFormatter(locator, zone, DATE_FORMATS, zero_formats=ZERO_FORMATS, show_offset=False)
+    locator = dates.AutoDateLocator(zone, minticks=2, maxticks=5)
+    formatter = dates.ConciseDateFormatter(locator, zone, DATE_FORMATS, zero_formats=ZERO_FORMATS, show_offset=False)
     axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     axes.set_xlabel(f"Time ({zone})")
     key = {}
     for name, times, colour, dash in (("Estimated onset", onsets, RED, "--"), ("Retrained", retrainings, INK, ":")):
         for time in times:
-            key[name] = axes.axvline(time, color=colour, linestyle=dash, linewidth=1.3)
+            key[name] = axes.axvline(dates.date2num(time), color=colour, linestyle=dash, linewidth=1.3)
     _legend(axes, key)
 
 
@@ -199,7 +200,7 @@ def discrimination_by_domain(
 @_image
 def discrimination_compared(axes: Axes, with_expert: ByRater, without: ByRater, alerted: Collection[str]) -> None:
     """Each rater's discrimination in one domain, with the expert's scores against without them."""
-    pairs = {rater: (without.get(rater, np.nan), value) for rater, value in with_expert.items()}
+    pairs = {rater: (value, with_expert[rater]) for rater, value in without.items()}
     key = {}
     for name, is_alerted, colour, marker in (
         (OTHERS, False, BLUE, "o"),
@@ -208,7 +209,7 @@ def discrimination_compared(axes: Axes, with_expert: ByRater, without: ByRater, 
         if chosen := [pair for rater, pair in pairs.items() if (rater in alerted) == is_alerted]:
             x, y = np.transpose(chosen)
             (key[name],) = _points(axes, x, y, colour, marker, len(chosen) > 200)
-    lowest = min(with_expert, key=with_expert.__getitem__)
+    lowest = min(pairs, key=with_expert.__getitem__)
     axes.annotate(_short(lowest), pairs[lowest], (6, -3), textcoords="offset points", fontsize=8.5)
     key["No difference"] = axes.axline((with_expert[lowest],) * 2, slope=1, color=GREY, linewidth=0.7)
     axes.set(xlabel="Discrimination without the expert", ylabel="With the expert")

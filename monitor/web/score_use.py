@@ -40,7 +40,8 @@ def score_use(store: Store, pool: PoolSummary, rater_id: str, settings: ScaleSet
             uses.append(
                 ScoreUse(
                     domains=domains,
-                    points=points, labels=tuple(labels.get(point, f"{point:g}") for point in points),
+                    points=points,
+                    labels=tuple(labels.get(point, f"{point:g}") for point in points),
                     own=own.tolist(),
                     others=others.tolist(),
                     confusion=confusion.tolist(),

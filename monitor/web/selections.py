@@ -13,10 +13,10 @@ from monitor.web.content import PoolDetail, ShownAlert
 from monitor.web.wording import words
 
 
-def alerted(detail: PoolDetail, *detectors: str) -> set[str]:
-    """Return the raters who have an `act` alert standing from one of the detectors."""
+def alerted(detail: PoolDetail, *detectors: str, group: str | None = None) -> set[str | None]:
+    """Return the raters with an `act` alert standing from one of the detectors, about `group` or its only rival."""
     standing = (alert for alert in detail.alerts if alert.level == "act" and alert.detector in detectors)
-    return {alert.rater_id for alert in standing if alert.rater_id is not None}
+    return {alert.rater_id for alert in standing if alert.group in (group, None) or len(detail.pool.groups) == 2}
 
 
 def groups(detail: PoolDetail) -> list[str]:

@@ -93,7 +93,9 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text):
     listed = [Rescore(response_id="=E1", rated_at=START, group="B", score=2, score_without_fault=3, chance=0.9)]
     rescore = {"pool": pool, "rater_id": rename("R0001"), "detector": "severity_drift"}
     with context.store.transaction():
-        insert(context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1, "history": ""}])
+        insert(
+            context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1, "history": ""}]
+        )
         insert(context.store, "raters", [row | {"state": ""} for row in stored])
         insert(context.store, "rater_refits", refits)
         insert(context.store, "rescore_lists", [rescore | {"responses": RESCORE_LIST.dump_json(listed).decode()}])
