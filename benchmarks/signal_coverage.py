@@ -22,7 +22,7 @@ CONDITIONS = {
 
 def replicate(rng: np.random.Generator, world: dict, options: dict) -> list[list[float]]:
     ratings, discrimination = signal_world(rng, **world)
-    result = fit(ratings, draws=1000, **options)
+    result = fit(ratings, **options)
     rows = []
     for number, truth in enumerate(discrimination[:-1]):
         [found] = result.select("discrimination", rater_id=f"R{number}")

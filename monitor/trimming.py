@@ -14,7 +14,7 @@ from monitor.scales import Scale
 def trimmed(reads: Reads) -> Reads:
     """Return the reads without the domains, reads, responses, raters and groups that have no score."""
     scored = reads.category >= 0
-    kept, domains = scored.any(axis=1), scored.any(axis=0)
+    kept, domains = scored.any(axis=1), scored.sum(axis=0) > 0
     response, responses = _renumbered(reads.response[kept], reads.response_ids)
     rater, raters = _renumbered(reads.rater[kept], reads.rater_ids)
     group, groups = _renumbered(reads.response_group[responses], reads.groups)

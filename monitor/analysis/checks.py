@@ -33,7 +33,7 @@ def residual_checks(posterior: Posterior, reads: Reads) -> tuple[float | None, l
 
     def mean_squares(facet: str) -> Iterator[MeanSquares]:
         count, squares, variance, ratios = (np.bincount(getattr(prediction, facet), total) for total in totals)
-        for level in np.flatnonzero(count):
+        for level in np.flatnonzero(count).tolist():
             yield MeanSquares(
                 pool=reads.pool or None,
                 rater_id=reads.rater_ids[level] if facet == "rater" else None,

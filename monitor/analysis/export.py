@@ -30,8 +30,8 @@ def inference_data(parts: list[tuple[Part, list[Quantity]]]) -> Any:
         for quantity in quantities:
             draws = np.where(quantity.where, quantity.draws, np.nan)
             draws = draws.reshape(CHAINS, len(draws) // CHAINS, *draws.shape[1:])[:, :length]
-            labels = {"chain": range(CHAINS), "draw": range(length), **quantity.axes}
-            axes = {"step_number" if axis == "step" else axis: list(its) for axis, its in labels.items()}
+            axes: dict[str, Any] = {"chain": range(CHAINS), "draw": range(length)}
+            axes |= {"step_number" if axis == "step" else axis: list(its) for axis, its in quantity.axes.items()}
             array = xarray.DataArray(draws, axes, list(axes), quantity.name)
             if not np.isnan(draws).all():
                 arrays.append(array.expand_dims(pool=[part.pool or ""], axis=2) if pooled else array)

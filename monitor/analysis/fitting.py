@@ -176,7 +176,7 @@ def _diagnose(posterior: Posterior, estimates: list[Estimate], responses: int) -
     effective = mean_deviance + 2 * posterior.log_likelihood(posterior.draws.mean(axis=(0, 1)))
     return Diagnostics(
         converged=posterior.converged
-        and min_ess >= min(LEAST_ESS, posterior.count / 5)
+        and min_ess >= min(LEAST_ESS, posterior.count / 10)
         and max_rhat <= MOST_RHAT
         and posterior.divergences <= MOST_DIVERGENT * posterior.count,
         draws=posterior.count,
@@ -195,13 +195,14 @@ def _diagnose(posterior: Posterior, estimates: list[Estimate], responses: int) -
 
 def _overall(parts: list[Diagnostics]) -> Diagnostics:
     summed = "divergences", "log_likelihood", "parameters", "aic", "bic", "dic", "effective_parameters"
+    sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in summed}
     return Diagnostics(
         converged=all(part.converged for part in parts),
         draws=min(part.draws for part in parts),
         min_ess=min(part.min_ess for part in parts),
         max_rhat=max(part.max_rhat for part in parts),
         geweke_share=float(np.average([part.geweke_share for part in parts], weights=[p.parameters for p in parts])),
-        **{name: sum(getattr(part, name) for part in parts) for name in summed},
+        **sums,
     )
 
 

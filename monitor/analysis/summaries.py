@@ -20,7 +20,7 @@ COLUMNS_AT_ONCE = 256
 def summarise(posterior: Posterior, pool: str | None) -> tuple[list[Quantity], list[Estimate]]:
     quantities = list(posterior.target.results(posterior.positions()))
     at_mode = _modes_and_errors(posterior) if posterior.target.log_jacobian else [{} for _ in quantities]
-    estimates = []
+    estimates: list[Estimate] = []
     for quantity, extra in zip(quantities, at_mode, strict=True):
         shape = tuple(map(len, quantity.axes.values()))
         if quantity.draws.shape != (posterior.count, *shape):

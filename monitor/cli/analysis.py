@@ -40,7 +40,7 @@ def _fixed(context: click.Context, option: click.Parameter, texts: tuple[str, ..
     return fixed or None
 
 
-def _flag(name: str, help: str) -> Any:
+def _flag(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(name, is_flag=True, default=None, help=help)
 
 

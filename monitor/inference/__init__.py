@@ -1,4 +1,5 @@
 """Modes, samplers and diagnostics for any log density. Importing this package sets JAX up."""
+# mypy: allow-untyped-calls
 
 import os
 from contextlib import suppress

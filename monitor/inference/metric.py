@@ -101,15 +101,17 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
     def curvature(whitened: Floats) -> Floats:
         return np.asarray(metric.pull(slope - gradient(mode + 1e-3 * metric.push(whitened))) / 1e-3)
 
-    correction = _extremes(curvature, rng.normal(size=len(mode)), min(len(mode), 80 + 2 * (size + len(shared))))
+    correction = _extremes(curvature, rng.normal(size=(min(len(mode), 60 + 2 * (size + len(shared))), len(mode))))
     unchanged = Blocks(np.tile(np.eye(size), (raters, 1, 1)), np.eye(len(shared)))
     return metric._replace(factors=(factor, correction, unchanged))
 
 
-def _extremes(curvature: Gradient, vector: Floats, steps: int) -> LowRank:
+def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
     """Undo the eigenvalues furthest from one, which Lanczos iteration finds first."""
-    basis, images = np.zeros((2, steps, len(vector)))
-    for step in range(steps):
+    steps, vector = len(starts), np.zeros(starts.shape[1])
+    basis, images = np.zeros((2, *starts.shape))
+    for step, start in enumerate(starts):
+        vector = vector + 1e-10 * start  # starts afresh whenever the directions so far span all their images
         for _ in range(2):
             vector = vector - basis[:step] @ vector @ basis[:step]
         basis[step] = vector / np.linalg.norm(vector)

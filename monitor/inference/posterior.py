@@ -91,7 +91,7 @@ class Posterior:
 
     @property
     def count(self) -> int:
-        return CHAINS * self.draws.shape[1]
+        return int(CHAINS * self.draws.shape[1])
 
     @property
     def steps(self) -> int:

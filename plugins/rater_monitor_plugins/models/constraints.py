@@ -20,10 +20,10 @@ class Anchor(NamedTuple):
     known: Floats
 
     @classmethod
-    def of(cls, scores: Floats, known: Mapping[int, float]) -> "Anchor":
+    def of(cls, scores: Ints, known: Mapping[int, float]) -> "Anchor":
         """With nobody `known`, one rater balances the rest (a Householder reflection).
 
-        That rater has about the mean number of `scores`: with far more or fewer, they would tie all the others together.
+        That rater has about the mean number of `scores`. With far more or fewer, they would tie the rest together.
         """
         raters = len(scores)
         free, spread, values = np.ones(raters), np.zeros(raters), np.zeros(raters)

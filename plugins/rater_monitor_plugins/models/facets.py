@@ -70,7 +70,7 @@ class FacetsDesign(NamedTuple):
     data: FacetsData
     incidence: Incidence
     grid: Grid
-    scores: Floats
+    scores: Ints
     """How many each response has."""
 
 
@@ -94,7 +94,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
     cells = (kind[:, None] * shape[1] + np.arange(shape[1])) * shape[2] + category
     counts = np.bincount(cells[scored], minlength=np.prod(shape)).reshape(shape)
 
-    scores = np.bincount(response, scored.sum(axis=1), len(reads.response_group))
+    scores = np.bincount(response, scored.sum(axis=1), len(reads.response_group)).astype(np.int64)
     present = np.flatnonzero(scores)
     totals = np.bincount(response, category.clip(min=0).sum(axis=1))[present].astype(np.int64)
     sums, which_sum = distinct_rows(np.column_stack([reads.response_group[present] + 1, totals]))
@@ -186,7 +186,8 @@ def _log_normalisers(weights: Array, offset: Array) -> Array:
     tilt = np.arange(weights.shape[-1])[:, None] * offset
     top = jax.lax.stop_gradient(weights.max(axis=-1, keepdims=True))
     top_tilt = jax.lax.stop_gradient(tilt[-1].clip(min=0))
-    return jnp.log(jnp.exp(weights - top) @ jnp.exp(tilt - top_tilt) + 1e-300) + top + top_tilt
+    scaled: Array = jnp.exp(weights - top) @ jnp.exp(tilt - top_tilt)
+    return jnp.add(jnp.log(scaled + 1e-300), top + top_tilt)
 
 
 def spread_at(near: Facets, categories: Ints, share: Floats, responses: int) -> Spread:

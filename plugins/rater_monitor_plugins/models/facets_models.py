@@ -127,7 +127,7 @@ def _start_and_scale(
     contrasts = np.einsum("js,jsc->jc", steps, structure.step_basis)
 
     def sd(information: Floats) -> Floats:
-        return (information + 1 / structure.prior[0]) ** -0.5
+        return (information + 1 / float(structure.prior[0])) ** -0.5
 
     by_group = np.zeros((raters, groups + 1))
     np.add.at(by_group, (data.rater, data.group), within * data.counts.sum(axis=(1, 2)) / 2)

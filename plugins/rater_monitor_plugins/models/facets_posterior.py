@@ -55,4 +55,4 @@ def log_prior(position: Position, data: tuple[Structure, FacetsData]) -> Array:
     variance, shape, rate = data[0].prior
     squares = sum((values**2).sum() for name, values in position.items() if name != "log_ability_sd")
     log_precision = -2 * position["log_ability_sd"]
-    return jnp.sum(shape * log_precision - rate * jnp.exp(log_precision)) - squares / (2 * variance)
+    return jnp.sum(shape * log_precision - rate * jnp.exp(log_precision)) - jnp.divide(squares, 2 * variance)

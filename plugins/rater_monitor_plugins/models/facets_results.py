@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import jax
 import numpy as np
@@ -134,9 +135,10 @@ class FacetsResults:
             np.column_stack([effect, effect @ share])[rater, group] for effect in (fitted.severity, fitted.centrality)
         )
         steps = fitted.steps if fitted.steps.ndim == 2 else fitted.steps[rater]
-        return np.exp(
-            _score_log_probs(ability, severity, centrality, fitted.difficulty, steps, self.design.data.categories)
+        log_probs: Floats = _score_log_probs(
+            ability, severity, centrality, fitted.difficulty, steps, self.design.data.categories
         )
+        return np.exp(log_probs)
 
     def _mean_score(self, chances: Floats) -> Floats:
         mean: Floats = (chances * self._points).sum(axis=-1).mean(axis=-1)
@@ -150,7 +152,7 @@ class FacetsResults:
             yield responses, points @ refine, chances_from(joint[responses] @ refine)
 
     @cached_property
-    def _summer(self) -> Floats:
+    def _summer(self) -> Any:
         data = self.design.data
         return row_summer(*self.design.incidence, (len(self.design.scores), 1 + len(data.rater) + len(data.sum_group)))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.api.models import Floats, Reads, ladder
+from monitor.api.models import Floats, Ints, Reads, ladder
 
 STEP_PER_SD = 1.45
 """At this spacing the error is 0.0002, for the responses whose ability is best known."""
@@ -29,7 +29,7 @@ class Spread(NamedTuple):
 
 
 class Grid:
-    def __init__(self, spread: Spread, scores: Floats, padded: bool) -> None:
+    def __init__(self, spread: Spread, scores: Ints, padded: bool) -> None:
         """`scores` is how many each response has."""
         self._spread, self._padded = spread, padded
         self._reach = float(np.clip(spread.reach, LEAST_REACH, MOST_REACH))

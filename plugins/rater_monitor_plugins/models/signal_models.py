@@ -61,7 +61,7 @@ def _target(
     data = signal_data(reads, restriction, classes=options.classes, with_expert=with_expert, padded=True)
     classes = data.allowed.shape[2]
     use = np.zeros((len(reads.rater_ids), 1, categories))
-    np.add.at(use, (reads.rater[modelled], 0, category[modelled]), 1)
+    np.add.at(use[:, 0], (reads.rater[modelled], category[modelled]), 1)
     scores = use.sum(axis=2)
     prior = SignalPrior(
         options.bayes_constant * use / scores.clip(min=1)[..., None], np.sign(scores), np.array(options.prior_sd)

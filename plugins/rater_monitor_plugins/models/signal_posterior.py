@@ -58,11 +58,12 @@ def log_prior(position: Position, data: tuple[SignalPrior, SignalData]) -> Array
     offsets = thresholds - discrimination[..., None] * (classes - 1) * optimum(thresholds.shape[-1] + 1)
     wide = (discrimination**2 + (offsets**2).sum(axis=-1)) / prior.sd**2
     unread = discrimination**2 + position["middle"] ** 2 + (position["gaps"] ** 2).sum(axis=-1)
-    return (
+    density: Array = (
         jax.nn.log_softmax(log_shares).mean()
         + (prior.pseudo_scores * log_probs.mean(axis=-1)).sum()
         - jnp.where(prior.has_scores, wide, unread).sum() / 2
     )
+    return density
 
 
 def log_jacobian(position: Position, data: tuple[SignalPrior, SignalData]) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
@@ -48,14 +49,14 @@ class SignalResults:
         yield Quantity("class_share", chances_from(log_shares), {"domain": domains, "latent_class": range(classes)})
 
     def predict(self, position: Position, rng: np.random.Generator) -> Prediction:
-        reads, (table, log_probs) = self.reads, map(np.asarray, _tables(natural(position), self._on_device))
+        reads, (table, log_probs) = self.reads, map(np.asarray, _tables(natural(position), self._layout))
         its_class = draw_from(chances_from(self._summer @ table), rng)[reads.response[self.modelled]]
         rater, observed = reads.rater[self.modelled], reads.category[self.modelled, 0]
         return Prediction(rater, np.full(len(rater), self.domain), observed, np.exp(log_probs)[rater, 0, :, its_class])
 
     def class_probabilities(self, draws: Position) -> Iterator[ResponseResult]:
         reads, fitted = self.reads, self._parameters(draws)
-        tables = (np.asarray(_tables(Signal(*one), self._on_device)[0]) for one in zip(*fitted, strict=True))
+        tables = (np.asarray(_tables(Signal(*one), self._layout)[0]) for one in zip(*fitted, strict=True))
         total = sum((chances_from(self._summer @ table) for table in tables), np.zeros(()))
         for response in np.unique(self.incidence.response):
             group = reads.response_group[response]
@@ -84,11 +85,11 @@ class SignalResults:
         return np.bincount(self.reads.rater, self.modelled, len(self.reads.rater_ids)).astype(float)
 
     @cached_property
-    def _on_device(self) -> SignalData:
-        return jax.device_put(self.data._replace(patterns=()))  # type: ignore[no-any-return]
+    def _layout(self) -> SignalData:
+        return self.data._replace(patterns=())
 
     @cached_property
-    def _summer(self) -> Floats:
+    def _summer(self) -> Any:
         categories = len(self.reads.scales[0])
         rows = 2 + categories + len(self.reads.rater_ids) * categories
-        return row_summer(*self.incidence, (len(self.reads.response_ids), rows))  # type: ignore[no-any-return]
+        return row_summer(*self.incidence, (len(self.reads.response_ids), rows))

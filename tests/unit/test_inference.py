@@ -1,0 +1,118 @@
+"""The mode finder, metric, sampler and diagnostics, on densities whose answers are known."""
+
+import os
+import subprocess
+import sys
+
+import arviz
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from scipy.special import digamma, polygamma
+
+from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sample_whitened
+from monitor.inference.diagnostics import geweke_z
+from monitor.inference.metric import curvature_metric
+from monitor.inference.posterior import Posterior
+
+
+def log_gamma_density(position, shapes):
+    """Of the logs of gamma variables: a wall on one side and a long tail on the other."""
+    return (shapes * position["logs"] - jnp.exp(position["logs"])).sum()
+
+
+def no_prior(position, data):
+    return jnp.zeros(())
+
+
+def test_diagnostics_match_arviz():
+    rng = np.random.default_rng(0)
+    columns = [lfilter([1], [1, -memory], rng.normal(size=(4, 301))) for memory in (-0.4, 0, 0.5, 0.9)]
+    columns += [columns[2].round(), columns[1] + np.arange(4)[:, None], columns[1] * np.arange(1, 5)[:, None]]
+    draws = np.stack(columns, axis=-1)
+    assert bulk_ess(draws) == pytest.approx([arviz.ess(column) for column in columns], rel=0.01)
+    assert rhat(draws) == pytest.approx([arviz.rhat(column) for column in columns], rel=1e-6)
+
+
+def test_geweke_z_is_calibrated_and_sees_a_trend():
+    draws = lfilter([1], [1, -0.6], np.random.default_rng(1).normal(size=(4, 400, 600)), axis=1)
+    assert np.mean(np.abs(geweke_z(draws)) > 1.96) == pytest.approx(0.05, abs=0.025)
+    assert (geweke_z(draws + np.linspace(0, 2, 400)[:, None]) < -3).all()
+
+
+def test_find_mode_crosses_very_different_scales():
+    shapes = np.array([0.01, 1, 1e5])
+    mode = find_mode(log_gamma_density, {"logs": np.zeros(3)}, shapes, {"logs": shapes**-0.5})
+    assert mode.converged
+    assert mode.position["logs"] == pytest.approx(np.log(shapes), abs=0.02)
+
+
+def test_find_mode_says_when_there_is_none():
+    assert not find_mode(lambda position, data: position.sum(), np.zeros(2), None).converged
+
+
+def test_whitened_sampler_is_exact_when_the_whitening_is_not():
+    def run(key):
+        return sample_whitened(lambda x: -(((x - 0.5) / 0.7) ** 2).sum() / 2, key, jnp.zeros((4, 3)), 0.5, 3, 500)
+
+    draws = np.asarray(jax.jit(jax.vmap(run))(jax.random.split(jax.random.key(0), 2)).draws)
+    assert (draws.mean(), draws.std()) == pytest.approx((0.5, 0.7), abs=0.02)
+
+
+def test_block_metric_whitens_a_large_coupled_normal():
+    rng = np.random.default_rng(2)
+    raters, size = 150, 3 * 150 + 2
+    by_rater = np.arange(2, size).reshape(3, raters).T
+    precision = np.eye(size)
+    for places in by_rater:
+        design = rng.normal(0, rng.uniform(1, 10), (8, 3))
+        loadings = np.column_stack([design, design[:, :2]])  # the shared parameters trade off against every rater's
+        precision[np.ix_([*places, 0, 1], [*places, 0, 1])] += loadings.T @ loadings
+    metric = curvature_metric(lambda x: -precision @ x, np.zeros(size), np.ones(size), by_rater)
+    factor = metric.push(np.eye(size))
+    assert metric.factors[0].raters.shape == (raters, 3, 3)
+    assert np.linalg.eigvalsh(factor @ precision @ factor.T) == pytest.approx(1, abs=0.02)
+    assert metric.pull(np.eye(size)) == pytest.approx(factor.T)
+
+
+def test_a_skewed_posterior_is_sampled_exactly():
+    shapes = np.array([0.5, 1, 2, 30.0])
+    start = {"logs": np.zeros(4)}
+    target = Target(log_likelihood=log_gamma_density, log_prior=no_prior, data=shapes, start=start, results=list)
+    posterior = Posterior(target, np.random.SeedSequence(0))
+    posterior.sample(20_000)
+    draws, sd = posterior.positions()["logs"], np.sqrt(polygamma(1, shapes))
+    assert (draws.mean(axis=0) - digamma(shapes)) / sd == pytest.approx(0, abs=0.06)
+    assert draws.std(axis=0) == pytest.approx(sd, rel=0.07)
+
+
+def test_an_impossible_start_is_a_clear_error():
+    start = {"logs": np.full(4, 1e4)}
+    target = Target(log_likelihood=log_gamma_density, log_prior=no_prior, data=np.ones(4), start=start, results=list)
+    with pytest.raises(ModelError, match="not finite"):
+        Posterior(target, np.random.SeedSequence(0))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder the XDG way")
+@pytest.mark.parametrize("folder", ["new", "open to others", "blocked"])
+def test_compiled_code_is_cached_only_in_a_private_folder(tmp_path, folder):
+    cache = tmp_path / "rater-monitor/compiled"
+    if folder == "open to others":
+        cache.mkdir(parents=True)
+        cache.chmod(0o777)
+    elif folder == "blocked":
+        cache.parent.touch()
+    environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+    script = "import jax, monitor.inference; print(jax.jit(jax.numpy.sin)(0.0).dtype)"
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        env=environment | {"XDG_CACHE_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout == "float64\n"
+    assert bool(list(cache.glob("*"))) == (folder == "new")
+    if folder == "new":
+        assert cache.stat().st_mode & 0o777 == 0o700

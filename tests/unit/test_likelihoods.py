@@ -1,0 +1,133 @@
+"""The fast likelihoods against slow, obvious ones."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import expit, logsumexp
+from scipy.stats import norm
+
+from monitor.api.models import ModelError, Scale, distinct_rows
+from rater_monitor_plugins.models import facets, signal
+from rater_monitor_plugins.models.constraints import Anchor, step_basis
+from tests.support.reads import awkward_reads, make_reads
+
+
+def some_facets(rng, raters=8, steps=(3, 3)):
+    return facets.Facets(
+        difficulty=rng.normal(size=3),
+        steps=np.sort(rng.normal(size=steps)),
+        severity=rng.normal(0, 0.5, (raters, 3)),
+        centrality=rng.normal(0, 0.3, (raters, 3)),
+        ability_mean=np.array([0, 0.7, -0.4]),
+        ability_sd=np.array([1.5, 2.0, 1.2]),
+    )
+
+
+def slow_facets(parameters, reads):
+    scored = np.unique(reads.response[(reads.category >= 0).any(axis=1)])
+    groups = reads.response_group[scored]
+    share = np.bincount(groups[groups >= 0]) / (groups >= 0).sum()
+    centre = share @ parameters.ability_mean
+    spread = np.sqrt(np.prod(parameters.ability_sd ** (2 * share)) + share @ (parameters.ability_mean - centre) ** 2)
+    ability, total = np.linspace(-15, 15, 3001), 0
+    for response, group in zip(scored, groups, strict=True):
+        weights = share if group < 0 else np.eye(3)[group]
+        mean, sd = (centre, spread) if group < 0 else (parameters.ability_mean[group], parameters.ability_sd[group])
+        joint = norm.logpdf(ability, mean, sd)
+        for read, domain in np.argwhere((reads.response == response)[:, None] & (reads.category >= 0)):
+            rater = reads.rater[read]
+            steps = (parameters.steps if parameters.steps.ndim == 2 else parameters.steps[rater])[domain]
+            location = ability - parameters.difficulty[domain] - parameters.severity[rater] @ weights
+            logits = [0 * ability]
+            for step in steps[: len(reads.scales[domain]) - 1]:
+                logits.append(logits[-1] + location - np.exp(parameters.centrality[rater] @ weights) * step)
+            joint += logits[reads.category[read, domain]] - np.logaddexp.reduce(logits)
+        total += logsumexp(joint) + np.log(ability[1] - ability[0])
+    return total
+
+
+@pytest.mark.parametrize(("padded", "steps"), [(False, (3, 3)), (True, (8, 3, 3))])
+def test_facets_likelihood_and_its_gradient(padded, steps):
+    rng = np.random.default_rng(0)
+    reads, parameters = awkward_reads(rng), some_facets(rng, steps=steps)
+    data = facets.facets_data(reads, near=parameters, padded=padded)
+    value, gradient = jax.jit(jax.value_and_grad(facets.log_likelihood))(parameters, data)
+    assert value == pytest.approx(slow_facets(parameters, reads), abs=0.005)
+
+    direction = jax.tree.map(lambda values: rng.normal(size=values.shape), parameters)
+    moved = [jax.tree.map(lambda x, d, h=h: x + h * d, parameters, direction) for h in (1e-5, -1e-5)]
+    slope = (slow_facets(moved[0], reads) - slow_facets(moved[1], reads)) / 2e-5
+    assert sum(map(np.vdot, gradient, direction)) == pytest.approx(slope, rel=1e-3)
+
+
+def test_a_growing_pool_takes_few_padded_shapes():
+    rng = np.random.default_rng(1)
+    parameters, shapes = some_facets(rng), set()
+    for responses in range(200, 2000, 100):
+        response = np.tile(np.arange(responses), 2)
+        category = rng.integers(4, size=(2 * responses, 3))
+        reads = make_reads(response, rng.integers(8, size=2 * responses), category, (4, 4, 4), np.arange(responses) % 3)
+        shapes.add(str(jax.tree.map(np.shape, facets.facets_data(reads, near=parameters, padded=True))))
+    assert len(shapes) <= 2
+
+
+def slow_signal(parameters, reads, allows, with_expert):
+    total = 0
+    for domain, scale in enumerate(reads.scales):
+        classes = np.arange(len(scale))
+        shares = np.exp(parameters.log_shares[domain, classes])
+        for response in np.unique(reads.response):
+            joint, expert = np.log(shares / shares.sum()), []
+            for read in np.flatnonzero((reads.response == response) & (reads.category[:, domain] >= 0)):
+                rater, score = reads.rater[read], reads.category[read, domain]
+                if reads.is_criterion[read] and not with_expert:
+                    expert.append(score)
+                    continue
+                cuts = np.array([-np.inf, *parameters.thresholds[rater, domain, : len(scale) - 1], np.inf])
+                at_most = expit(cuts[:, None] - parameters.discrimination[rater, domain] * classes)
+                joint += np.log(at_most[score + 1] - at_most[score])
+            total += logsumexp([joint[h] for h in classes if all(allows(h, score) for score in expert)])
+    return total
+
+
+@pytest.mark.parametrize(
+    ("restriction", "allows", "with_expert"),
+    [
+        (None, lambda h, score: True, False),
+        (None, lambda h, score: True, True),
+        (signal.Within(1), lambda h, score: abs(h - score) <= 1, False),
+        (signal.Blocks(((1, 2), (3, 4))), lambda h, score: h // 2 == score // 2, False),
+    ],
+)
+def test_signal_likelihood(restriction, allows, with_expert):
+    rng = np.random.default_rng(2)
+    reads = awkward_reads(rng)
+    parameters = signal.Signal(rng.normal(2, 1, (8, 3)), np.sort(rng.normal(3, 2, (8, 3, 3))), rng.normal(size=(3, 4)))
+    data = signal.signal_data(reads, restriction, with_expert=with_expert, padded=True)
+    expected = slow_signal(parameters, reads, allows, with_expert)
+    assert jax.jit(signal.log_likelihood)(parameters, data) == pytest.approx(expected, abs=1e-6)
+
+
+def test_fewer_classes_are_spread_over_the_scale():
+    [allowed] = signal.allowed_classes((Scale((1, 2, 3, 4, 5)),), signal.Within(1), classes=3)
+    assert allowed.astype(int).tolist() == [[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1], [1, 1, 1]]
+
+
+def test_blocks_must_cover_the_scale():
+    with pytest.raises(ModelError, match="leave out the score 5"):
+        signal.allowed_classes((Scale((1, 2, 3, 4, 5)),), signal.Blocks(((1, 2), (3, 4))))
+
+
+def test_constraints_give_the_symmetric_zero_sum_prior():
+    effects = Anchor.of(np.array([5.0, 9, 1, 7]), {}).effects(np.eye(4))
+    assert effects @ effects.T == pytest.approx(np.eye(4) - 1 / 4)
+    wide, narrow = step_basis(np.array([5, 3]))
+    assert wide @ wide.T == pytest.approx(np.eye(4) - 1 / 4)
+    assert narrow @ narrow.T == pytest.approx(np.pad(np.eye(2) - 1 / 2, (0, 2)))
+
+
+def test_distinct_rows_survive_keys_too_large_for_one_integer():
+    matrix = np.random.default_rng(3).integers(2, size=(500, 9)) * 2**32
+    rows, place = distinct_rows(matrix)
+    assert (rows[place] == matrix).all()
+    assert len(rows) == len(np.unique(matrix, axis=0))
