@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.arrays import Bools, Floats, Ints, Texts, Times
+from monitor.evidence.calibration import Calibration, blur
 from monitor.evidence.curves import PoolCurves
 from monitor.evidence.residuals import Residuals
 from monitor.evidence.signals import Disagreement, Series, Signal
@@ -15,26 +16,6 @@ from monitor.evidence.timeline import Pattern, Timeline
 from monitor.ledger import Ledger
 
 Array = TypeVar("Array", bound=NDArray[Any])
-
-
-class Calibration(NamedTuple):
-    """How the pool's residuals compare with the variances that the model gives them."""
-
-    severity: float
-    flatness: float
-    gap: Floats
-
-    @classmethod
-    def of(cls, residuals: Residuals) -> Self:
-        severity, flatness = (dispersion(residuals, name) for name in ("severity", "flatness"))
-        gap = ((residuals["gap"] ** 2).sum(axis=0) + 0.1) / (residuals["usual"].sum(axis=0) + 0.1)
-        return cls(max(severity, 1e-3), max(flatness, severity / 2, 1e-3), gap)
-
-
-def dispersion(residuals: Residuals, name: str) -> float:
-    """Return the mean square of standardised residuals, in which weightier reads count for more."""
-    weight = residuals[f"{name}_weight"]
-    return float((np.sum((weight * residuals[name]) ** 2) + 1e-9) / (weight.sum() + 1e-9))
 
 
 def _read_only(array: Array) -> Array:
@@ -138,11 +119,8 @@ class RaterReads(Judged):
 
     @cached_property
     def disagreement(self) -> Disagreement:
-        unit = self.curves.points_per_category
-        spacing = np.append(unit.mean() / len(unit), unit)
-        # A fixed, even sequence stands in for chance, so that a replay can be repeated.
-        chance = (self.timeline.reads[:, None] + 0.37 * np.arange(len(spacing))) * 0.6180339887498949 % 1
-        return Disagreement(self.table["gap"], self.table["usual"] * self.calibration.gap, (chance - 0.5) * spacing)
+        usual, noise = self.table["usual"] * self.calibration.gap, blur(self.timeline.reads, self.curves)
+        return Disagreement(self.table["gap"], usual, noise, self.calibration.quantiles)
 
     def shifted(self, name: str, points: Floats) -> Self:
         """Return these reads as they would be with `points` less severity or centrality on each."""

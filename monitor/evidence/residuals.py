@@ -29,9 +29,9 @@ def residual_type(domains: int) -> np.dtype[np.void]:
             ("flatness", float),  # what the read's spread over the domains says of centrality
             ("flatness_weight", float),
             ("slope", float),  # what one point of severity does to this read's mean score
-            ("gap", float, (domains + 1,)),  # score minus expected score: the mean, then each domain
+            ("gap", float, (domains + 1,)),  # own error less the others': the mean, then each domain
             ("usual", float, (domains + 1,)),  # a typical rater's variance of that gap; 0 when there is no gap
-            ("own_share", float),  # the part of that variance that is the rater's own
+            ("own_share", float),  # the part of the variance of `severity` that is the rater's own
             ("partner_read", int),  # the weightiest other read, or -1
             ("partner_share", float),
             ("criterion_share", float),
@@ -95,19 +95,21 @@ def find_residuals(comparisons: Comparisons, curves: PoolCurves, raters: RaterVa
     result["flatness_weight"] = within / ((1 / room[:count] + 1 / their_room) * per_centrality**2)
 
     unit = curves.points_per_category[:, None]
-    own_slope = (unit * variance[:, :count]).sum(axis=0) / domains
     _, typical = curves.moments(curves.probabilities(ability, np.zeros(1)))
-    typical *= scored[:, :count]
-    typical_information = typical.sum(axis=0) + 1e-12
-    typical_slope = (unit * typical).sum(axis=0) / domains
-    their_variance = over_others(variance) + 1e-12
-    both = informative & (np.minimum(variance[:, :count], their_variance) > LEAST_INFORMATION / len(category))
-    domain_gap = unit * (error[:, :count] - variance[:, :count] * over_others(error) / their_variance)
-    usual = typical_slope**2 * (1 / typical_information + 1 / their_information)
-    result["slope"] = own_slope / per_severity
-    result["gap"] = np.vstack([logit_gap * own_slope, domain_gap * both]).T
-    result["usual"] = np.vstack([usual * informative, unit**2 * typical * (1 + typical / their_variance) * both]).T
-    result["own_share"] = their_information / (typical_information + their_information)
+    # Row 0 is the read as a whole, and the other rows are its domains.
+    own_scores, own_error, own_variance = (
+        _with_total(values[:, :count] * scored[:, :count]) for values in (scored * 1.0, unit * error, unit**2 * typical)
+    )
+    their_scores, their_error, their_variance = (
+        over_others(_with_total(values)) for values in (scored * 1.0, unit * error, unit**2 * variance)
+    )
+    both = informative & (own_scores > 0) & (their_scores > 0)
+    own_scores, their_scores = own_scores + ~both, their_scores + ~both
+    own_variance, their_variance = own_variance / own_scores**2, their_variance / their_scores**2
+    result["gap"] = ((own_error / own_scores - their_error / their_scores) * both).T
+    result["usual"] = ((own_variance + their_variance) * both).T
+    result["own_share"] = their_information / (own_information + their_information)
+    result["slope"] = (unit * variance[:, :count]).sum(axis=0) / domains / per_severity
 
     share = (trust * information)[count:] / their_information[comparisons.owner]
     ascending = np.argsort(share, kind="stable")  # a later assignment replaces an earlier one
@@ -119,3 +121,7 @@ def find_residuals(comparisons: Comparisons, curves: PoolCurves, raters: RaterVa
     points = np.where(scored, curves.lowest_scores[:, None] + unit * category, 0)
     result["others_score"] = over_others(points.sum(axis=0)) / np.maximum(over_others(scored.sum(axis=0) * 1.0), 1e-12)
     return result
+
+
+def _with_total(by_domain: Floats) -> Floats:
+    return np.vstack([by_domain.sum(axis=0), by_domain])

@@ -21,7 +21,9 @@ GAP_FROM_THE_START = 0.7
 """The prior share of gaps between groups that are there from the first read; they are the slowest to show."""
 ALL_DOMAINS = 0.75
 """The prior share of changes in disagreement that affect the whole read, and not one domain."""
-VARIANCE_RATIOS = np.array([1.6, 2.5, 4.0])
+IN_HORIZON = 0.85
+"""The prior share of changes that start within the reads that a rater is expected to make."""
+VARIANCE_RATIOS = np.array([2.0, 3.0, 4.5])
 MOST_ONSETS = 200
 
 
@@ -84,44 +86,33 @@ def scan_for_offset(series: Series, floor: float, sides: int, least: float) -> S
 
 
 def scan_for_spread(disagreement: Disagreement, direction: int, horizon: float) -> Scan:
-    """Weigh a rise (direction 1) or fall (-1) in disagreement that starts at any read.
-
-    Gaps are replaced by the normal scores of their ranks, so heavy tails and coarse scales do not matter.
-    """
+    """Weigh a rise (direction 1) or fall (-1) in the variance of the gaps that starts at any read."""
     onsets, log_prior = _onsets(len(disagreement.gaps), horizon)
-    count, squares = _ranked_sums(disagreement, horizon)
+    count, squares = _sums_from(disagreement.normal_squares, onsets)
     all_count, all_squares = count[:, :1], squares[:, :1] + 1e-12
     ratio = (VARIANCE_RATIOS**direction)[:, None, None]
     log_terms = -all_count / 2 * np.log1p((1 / ratio - 1) * squares / all_squares) - count / 2 * np.log(ratio)
-    log_terms = np.logaddexp.reduce(log_terms) - np.log(len(ratio)) + log_prior
-    log_terms[np.minimum(count, all_count - count) < LEAST_READS] = -np.inf
-    if (domains := len(count) - 1) > 1:
-        log_terms += np.log([ALL_DOMAINS, *[(1 - ALL_DOMAINS) / domains] * domains])[:, None]
-    else:
-        log_terms = log_terms[:1]
-    best = _best(log_terms.T, onsets)
+    log_terms += log_prior - np.log(len(ratio))
+    log_terms[:, np.minimum(count, all_count - count) < LEAST_READS] = -np.inf
+    domains = len(count) - 1
+    shares = [ALL_DOMAINS, *[(1 - ALL_DOMAINS) / domains] * domains] if domains > 1 else [1.0]
+    if (top := log_terms.max()) == -np.inf:
+        return NOTHING
+    terms = np.exp(log_terms[:, : len(shares)] - top).sum(axis=0).T * shares
+    best = _best(np.log(terms + 1e-300) + top, onsets)
     return Scan(best.log_evidence, best.onset, domain=best.group - 1 if best.group else None)
-
-
-@lru_cache(maxsize=2)  # drop and gain share the ranks
-def _ranked_sums(disagreement: Disagreement, horizon: float) -> Floats:
-    from scipy.special import ndtri  # slow to import, and every command loads the detectors
-
-    informative = disagreement.usual.T > 0
-    size = np.abs(disagreement.gaps + disagreement.blur).T / np.sqrt(disagreement.usual.T + 1e-300)
-    order = np.argsort(np.where(informative, size, np.inf), axis=1)
-    share = (np.arange(size.shape[1]) + 0.5) / np.maximum(informative.sum(axis=1, keepdims=True), 1)
-    squares = np.zeros(size.shape)
-    np.put_along_axis(squares, order, ndtri(0.5 + np.where(share < 1, share, 0) / 2) ** 2, axis=1)
-    return _sums_from(np.stack([informative, squares]), _onsets(size.shape[1], horizon)[0])
 
 
 @lru_cache(maxsize=4096)
 def _onsets(reads: int, horizon: float) -> tuple[Ints, Floats]:
-    """Return the reads at which a fault may start, and their log prior: half of it lies within `horizon`."""
+    """Return the reads at which a fault may start, and their log prior.
+
+    It is even over the first `horizon` reads, and then has a tail that is long enough for a window of any length.
+    """
     stride = max(3, reads // MOST_ONSETS)
-    onsets = np.arange(0, reads, stride)
-    return onsets, np.log(horizon / (onsets + horizon) - horizon / (onsets + stride + horizon))
+    edges = np.arange(0, reads + stride, stride)
+    later = np.where(edges < horizon, 1 - IN_HORIZON * edges / horizon, (1 - IN_HORIZON) * horizon / (edges + 1e-9))
+    return edges[:-1], np.log(-np.diff(later))
 
 
 def _terms(signal: Signal) -> Floats:
@@ -135,17 +126,20 @@ def _sums_from(terms: Floats, onsets: Ints) -> Floats:
     return np.asarray(terms[..., ::-1].cumsum(axis=-1)[..., -1 - onsets])
 
 
-def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation: float) -> Floats:
+def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation: float | Floats) -> Floats:
     """Return the log Bayes factor for a difference between the mean of some reads and that of the rest.
 
-    The variance is estimated from the reads themselves, and is the larger of the pooled and the two-sample one.
+    The variance is estimated from the reads themselves. It is pooled over the two sets, and raised if a group's own,
+    over all onsets, calls for that.
     """
     count, weight, score, weight_squares, cross, squares = np.stack([inside, everything - inside], axis=1)
     weight = np.maximum(weight, 1e-12)
     mean = score / weight
     scatter = np.maximum(squares - 2 * mean * cross + mean**2 * weight_squares, 0)
     pooled = scatter.sum(axis=0) / (weight[0] * weight[1])
-    error = np.sqrt(np.maximum(pooled, (scatter / weight**2).sum(axis=0)) * inflation + 1e-12)
+    if pooled.ndim > 1:
+        inflation = inflation * np.maximum((scatter / weight**2)[..., :1].sum(axis=0) / (pooled[:, :1] + 1e-300), 1)
+    error = np.sqrt(pooled * inflation + 1e-12)
     freedom = np.maximum(everything[1] ** 2 / (everything[3] + 1e-300) - 2, 1)
     shift = _as_if_normal(np.abs(mean[0] - mean[1]), error, freedom)
     either_way = np.logaddexp(*(_normal_evidence(shift, error, centre, least) for centre in (2 * least, -2 * least)))

@@ -9,6 +9,8 @@ from monitor.arrays import Bools, Floats, Ints
 
 OUTLIER = 3.0
 """No read counts for more than this many standard deviations."""
+NORMAL_SCORES = np.linspace(0, 3.75, 16)
+SD_PER_MEAN_SIZE = float(np.sqrt(np.pi / 2))
 
 
 @dataclass(frozen=True)
@@ -104,17 +106,36 @@ class Disagreement:
     usual: Floats
     """A typical rater's variance of each gap; 0 where the read says nothing."""
     blur: Floats
-    """Up to half the distance between two possible gaps, at random. Added before ranking, it breaks ties."""
+    """Up to half the distance between two possible gaps, at random. It smooths out a coarse scale."""
+    quantiles: Floats
+    """Series × `NORMAL_SCORES`: the pool's gaps that are as rare as those normal deviates, in units of their SD."""
     name: str = "disagreement"
 
     @cached_property
     def informative(self) -> Bools:
         return self.usual[:, 0] > 0
 
+    @cached_property
+    def sizes(self) -> Floats:
+        """Series × reads: each gap's size in units of its series' SD; 0 where the read says nothing."""
+        informative = self.usual.T > 0
+        size = np.abs(self.gaps + self.blur).T * informative / np.sqrt(self.usual.T + 1e-300)
+        count = np.maximum(informative.sum(axis=1, keepdims=True), 1)
+        return np.asarray(size / (SD_PER_MEAN_SIZE * size.sum(axis=1, keepdims=True) / count + 1e-300))
+
+    @cached_property
+    def normal_squares(self) -> Floats:
+        """Whether each read counts, and its gap as a squared normal deviate: 2 × series × reads.
+
+        Going by the pool's own quantiles keeps heavy tails from passing for evidence.
+        """
+        scores = [np.interp(size, at, NORMAL_SCORES) for size, at in zip(self.sizes, self.quantiles, strict=True)]
+        return np.stack([self.usual.T > 0, np.square(scores)])
+
     def part(self, domain: int | None) -> "Disagreement":
         """Return one domain's series as the first."""
         series = slice(None) if domain is None else slice(domain + 1, domain + 2)
-        return Disagreement(self.gaps[:, series], self.usual[:, series], self.blur[:, series])
+        return Disagreement(self.gaps[:, series], self.usual[:, series], self.blur[:, series], self.quantiles[series])
 
     def contrast(self, inside: Bools, outside: Bools | None) -> Effect:
         """Return the log ratio of disagreement over `inside` to that over `outside`, or to a typical rater's."""

@@ -15,7 +15,7 @@ class DetectionSettings(Section):
     """The smallest change, or gap between groups, that is worth acting on."""
     standing_points: PositiveFloat = 0.25
     """How far from the standard a rater may always have been."""
-    expected_responses: PositiveInt = 500
+    expected_responses: PositiveInt = 600
     """About how many responses a rater scores in the window. The budget holds whatever it is."""
     time_zone: ZoneInfo = ZoneInfo("UTC")
     """The zone of the times in alerts' words."""

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from monitor.arrays import Ints
+from monitor.evidence.calibration import Calibration
 from monitor.evidence.comparisons import Comparisons, References
 from monitor.evidence.pool import CheckedReads
-from monitor.evidence.reads import Calibration, RaterReads
+from monitor.evidence.reads import RaterReads
 from monitor.evidence.residuals import Residuals, find_residuals, residual_type
 from monitor.evidence.timeline import Moment, Timeline
 from monitor.ledger import Ledger, grown
@@ -109,9 +110,8 @@ class Pool:
         self.roster.settle(fitted if model.uses_single_reads else fitted[twice])
         self.residuals = np.zeros(len(ledger), residual_type(len(model.domains)))
         self.refresh(everything)
-        self.calibration = Calibration.of(
-            self.residuals[~ledger.is_criterion[everything] & ~self._distrusted[everything]]
-        )
+        usual = np.flatnonzero(~ledger.is_criterion[everything] & ~self._distrusted[everything])
+        self.calibration = Calibration.of(self.residuals[usual], usual, ledger.rater[usual], model.curves)
         self._note_off_scale(everything[model.reads :], model)
 
     def reconsider(self, settings: Settings) -> None:

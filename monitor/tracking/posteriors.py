@@ -8,9 +8,9 @@ from types import MappingProxyType
 import numpy as np
 
 from monitor.arrays import Floats, Ints
+from monitor.evidence.calibration import dispersion
 from monitor.evidence.comparisons import Comparisons
 from monitor.evidence.rater import CriterionGaps, posterior_interval
-from monitor.evidence.reads import dispersion
 from monitor.tracking.pool import Pool
 from monitor.tracking.pool_fit import FACETS, SIGNAL
 from monitor.tracking.refit import MOST_READS, Posterior, RaterProblem

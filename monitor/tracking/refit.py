@@ -100,7 +100,7 @@ class RaterProblem:
             self._point, self._rest, self._root, self.mode = point, rest, root, point + step
             if total.slope @ step < 0.25 * len(point):
                 return
-            for length in 0.5 ** np.arange(8):
+            for length in 0.5 ** np.arange(8) / max(1, np.abs(step / self._fit.prior_sd).max() / 2):
                 further, rest = self._expand(point + length * step)
                 if further.value > total.value:
                     break
@@ -113,6 +113,8 @@ class RaterProblem:
         """Return the expansion of the log posterior, and that of all of it but the newest reads."""
         batches = [_expand(self._tracker, point, self._constants, *batch) for batch in self._batches]
         chunks = _Quadratic(*map(np.concatenate, zip(*jax.device_get(batches), strict=True)))
+        if not all(np.isfinite(part).all() for part in chunks):
+            chunks = _Quadratic(np.array([-np.inf]), np.zeros_like(chunks.slope), np.zeros_like(chunks.curvature))
         precision, distance = self._fit.prior_sd**-2, point - self._fit.prior_mean
         prior = _Quadratic(-precision @ distance**2 / 2, -precision * distance, np.diag(precision))
         total = _Quadratic(*(own + parts.sum(axis=0) for own, parts in zip(prior, chunks, strict=True)))

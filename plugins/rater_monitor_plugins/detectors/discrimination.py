@@ -9,11 +9,12 @@ from rater_monitor_plugins.detectors.words import grounds
 
 
 class DropSettings(DetectorSettings):
-    share: PositiveFloat = 0.12
+    share: PositiveFloat = 0.08
 
 
 class GainSettings(DetectorSettings):
     level: Literal["watch"] = "watch"
+    share: PositiveFloat = 0.005
 
 
 def discrimination_drop(evidence: Evidence, settings: DropSettings) -> Alert | None:

@@ -9,7 +9,7 @@ from rater_monitor_plugins.detectors.words import lower_or_higher
 
 
 class Settings(DetectorSettings):
-    share: PositiveFloat = 0.01
+    share: PositiveFloat = 0.003
 
 
 class KeySettings(DetectorSettings):

@@ -7,7 +7,7 @@ from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, near
 
 
 class Settings(DetectorSettings):
-    share: PositiveFloat = 0.01
+    share: PositiveFloat = 0.004
 
 
 def severity(evidence: Evidence, settings: Settings) -> Alert | None:

@@ -1,0 +1,58 @@
+"""How a pool's residuals compare with what the model expects of them. Halo and rough fits make the two differ."""
+
+from statistics import NormalDist
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.evidence.curves import PoolCurves
+from monitor.evidence.residuals import Residuals
+from monitor.evidence.signals import NORMAL_SCORES, SD_PER_MEAN_SIZE
+
+SHARE_BELOW = np.array([2 * NormalDist().cdf(score) - 1 for score in NORMAL_SCORES])
+LEAST_BEYOND = 8
+"""A quantile is taken from the data only if this many gaps lie beyond it."""
+TAIL_POWER = 1.3
+"""Farther out, the tail is taken to be heavier than a normal one."""
+
+
+class Calibration(NamedTuple):
+    severity: float
+    flatness: float
+    gap: Floats
+    """These three are ratios of the variance seen to the model's."""
+    quantiles: Floats
+    """As `Disagreement` takes them."""
+
+    @classmethod
+    def of(cls, residuals: Residuals, reads: Ints, raters: Ints, curves: PoolCurves) -> Self:
+        severity, flatness = (dispersion(residuals, name) for name in ("severity", "flatness"))
+        gap = ((residuals["gap"] ** 2).sum(axis=0) + 0.1) / (residuals["usual"].sum(axis=0) + 0.1)
+        series = zip((residuals["gap"] + blur(reads, curves)).T, residuals["usual"].T, strict=True)
+        quantiles = [_quantiles(np.abs(gaps[v > 0]) / np.sqrt(v[v > 0]), raters[v > 0]) for gaps, v in series]
+        return cls(max(severity, 1e-3), max(flatness, severity / 2, 1e-3), gap, np.array(quantiles))
+
+
+def dispersion(residuals: Residuals, name: str) -> float:
+    """Return the mean square of standardised residuals, in which weightier reads count for more."""
+    weight = residuals[f"{name}_weight"]
+    return float((np.sum((weight * residuals[name]) ** 2) + 1e-9) / (weight.sum() + 1e-9))
+
+
+def blur(reads: Ints, curves: PoolCurves) -> Floats:
+    """Return `Disagreement.blur`. A fixed, even sequence stands in for chance, so that a replay can be repeated."""
+    unit = curves.points_per_category
+    spacing = np.append(unit.mean() / len(unit), unit)
+    chance = (reads[:, None] + 0.37 * np.arange(len(spacing))) * 0.6180339887498949 % 1
+    return np.asarray((chance - 0.5) * spacing)
+
+
+def _quantiles(sizes: Floats, raters: Ints) -> Floats:
+    known = int(((1 - SHARE_BELOW) * len(sizes) >= LEAST_BEYOND).sum())
+    if known < 5:
+        return NORMAL_SCORES**TAIL_POWER
+    own_sd = SD_PER_MEAN_SIZE * np.bincount(raters, sizes) / np.maximum(np.bincount(raters), 1)
+    seen = np.quantile(sizes / (own_sd[raters] + 1e-300), SHARE_BELOW[:known])
+    tail = seen[-1] * (NORMAL_SCORES[known:] / NORMAL_SCORES[known - 1]) ** TAIL_POWER
+    return np.asarray(np.append(seen, tail) + 1e-9 * NORMAL_SCORES)
