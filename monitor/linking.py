@@ -1,5 +1,6 @@
 """Which raters can be compared, and what else about a design its results should be read with."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
@@ -59,9 +60,10 @@ def _about_labels(reads: Reads) -> Iterator[str]:
     if "" in reads.domains and len(reads.domains) > 1:
         yield "Some scores name no domain, and were taken as a domain of their own."
     for noun, labels in (("groups", reads.groups), ("domains", reads.domains), ("raters", reads.rater_ids)):
-        spellings = Counter(label.casefold() for label in labels)
-        if alike := sorted(label for label in labels if spellings[label.casefold()] > 1):
-            yield f"These {noun} differ only in their capitals, and were kept apart: {listed(alike)}."
+        folded = {label: unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in labels}
+        spellings = Counter(folded.values())
+        if alike := sorted(label for label in labels if spellings[folded[label]] > 1):
+            yield f"These {noun} are spelt almost alike, and were kept apart: {listed(map(repr, alike))}."
 
 
 def _about_raters(reads: Reads) -> Iterator[str]:

@@ -42,7 +42,7 @@ def read_delimited(space: Workspace, text: str, known: Collection[str], same_as:
 
 
 def _oddities(text: str) -> Iterator[str]:
-    yield "\n\n"
+    yield from ("\n\n", "\0")
     if "\r" in text:
         yield from ("\n\r", "\r\r")
     if '"' in text:

@@ -1,5 +1,6 @@
 """Opens a file, a database table or a data frame as a table. A file's format is told by its content."""
 
+import re
 import shutil
 import zipfile
 from collections.abc import Collection, Iterator
@@ -20,6 +21,8 @@ from monitor.settings.intake import IntakeSettings
 from monitor.text import decode
 
 FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines or DuckDB"
+JSON_LINES = re.compile(r'\s*(?:(?://|#|```).*\s+)?\{\s*["}]')
+JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -72,12 +75,11 @@ def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Co
         return _read_workbook(space, path, settings, known)
 
     text, encoding = decode(path.read_bytes(), settings.encoding)
-    if not encoding or "\0" in text[:1000]:
+    if not encoding or text[:1000].count("\0") > len(text[:1000]) / 10:
         raise space.error(f"this is not {FORMATS}. If it is text in an unusual encoding, set intake.encoding.")
-    opening = "".join(text[:1000].split())
-    if opening.startswith(('{"', "{}")):
+    if JSON_LINES.match(text):
         return _read_json_lines(space, text)
-    if opening.startswith("[{"):
+    if JSON_ARRAY.match(text):
         try:
             return _read_records(space, from_json(text))
         except ValueError as error:

@@ -1,6 +1,7 @@
 """Says what a score and its flags mean. Rows repeat a few combinations, so each is worked out once."""
 
 import re
+import unicodedata
 from functools import cache
 from typing import NamedTuple
 
@@ -42,8 +43,8 @@ MEANING_TYPES = dict(
 
 def number(text: str) -> float | None:
     """Return the number that text spells, with a decimal point or comma."""
+    text = unicodedata.normalize("NFKC", re.sub(r"\s*½$", ".5", text))
     text = text.replace(",", ".").replace("−", "-").replace("–", "-")
-    text = re.sub(r"\s*½$", ".5", text)
     return float(text) + 0.0 if NUMERAL.fullmatch(text) else None
 
 

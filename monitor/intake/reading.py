@@ -1,6 +1,7 @@
 """Reads a whole file, with its tables of groups and expert scores, into memory."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,7 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
         if not of_response.any():
             raise IntakeError(f"{path} gives a group to none of the responses in {name}. Do their ids match?")
         rows = replace(rows, group=np.where(rows.group == "", of_response, rows.group))
+    warnings += _unmatched_settings(rows, settings)
     return Reading(rows, warnings, checked.layout, checked.ignored_columns, checked.rejected, codes)
 
 
@@ -80,6 +82,19 @@ def _corrections(checked: Checked) -> list[str]:
         f"{counted(corrected, 'time')}, first by rater {rater} on response {response}. If they are separate reads, "
         "map a read_id column."
     ]
+
+
+def _unmatched_settings(rows: Rows, settings: IntakeSections) -> Iterator[str]:
+    """A mistyped name would otherwise do nothing, unnoticed."""
+    named = {
+        "groups.reference": ([settings.groups.reference] if settings.groups.reference else [], rows.group),
+        "expert.raters": (settings.expert.raters, rows.rater_id),
+        "scale.domains": (settings.scale.domains, rows.domain),
+        "scale.pools": (settings.scale.pools, rows.pool),
+    }
+    for key, (names, column) in named.items():
+        if names and (absent := set(names).difference(column)):
+            yield f"{key} names {listed(map(repr, sorted(absent)))}, which the ratings do not have."
 
 
 def _with_expert(rows: Rows, expert: Rows, path: Path) -> Rows:

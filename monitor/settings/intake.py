@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import unicodedata
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -20,7 +21,9 @@ from monitor.settings.base import LocalPath, Section, table
 
 MAX_CATEGORIES = 101
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)]
+Text = Annotated[str, AfterValidator(lambda text: unicodedata.normalize("NFC", text.strip()))]
+"""Text that is compared with cells, and so is tidied as they are."""
+Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)]
 """A list, or one value that stands for a list of one."""
 
 
@@ -96,11 +99,11 @@ class ScaleRule(_Table):
 
 
 class PoolScale(ScaleRule):
-    domains: dict[str, ScaleRule] = table()
+    domains: dict[Text, ScaleRule] = table()
 
 
 class ScaleSettings(PoolScale):
-    pools: dict[str, PoolScale] = table()
+    pools: dict[Text, PoolScale] = table()
     condition_codes: Texts = ()
     """Marks that are counted but not scored, besides the usual ones."""
     cut_score: FiniteFloat | None = None
@@ -129,7 +132,7 @@ class ReadTypeSettings(_Table):
 
 
 class GroupSettings(_Table):
-    reference: str | None = None
+    reference: Text | None = None
     file: LocalPath | None = None
     """Lists each response's group."""
     columns: ColumnSettings = table()

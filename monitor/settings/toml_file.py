@@ -11,6 +11,7 @@ from monitor.text import decode
 PATH_KEY = re.compile(r'^([ \t]*(?:\w+\.)*(?:\w*path|\w*file|folder)[ \t]*=[ \t]*)"([^"\n]*\\[^"\n]*)"', re.MULTILINE)
 SEPARATOR = r"\\\\|\\(?!u[0-9a-fA-F]{4})"
 HINTS = {
+    "\N{NO-BREAK SPACE}": "The line has a no-break space, as text copied from a web page may; type it again.",
     "[“”‘’]": "Use straight quotation marks, not curly ones.",
     r'".*\\': "Put text that has backslashes in 'single quotes'.",
     r"=\s*(True|False|TRUE|FALSE|[Yy]es|[Nn]o)\b": "Write true or false, in lower case.",
