@@ -30,7 +30,7 @@ def read_delimited(space: Workspace, text: str, known: Collection[str], same_as:
     header = sample[0] if sample else []
     # DuckDB is ten times quicker, but passes over empty lines uncounted, and takes a padded quote for text.
     is_regular = header and separator != " " and find_header(sample, known) == 0
-    if is_regular and not any(odd in text for odd in _oddities(text)):
+    if is_regular and not _has_oddities(text):
         path = same_as or space.folder / "text.csv"
         if not same_as:
             path.write_text(text, encoding="utf-8", newline="")
@@ -41,12 +41,9 @@ def read_delimited(space: Workspace, text: str, known: Collection[str], same_as:
     return read_cells(space, _records(text, separator), known)
 
 
-def _oddities(text: str) -> Iterator[str]:
-    yield from ("\n\n", "\0")
-    if "\r" in text:
-        yield from ("\n\r", "\r\r")
-    if '"' in text:
-        yield '  "'
+def _has_oddities(text: str) -> bool:
+    patterns = {"\n": "\n[\n\r]", "\r": "\r\r", '"': '  "', "\0": "\0"}
+    return any(letter in text and re.search(pattern, text) for letter, pattern in patterns.items())
 
 
 def read_cells(space: Workspace, rows: Iterable[Cells], known: Collection[str]) -> Table:

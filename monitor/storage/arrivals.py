@@ -8,6 +8,9 @@ import duckdb
 
 from monitor.storage.store import Store
 
+ROW_GROUP = 122_880
+"""DuckDB's unit of storage. Rows that come in batches of this size are written once, and not again at the checkpoint."""
+
 
 def latest(store: Store) -> int:
     return int(store.query("SELECT coalesce(max(number), 0) AS n FROM batches")[0]["n"])
@@ -43,13 +46,16 @@ def save_bookmark(store: Store, source: str, name: str, bookmark: str) -> None:
 
 
 class _Stream:
-    """DuckDB will not read another connection's relation, but it will read an Arrow stream, once."""
+    """DuckDB will not read another connection's relation, but it will read an Arrow stream, once.
+
+    Given PyArrow's own reader, it would import pandas.
+    """
 
     def __init__(self, relation: duckdb.DuckDBPyRelation) -> None:
         self._relation = relation
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._relation.__arrow_c_stream__()
+        return self._relation.to_arrow_reader(ROW_GROUP).__arrow_c_stream__()
 
 
 @contextmanager
