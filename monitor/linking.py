@@ -43,7 +43,9 @@ def design_warnings(reads: Reads) -> list[str]:
 def _about_scores(reads: Reads) -> Iterator[str]:
     if len(reads.strays):
         values, counts = np.unique(reads.strays, return_counts=True)
-        named = (f"{values[index]:g} ({counted(counts[index], 'time')})" for index in np.argsort(-counts, kind="stable"))
+        named = (
+            f"{values[index]:g} ({counted(counts[index], 'time')})" for index in np.argsort(-counts, kind="stable")
+        )
         scales = " or ".join(dict.fromkeys(describe_scale(scale) for scale in reads.scales if scale))
         yield (
             f"Scores that are not on the scale{f' ({scales})' * bool(scales)} were set aside: {listed(named)}. "

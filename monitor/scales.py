@@ -120,7 +120,11 @@ def _infer(tally: _Tally) -> Scale:
     ordinary = tally[~np.isin(tally.values, MISSING_CODES)]
     if not ordinary.total:
         return Scale(())
-    if len(ordinary.values) == 2 and np.ptp(ordinary.values) >= 5 and ordinary.counts.min() >= max(3, 0.1 * ordinary.total):
+    if (
+        len(ordinary.values) == 2
+        and np.ptp(ordinary.values) >= 5
+        and ordinary.counts.min() >= max(3, 0.1 * ordinary.total)
+    ):
         return Scale(tuple(ordinary.values.tolist()))
     origin = ordinary.commonest
     step = next((step for step in STEPS if _fits(ordinary, origin, step)), None)
@@ -146,7 +150,9 @@ def _fits(tally: _Tally, origin: float, step: float) -> bool:
     off = tally[~on_grid]
     if step > 1:
         neighbours = np.isclose(np.diff(tally.values[on_grid]), step).sum()
-        return bool(neighbours >= 2 and off.total <= 0.01 * tally.total if step >= 5 else neighbours >= 3 and not off.total)
+        return bool(
+            neighbours >= 2 and off.total <= 0.01 * tally.total if step >= 5 else neighbours >= 3 and not off.total
+        )
     halves = off[_on_grid(off, origin, step / 2)].total if step == 1 else 0
     if halves >= max(2, 0.01 * tally.total) or halves > 0.1 * tally.total:
         return False
@@ -167,8 +173,12 @@ def _span(tally: _Tally, positions: Floats) -> tuple[float, float]:
         if is_code[index]:
             return gap <= max(1, reach / 2)
         if tally.values[index] in WEAK_CODES and not (0 < index < len(gaps) and gaps[index - 1 : index + 1].max() <= 2):
-            return gap <= max(reach, usual_gap)
-        return gap <= reach or (gap <= 2 and beyond >= min(3, 0.02 * tally.total)) or (gap <= 4 and beyond >= max(2, 0.05 * tally.total))
+            return gap <= max(reach, usual_gap) or (gap <= 2 and low == high)
+        return (
+            gap <= reach
+            or (gap <= 2 and beyond >= min(3, 0.02 * tally.total))
+            or (gap <= 4 and beyond >= max(2, 0.05 * tally.total))
+        )
 
     low = high = start
     ordinary = np.where(is_code, 0, tally.counts)

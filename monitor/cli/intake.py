@@ -30,7 +30,12 @@ ROWS_SHOWN = 100
 
 @click.command()
 @click.argument("file", type=EXISTING_FILE)
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A new file for the settings; otherwise they are printed.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A new file for the settings; otherwise they are printed.",
+)
 @reading_options
 def init(file: Path, output: Path | None, reading: Reading) -> None:
     """Look at a ratings file, and write commented settings to start from."""
@@ -59,15 +64,26 @@ def init(file: Path, output: Path | None, reading: Reading) -> None:
         print_warnings(found.warnings)
     config = shlex.quote(str(output or "monitor.toml"))
     first = "Check them" if output else f"Save them (add --output {config}), check them"
-    click.echo(f"{first}, then run: rater-monitor ingest {shlex.quote(str(file))} --config {config} --dry-run", err=True)
+    click.echo(
+        f"{first}, then run: rater-monitor ingest {shlex.quote(str(file))} --config {config} --dry-run", err=True
+    )
 
 
 @click.command()
 @click.argument("file", type=EXISTING_FILE)
 @optional_config
 @click.option("--dry-run", is_flag=True, help="Show what was understood, and store nothing.")
-@click.option("--as", "holds", type=click.Choice(["ratings", "expert", "groups"]), default="ratings", show_default=True, help="What the file holds.")
-@click.option("--overwrite", is_flag=True, help="Let these rows undo corrections that were made since they were last sent.")
+@click.option(
+    "--as",
+    "holds",
+    type=click.Choice(["ratings", "expert", "groups"]),
+    default="ratings",
+    show_default=True,
+    help="What the file holds.",
+)
+@click.option(
+    "--overwrite", is_flag=True, help="Let these rows undo corrections that were made since they were last sent."
+)
 @format_option
 @reading_options
 def ingest(
@@ -108,7 +124,14 @@ def ingest(
 @config_option
 @click.option("--retry", is_flag=True, help="Check them again under the present settings.")
 @click.option("--discard", metavar="IDS", help="Forget some, such as 3,4; or all.")
-@click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True, help="csv can be mended and given to `ingest`.")
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    show_default=True,
+    help="csv can be mended and given to `ingest`.",
+)
 def rejected(config: Path, retry: bool, discard: str | None, output: str) -> None:
     """List the rows that were rejected, with file, row and reason."""
     from monitor.control import call
@@ -124,7 +147,9 @@ def rejected(config: Path, retry: bool, discard: str | None, output: str) -> Non
     if discard:
         ids = None if discard == "all" else [click.IntRange(0, 2**62)(number) for number in discard.split(",")]
         result = call(settings, plugins, intake.discard_rejected, ids=ids)
-        return print_json(result) if output == "json" else click.echo(f"Discarded {counted(result['discarded'], 'row')}.")
+        return (
+            print_json(result) if output == "json" else click.echo(f"Discarded {counted(result['discarded'], 'row')}.")
+        )
     result = call(settings, plugins, intake.rejected_rows, limit=ROWS_SHOWN if output == "table" else None)
     return print_json(result) if output == "json" else _print_rejected(result["rejected"], result["total"], output)
 
@@ -145,7 +170,9 @@ def history(response_id: str, config: Path, output: str) -> None:
     if not (versions := result["history"]):
         return click.echo(f"The store has no scores for response {printable(response_id)}.")
     columns = [name for name in versions[0] if any(version[name] not in (None, "") for version in versions)]
-    return print_table(f"Response {response_id}", columns, ([version[name] for name in columns] for version in versions))
+    return print_table(
+        f"Response {response_id}", columns, ([version[name] for name in columns] for version in versions)
+    )
 
 
 def _print_taken(result: dict[str, Any], output: str, noun: str = "score") -> None:
@@ -166,7 +193,9 @@ def _print_rejected(rows: list[dict[str, Any]], total: int, output: str) -> None
 
     if output == "csv":
         columns = [name for name in rows[0] if name != "is_followed"] if rows else ["rejected_id"]
-        sys.stdout.buffer.write(csv_text(columns, ([row[name] for name in columns] for row in rows)).encode("utf-8-sig"))
+        sys.stdout.buffer.write(
+            csv_text(columns, ([row[name] for name in columns] for row in rows)).encode("utf-8-sig")
+        )
     elif rows:
         columns = ["rejected_id", "file", "row", "response_id", "rater_id", "score", "reason"]
         print_table(counted(total, "rejected row"), columns, ([row[name] for name in columns] for row in rows))

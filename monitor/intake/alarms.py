@@ -31,7 +31,9 @@ def review_alarms(context: Context, now: datetime) -> None:
 
 def report_refusals(context: Context, reasons: Collection[str], now: datetime) -> None:
     if reasons:
-        report_trouble(context, REFUSED, f"Nothing was taken from {counted(len(reasons), 'file')}. {listed(reasons, 3)}", now)
+        report_trouble(
+            context, REFUSED, f"Nothing was taken from {counted(len(reasons), 'file')}. {listed(reasons, 3)}", now
+        )
     else:
         clear_trouble(context, REFUSED, now)
 

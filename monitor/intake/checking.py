@@ -79,7 +79,7 @@ def _check_groups(checked: Checked, settings: IntakeSections) -> None:
     if torn := space.all("SELECT response_id FROM memberships WHERE groups > 1 ORDER BY 1"):
         names = listed(name for (name,) in torn)
         checked.warnings.append(f"{space.name}: responses that are listed in two groups count in neither: {names}.")
-    if flawed := space.all("SELECT row FROM entries WHERE flaw NOT NULL ORDER BY row"):
+    if flawed := space.all("SELECT position FROM entries WHERE flaw NOT NULL ORDER BY 1"):
         checked.warnings.append(f"{space.name}: these rows could not be read: {listed(row for (row,) in flawed)}.")
 
 
@@ -92,7 +92,15 @@ def _check_ratings(checked: Checked, entries: Entries, settings: IntakeSections,
     summaries = ", ".join(map(literal, SUMMARY_ROWS if len(entries.layout.slots) > 1 else ()))
 
     def text(name: str) -> str:
-        return _present(f"tidy(entries.{name})", settings) if name.strip('"') in entries.fields else "''"
+        """Return SQL for an optional field. Most tables' few groups and teams need no tidying, which is slow."""
+        cell = f'entries."{name}"'
+        tidied = _present(f"tidy({cell})", settings)
+        if name not in entries.fields:
+            return "''"
+        is_untidy = space.one(
+            f'SELECT bool_or({cell} != {tidied}) FROM (SELECT DISTINCT "{name}" FROM entries) AS entries'
+        )
+        return tidied if is_untidy else f"coalesce({cell}, '')"
 
     space.db.execute(
         f"""CREATE TABLE checked AS SELECT * EXCLUDE (time_text, flaw, meaning_problem),
@@ -108,8 +116,8 @@ def _check_ratings(checked: Checked, entries: Entries, settings: IntakeSections,
         FROM (
             SELECT position, origin, flaw, m.pool, tidy(entries.response_id) AS response_id,
                 tidy(entries.rater_id) AS rater_id, coalesce(nullif({text("read_id")}, ''), m.sighted) AS read_id,
-                m.domain, m.score, m.condition_code, {text('"group"')} AS "group", {text("team")} AS team,
-                iso_time(entries.rated_at) AS rated_at, entries.rated_at AS time_text,
+                m.domain, m.score, m.condition_code, {text("group")} AS "group", {text("team")} AS team,
+                in_utc(entries.rated_at) AS rated_at, entries.rated_at AS time_text,
                 m.is_criterion{f" OR tidy(entries.rater_id) IN ({experts})" if experts else ""} AS is_criterion,
                 m.sighted = '' AS is_independent, m.is_void, m.is_empty, m.problem AS meaning_problem
             FROM entries JOIN meanings AS m ON {matching})"""
@@ -148,9 +156,9 @@ def _read_other_times(space: Workspace, settings: IntakeSections, can_ask: bool)
     if ambiguous and can_ask and others > total:
         raise space.error(f"the date {ambiguous} {ASK_DATE_ORDER}.")
     space.db.execute(
-        f"""UPDATE checked SET rated_at = coalesce(iso_time(text), moment), problem = CASE
+        f"""UPDATE checked SET rated_at = coalesce(in_utc(text), moment), problem = CASE
             WHEN is_ambiguous THEN 'the date ''' || text || ''' {ASK_DATE_ORDER}'
-            WHEN coalesce(iso_time(text), moment) IS NULL AND text != ''
+            WHEN coalesce(in_utc(text), moment) IS NULL AND text != ''
                 THEN 'the time ''' || text[:60] || ''' is not understood; write it as 2026-03-02 14:30' END
         FROM other_times WHERE other_time = text AND {unread}"""
     )

@@ -40,7 +40,9 @@ LACKS = {
 def describe(reading: Reading, settings: Settings) -> dict[str, Any]:
     rows, pools = reading.rows, gather_reads(reading.rows, settings)
     times = rows.rated_at[~np.isnat(rows.rated_at)]
-    first, last = (f"{time.astype('datetime64[s]')}Z" for time in (times.min(), times.max())) if len(times) else (None, None)
+    first, last = (
+        (f"{time.astype('datetime64[s]')}Z" for time in (times.min(), times.max())) if len(times) else (None, None)
+    )
     return {
         "layout": reading.layout,
         "ignored_columns": reading.ignored_columns,

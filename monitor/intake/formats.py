@@ -30,7 +30,7 @@ WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 def open_table(space: Workspace, data: Any, settings: IntakeSettings, known: Collection[str]) -> Iterator[Table]:
     """Yield a table whose header probably has some `known` names."""
     if isinstance(data, Path):
-        data = _as_regular_file(space, data)
+        data = save_pipe(data, space.folder / "piped") if data.is_fifo() else data
         if is_database(first_bytes(data)):
             data = DatabaseTable(data, settings.table, settings.query)
     if isinstance(data, DatabaseTable):
@@ -58,12 +58,10 @@ def check_size(name: object, size: int, settings: IntakeSettings) -> None:
         )
 
 
-def _as_regular_file(space: Workspace, path: Path) -> Path:
-    if not path.is_fifo():
-        return path
-    with path.open("rb") as pipe, (space.folder / "piped").open("wb") as file:
+def save_pipe(path: Path, copy: Path) -> Path:
+    with path.open("rb") as pipe, copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
-    return space.folder / "piped"
+    return copy
 
 
 def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> Table:
@@ -125,7 +123,11 @@ def _read_workbook(space: Workspace, path: Path, settings: IntakeSettings, known
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def rows(name: str, count: int | None = None) -> list[list[str]]:
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=count)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=is_excel)
+        cells = sheet.to_python(skip_empty_area=False, nrows=count)
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # an id that spans several rows
+            for row in cells[top + 1 : bottom + 1]:
+                row[column : column + 1] = cells[top][column : column + 1]
         return [[_cell_text(cell) for cell in row] for row in cells]
 
     def likeness(name: str) -> tuple[int, bool]:
@@ -137,6 +139,8 @@ def _read_workbook(space: Workspace, path: Path, settings: IntakeSettings, known
             with zipfile.ZipFile(path) as archive:
                 check_size(f"{space.name}, unpacked,", sum(entry.file_size for entry in archive.infolist()), settings)
         with path.open("rb") as file:
+            is_excel = b"opendocument" not in file.read(100)
+            file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if settings.sheet:

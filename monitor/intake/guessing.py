@@ -26,7 +26,11 @@ def guess_columns(header: list[str], like_scores: Collection[str] = ()) -> Colum
     rater_stems = [*HEADERS["rater_id"], "r", "rid"]
     raters = None if "rater_id" in guess else next((patterns[stem] for stem in rater_stems if stem in patterns), None)
     if raters:
-        same_numbers = {stem: pattern for stem, pattern in patterns.items() if series[pattern].keys() == series[raters].keys() and pattern != raters}
+        same_numbers = {
+            stem: pattern
+            for stem, pattern in patterns.items()
+            if series[pattern].keys() == series[raters].keys() and pattern != raters
+        }
         for field, names in HEADERS.items():
             stems = [prefix + name for name in names for prefix in ("", "r", *RATER_WORDS.split())]
             if pattern := next((same_numbers.pop(stem) for stem in stems if stem in same_numbers), None):

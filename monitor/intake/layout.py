@@ -41,7 +41,9 @@ def known_names(*mappings: ColumnSettings) -> set[str]:
     return names - {""}
 
 
-def find_layout(header: list[str], columns: ColumnSettings, fixed: Mapping[str, str], typed_reads: Collection[str] = ()) -> Layout:
+def find_layout(
+    header: list[str], columns: ColumnSettings, fixed: Mapping[str, str], typed_reads: Collection[str] = ()
+) -> Layout:
     """Return the layout. `fixed` gives values to fields that have no column.
 
     The number of a read that is among `typed_reads` is its read type.
@@ -68,7 +70,9 @@ def find_layout(header: list[str], columns: ColumnSettings, fixed: Mapping[str, 
         own = [{**shared, **spread} for spread in _score_columns(header, columns, number, taken)]
         for slot in own:
             if lacking := [field for field in ("response_id", "rater_id", "score") if field not in slot]:
-                raise LayoutError(f"there is no column for {' or '.join(lacking)}" + f" in read {number}" * bool(number))
+                raise LayoutError(
+                    f"there is no column for {' or '.join(lacking)}" + f" in read {number}" * bool(number)
+                )
         slots += own
         if key is not None and columns.domains:
             raise LayoutError("criterion_score cannot be used with a column for each domain; use expert.file")
@@ -120,7 +124,9 @@ def _score_columns(header: list[str], columns: ColumnSettings, number: str, take
 
 
 def _expert_slot(shared: Slot, score: int | str) -> Slot:
-    of_response = {field: shared[field] for field in ("response_id", "pool", "domain", "group", "rated_at") if field in shared}
+    of_response = {
+        field: shared[field] for field in ("response_id", "pool", "domain", "group", "rated_at") if field in shared
+    }
     return {**of_response, "rater_id": EXPERT, "is_criterion": "true", "score": score}
 
 

@@ -54,7 +54,9 @@ class Interpreter:
         self._codes = {_key(code) for code in settings.scale.condition_codes}
         self._rule = cache(settings.scale.rule)
         self._points = cache(lambda pool, domain: self._rule(pool, domain).points)
-        self._types = {_key(name): kind for kind, names in (*READ_TYPES.items(), *settings.read_types) for name in names}
+        self._types = {
+            _key(name): kind for kind, names in (*READ_TYPES.items(), *settings.read_types) for name in names
+        }
 
     def meaning(self, found: Cells) -> Meaning:
         cells = Cells(*("" if text.casefold() in self._missing else text for text in found))
@@ -77,7 +79,9 @@ class Interpreter:
         if code and (self._is_code(code) or (not text and code.casefold() not in NO_CODE)):
             return None, code
         if code.casefold() not in NO_CODE:
-            raise ValueError(f"there is a score and also the unknown code {quoted(code)}; list it in scale.condition_codes")
+            raise ValueError(
+                f"there is a score and also the unknown code {quoted(code)}; list it in scale.condition_codes"
+            )
         if not text:
             return None, ""
         labels, points = self._rule(cells.pool, cells.domain).labels, self._points(cells.pool, cells.domain)

@@ -95,7 +95,9 @@ class Poller:
             raise
         except Exception as error:
             raise IntakeError(_describe(error)) from error
-        return "; ".join(f"{name}: {counts}" for name, counts in found.items()) or ("Nothing is waiting." if self._kind else "")
+        return "; ".join(f"{name}: {counts}" for name, counts in found.items()) or (
+            "Nothing is waiting." if self._kind else ""
+        )
 
     def _first_batches(self) -> Iterator[Batch]:
         for batch in self._from_source({}):

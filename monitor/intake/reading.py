@@ -47,7 +47,9 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
         counts = listed(f"{code} ({count:,})" for code, count in codes.items())
         warnings.append(f"Condition codes were counted, not scored: {counts}.")
     if sighted := int((~rows.is_independent).sum()):
-        warnings.append(f"Not used as evidence: {counted(sighted, 'score')} from practice or reads that were not blind.")
+        warnings.append(
+            f"Not used as evidence: {counted(sighted, 'score')} from practice or reads that were not blind."
+        )
 
     if path := settings.expert.file:
         with check(str(path), path, settings, "expert") as expert:

@@ -10,7 +10,7 @@ from monitor.api.sources import Holds
 from monitor.control import call
 from monitor.errors import IntakeError
 from monitor.intake.database import copy_at_rest, is_database
-from monitor.intake.formats import check_size, first_bytes
+from monitor.intake.formats import check_size, first_bytes, save_pipe
 from monitor.operations.intake import ingest
 from monitor.plugin_loader import Plugins
 from monitor.settings import Settings
@@ -37,11 +37,12 @@ def _private_copy(path: Path, settings: Settings) -> Iterator[Path]:
         copy = folder / "ratings"
         try:
             check_size(path, path.stat().st_size, settings.intake)
-            if path.is_file() and is_database(first_bytes(path)):
+            if path.is_fifo():
+                save_pipe(path, copy)
+            elif is_database(first_bytes(path)):
                 copy_at_rest(path, copy)
             else:
-                with path.open("rb") as original, copy.open("wb") as file:
-                    shutil.copyfileobj(original, file, 1 << 20)
+                shutil.copyfile(path, copy)
         except OSError as error:
             raise IntakeError(f"{path} cannot be taken in: {error.strerror}.") from None
         yield copy

@@ -37,7 +37,9 @@ class Snapshot:
         salt = hashlib.sha256(repr((self._settings, [table.header[i] for i in columns])).encode()).hexdigest()[:16]
         cells = "flaw" + "".join(f", c{index}" for index in columns)
         hashed = f"(SELECT row, {cells}, hash({literal(salt)}, {cells}) AS digest FROM {table.relation})"
-        digests = np.sort(np.asarray(space.db.execute(f"SELECT digest FROM {hashed}").fetchnumpy()["digest"], np.uint64))
+        digests = np.sort(
+            np.asarray(space.db.execute(f"SELECT digest FROM {hashed}").fetchnumpy()["digest"], np.uint64)
+        )
         repeats = np.zeros(len(digests), np.uint64)
         if (digests[1:] == digests[:-1]).any():
             repeats = (np.arange(len(digests)) - np.searchsorted(digests, digests)).astype(np.uint64)

@@ -75,7 +75,9 @@ def _sample(path: Path, settings: IntakeSections) -> tuple[list[str], Values]:
     known, missing = known_names(settings.columns), {"", *map(str.casefold, settings.intake.missing)}
     with workspace(str(path)) as space, open_table(space, path, settings.intake, known) as table:
         cells = ", ".join(f"tidy({as_text(table, index)})" for index in range(len(table.header)))
-        rows = space.all(f"SELECT {cells} FROM {table.relation} LIMIT {min(SAMPLE_ROWS, 2_000_000 // len(table.header))}")
+        rows = space.all(
+            f"SELECT {cells} FROM {table.relation} LIMIT {min(SAMPLE_ROWS, 2_000_000 // len(table.header))}"
+        )
     return table.header, {
         name: Counter(row[index] for row in rows if row[index].casefold() not in missing)
         for index, name in enumerate(table.header)
@@ -151,7 +153,9 @@ def _read_type_lines(types: Counter[str]) -> Iterator[str]:
 
 def _given_lines(section: str, given: IntakeSections, **offers: tuple[Any, str]) -> Iterator[str]:
     """Yield a section's given keys, and then as comments the `offers`: an example and a note for each other key."""
-    keys = getattr(given, section).model_dump(mode="json", exclude_defaults=True, exclude={"columns", "domains", "pools"})
+    keys = getattr(given, section).model_dump(
+        mode="json", exclude_defaults=True, exclude={"columns", "domains", "pools"}
+    )
     yield f"[{section}]"
     yield from (_line(key, value) for key, value in keys.items())
     yield from (_line(key, value, note, is_off=True) for key, (value, note) in offers.items() if key not in keys)

@@ -84,7 +84,9 @@ def _begin(store: Store, checked: Checked, now: datetime) -> int:
         for name in ("pool", "domain"):
             if not checked.space.one(f"SELECT max({name}) FROM accepted") and ratings.always_has(store, name):
                 raise checked.space.error(f"the ratings have a {name} column, so the expert's scores need one too.")
-    return arrivals.begin(store, checked.space.name, now, checked.accepted, 0 if checked.is_mended else checked.rejected)
+    return arrivals.begin(
+        store, checked.space.name, now, checked.accepted, 0 if checked.is_mended else checked.rejected
+    )
 
 
 def _keep_rejected(store: Store, checked: Checked, batch: int, feed: str | None) -> None:

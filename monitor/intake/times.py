@@ -5,10 +5,10 @@ from datetime import date, datetime
 
 from monitor.intake.workspace import Workspace
 
+# DuckDB reads 03/02/26 as a day in the year 3, which is not plausible.
 MACROS = r"""
 CREATE MACRO plausible(moment) AS if(moment BETWEEN TIMESTAMP '1900-01-01' AND TIMESTAMP '2200-01-01', moment, NULL);
 CREATE MACRO in_utc(text) AS plausible(make_timestamp(epoch_us(try_cast(text AS TIMESTAMPTZ))));
-CREATE MACRO iso_time(text) AS if(text LIKE '____-__-__%', in_utc(text), NULL);
 """
 
 PARTS = (

@@ -13,7 +13,8 @@ from pydantic_core import to_json
 from monitor.errors import IntakeError
 
 MACROS = r"""
-CREATE MACRO tidy(cell) AS CASE WHEN regexp_matches(cell, '[^!-~]')
+CREATE MACRO tidy(cell) AS CASE
+    WHEN strlen(cell) != length(cell) OR cell < '!' OR suffix(cell, ' ') OR suffix(cell, chr(9)) OR suffix(cell, chr(10))
     THEN nfc_normalize(regexp_replace(cell, '^[\s\pZ\x{200B}\x{FEFF}]+|[\s\pZ\x{200B}\x{FEFF}]+$', '', 'g'))
     ELSE coalesce(cell, '') END;
 """
@@ -78,7 +79,9 @@ def workspace(name: str) -> Iterator[Workspace]:
     except OSError as error:
         raise UnreachableError(f"{name} cannot be read: {error.strerror or error}") from error
     except duckdb.Error as error:
-        problem = UnreachableError if isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException) else IntakeError
+        problem = (
+            UnreachableError if isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException) else IntakeError
+        )
         raise problem(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
 
 

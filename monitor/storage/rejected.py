@@ -59,6 +59,8 @@ def remove_mended(store: Store, name: str) -> None:
 
 def remove(store: Store, ids: Sequence[int] | None) -> int:
     """Remove these rejected rows, or all that came from files. Returns how many there were."""
-    chosen = "feed IS NULL" if ids is None else f"id IN (SELECT unnest(from_json('{list(map(int, ids))}', '[\"BIGINT\"]')))"
+    chosen = (
+        "feed IS NULL" if ids is None else f"id IN (SELECT unnest(from_json('{list(map(int, ids))}', '[\"BIGINT\"]')))"
+    )
     with store.transaction() as cursor:
         return int(cursor.execute(f"DELETE FROM rejected_rows WHERE {chosen}").fetchall()[0][0])

@@ -68,12 +68,12 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
     """
     settled = f"""
         WITH marked AS (
-            SELECT rowid AS id, {KEY}, hash({VALUES}) AS says, rated_at, number, arrival, change, is_withdrawn,
-                is_withdrawn OR {is_leaving} AS is_gone,
+            SELECT id, {KEY}, hash({VALUES}) AS says, rated_at, number, arrival, change, is_withdrawn,
+                is_withdrawn OR is_leaving AS is_gone,
                 is_current AND batch < {batch} AS was_current,
                 batch = {batch} AND feed NOT NULL AS is_fresh,
-                batch < {batch} AND NOT is_withdrawn AND (is_gone OR feed IS NULL) AS is_loose
-            FROM rating_versions WHERE hash({KEY}) IN (FROM contested)
+                batch < {batch} AND NOT is_withdrawn AND (is_leaving OR feed IS NULL) AS is_loose
+            FROM (SELECT *, rowid AS id, {is_leaving} AS is_leaving FROM rating_versions WHERE hash({KEY}) IN (FROM contested))
         ), placed AS (
             SELECT *, is_loose AND bool_or(is_fresh) OVER twins AS is_spare,
                 coalesce(if(is_fresh, max(if(is_loose, number, NULL)) OVER twins, NULL), number) AS place
