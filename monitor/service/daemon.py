@@ -1,5 +1,7 @@
 """The service: it takes the store, starts its jobs, and keeps going until it is asked to stop."""
 
+import shutil
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,7 +22,7 @@ from monitor.service.signals import Signals
 from monitor.service.work import Work
 from monitor.settings import Settings
 from monitor.settings.loading import load_settings
-from monitor.storage.locks import try_lock
+from monitor.storage.locks import run_folder, try_lock
 from monitor.storage.store import Store
 
 STOP_SECONDS = 7
@@ -42,6 +44,7 @@ class Service:
         _apply_to_logs(settings)
         store = self._kept_to_the_end.enter_context(_sole_use_of(settings.store.path))
         self.work = Work(Context(settings, plugins, store), once=self._once)
+        self._stopping.enter_context(_own_temporary_folder(settings.store.path))
         self._stopping.callback(store.seal)
         self._stopping.enter_context(answering_commands(lambda: self.work.context, self.work.wake))
         self._stopping.callback(self.work.stop)
@@ -108,6 +111,18 @@ def _refuse_what_needs_a_restart(old: Settings, new: Settings) -> None:
     }
     if changed := [key for key, (before, after) in pairs.items() if before != after]:
         raise SettingsError(f"A change to {' or '.join(changed)} takes a restart.")
+
+
+@contextmanager
+def _own_temporary_folder(store: Path) -> Iterator[None]:
+    """Temporary files can hold ratings. Keep them beside the store, where those that a kill leaves are cleared away."""
+    folder = run_folder(store) / "tmp"
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # on a full disk, the system's folder will do
+        folder.mkdir()
+        tempfile.tempdir = str(folder)
+    yield
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

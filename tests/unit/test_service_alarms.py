@@ -1,0 +1,105 @@
+import time
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from monitor.alerting.trouble import troubles
+from monitor.intake.polling import PollResult
+from monitor.operations import Context
+from monitor.operations.health import health
+from monitor.service.alarms import Alarms, send_heartbeat
+from monitor.service.feed import FeedReader
+from monitor.service.vitals import ESSENTIAL_JOBS, JobVitals, Vitals
+from monitor.settings.loading import check_settings
+from monitor.storage.store import Store
+from tests.support.receivers import HttpReceiver
+
+START = datetime(2026, 3, 2, 8, tzinfo=UTC)
+ROWS, NOTHING, LOCKED = PollResult(taken=4), PollResult(), PollResult(problem="It is locked.", locked=True)
+
+
+@pytest.fixture
+def receiver():
+    with HttpReceiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def make_context(tmp_path, receiver):
+    def make(**health):
+        table = {
+            "source": {"kind": "duckdb", "path": "platform.duckdb"},
+            "channels": {"leads": {"kind": "slack", "webhook_url": receiver.url}},
+            "health": {"min_free_megabytes": 0} | health,
+        }
+        vitals = Vitals({name: JobVitals(runs=1) for name in (*ESSENTIAL_JOBS, "dashboard")})
+        return Context(*check_settings(table, tmp_path), Store(None), vitals)
+
+    return make
+
+
+def standing_after(context, result, **elapsed):
+    """Poll and review as a new process would, since `run --once` must reach the same alarms."""
+    now = START + timedelta(**elapsed)
+    FeedReader(context).record(result, now)
+    Alarms(context.vitals).review(context, now)
+    return [trouble.key for trouble in troubles(context.store)]
+
+
+def test_a_feed_that_goes_quiet_is_stale_until_rows_come(make_context):
+    context = make_context()
+    assert standing_after(context, ROWS, minutes=0) == []
+    assert standing_after(context, NOTHING, minutes=59) == []
+    assert standing_after(context, NOTHING, minutes=61) == ["feed:stale"]
+    assert standing_after(context, LOCKED, minutes=62) == ["feed:stale"]
+    assert standing_after(context, ROWS, minutes=63) == []
+
+
+def test_the_stale_alarm_can_be_turned_off_and_needs_a_source(make_context):
+    usual = make_context()
+    without_source = replace(usual, settings=usual.settings.model_copy(update={"source": None}))
+    for context in (make_context(stale_minutes=0), without_source):
+        standing_after(context, NOTHING, minutes=0)
+        assert standing_after(context, NOTHING, days=9) == []
+
+
+def test_a_lock_raises_the_alarm_only_when_it_lasts(make_context):
+    context = make_context()
+    for seconds, result in ((0, LOCKED), (100, LOCKED), (110, NOTHING), (130, LOCKED), (240, LOCKED)):
+        assert standing_after(context, result, seconds=seconds) == []
+    assert standing_after(context, LOCKED, seconds=251) == ["feed:unreadable"]
+    assert health(context)["feed"]["state"] == "locked"
+    assert standing_after(context, ROWS, seconds=260) == []
+
+
+def test_a_disk_that_is_nearly_full_raises_the_alarm(make_context):
+    assert standing_after(make_context(min_free_megabytes=1e12), ROWS) == ["disk"]
+
+
+@pytest.mark.parametrize("fault", [{"error": "KeyError: 7"}, {"busy_since": time.monotonic() - 1e4}])
+def test_a_failing_or_stuck_job_raises_the_alarm_and_stops_the_heartbeat(make_context, receiver, fault):
+    context = make_context(heartbeat_url=receiver.url)
+    context.vitals.jobs["cycle"] = JobVitals(runs=1, **fault)
+    assert standing_after(context, ROWS) == ["job:cycle"]
+    send_heartbeat(context, context.vitals)
+    assert not receiver.requests
+
+    context.vitals.jobs["cycle"] = JobVitals(runs=2)
+    assert standing_after(context, ROWS, seconds=5) == []
+    send_heartbeat(context, context.vitals)
+    assert len(receiver.requests) == 1
+
+
+def test_a_store_that_cannot_be_written_is_announced_once_without_the_store(make_context, receiver):
+    context = make_context()
+    alarms = Alarms(context.vitals)
+    context.vitals.jobs["poll"] = JobVitals(runs=1, error="No space left on device", store_at_fault=True)
+    for seconds in range(3):
+        alarms.review(context, START + timedelta(seconds=seconds))
+    assert "No space left" in health(context)["troubles"][0]["message"]
+    context.vitals.jobs["poll"] = JobVitals(runs=2)
+    alarms.review(context, START + timedelta(seconds=5))
+    began, ended = (request.body for request in receiver.requests)
+    assert b"No space left" in began
+    assert b"can be written again" in ended
