@@ -24,7 +24,10 @@ from monitor.storage import ratings
 from monitor.storage.store import Store
 
 MAKE_WINDOW = Path(__file__).parents[2] / "shared" / "trials" / "make_window.py"
-PEER_LOAD = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('CREATE TABLE t AS FROM read_csv(?)', sys.argv[2:]).close()"
+PEER_LOAD = """import duckdb, sys
+with duckdb.connect(sys.argv[1]) as db:
+    db.execute("CREATE TABLE ratings AS FROM read_csv(?)", sys.argv[2:])
+"""
 REPEATS = 3
 
 
@@ -122,11 +125,15 @@ def time_polling(folder, file):
         changes = {
             "a poll after a write that changed no rating": ("CREATE TABLE other_{n} AS SELECT 1", 0),
             "a poll with 1,000 new rows (5 s at 200 a second)": (
-                "INSERT INTO ratings SELECT * REPLACE (response_id || '-{n}' AS response_id) FROM ratings LIMIT 1000", 1000),
+                "INSERT INTO ratings SELECT * REPLACE (response_id || '-{n}' AS response_id) FROM ratings LIMIT 1000",
+                1000,
+            ),
             "a poll with 100 changed and 100 deleted rows": (
                 "UPDATE ratings SET score = score % 5 + 1 WHERE rowid // 100 = {n}; "
-                "DELETE FROM ratings WHERE rowid // 100 = 5000 + {n}", 200),
-        }  # fmt: skip
+                "DELETE FROM ratings WHERE rowid // 100 = 5000 + {n}",
+                200,
+            ),
+        }
         for what, (sql, taken) in changes.items():
             show(what, timed(lambda taken=taken: poll(taken), lambda sql=sql: write(sql)), peer, "hashing the table")
         time.sleep(3)

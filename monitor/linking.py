@@ -72,14 +72,14 @@ def _about_raters(reads: Reads) -> Iterator[str]:
     sets = linked_sets(reads)
 
     def names(chosen: Bools) -> str:
-        return listed((reads.rater_ids[rater] for rater in np.flatnonzero(chosen)), 25)
+        return listed((reads.rater_ids[rater] for rater in np.flatnonzero(chosen).tolist()), 25)
 
     if (sets < 0).any():
         yield f"These raters have no usable scores: {names(sets < 0)}."
     if (sets >= 0).sum() == 1:
         yield f"There is only one rater, {names(sets >= 0)}, and so nobody to compare with."
     elif sets.max(initial=0) > 0 and np.bincount(sets[sets >= 0]).max() == 1:
-        yield f"No response was scored twice, so these raters share no responses and cannot be compared: {names(sets >= 0)}."
+        yield f"No response was scored twice, so these raters are not linked, and not compared: {names(sets >= 0)}."
     elif (sets > 0).any():
         yield (
             f"These raters share no responses with the rest, and are not compared with them: {names(sets > 0)}. "

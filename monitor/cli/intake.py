@@ -223,7 +223,10 @@ def _print_design(design: dict[str, Any]) -> None:
         facts = [
             ("Raters", f"{pool['raters']:,}"),
             ("Responses", f"{pool['responses']:,}"),
-            *((f"Scale of {each['domain']}" if each["domain"] else "Scale", describe_scale(Scale(each["scale"]))) for each in pool["domains"]),
+            *(
+                (f"Scale of {each['domain']}" if each["domain"] else "Scale", describe_scale(Scale(each["scale"])))
+                for each in pool["domains"]
+            ),
             ("Groups", listed(f"{name} ({count:,})" for name, count in pool["groups"].items()) or "none"),
             ("Double-scored", f"{pool['double_scored']:.0%} of responses"),
             ("Expert-scored", f"{pool['expert_scored']:.0%} of responses"),
@@ -231,7 +234,7 @@ def _print_design(design: dict[str, Any]) -> None:
             ("Shared responses", f"median {pool['median_compared']:g} a rater, fewest {pool['fewest_compared']:,}"),
             ("Detectors that can run", ", ".join(needs.pop(None, ["none"]))),
             *(("Cannot run", f"{', '.join(names)}: would need {need}") for need, names in needs.items()),
-        ]  # fmt: skip
+        ]
         click.echo()
         print_table(f"Pool {pool['pool']}" if pool["pool"] else "Design", ["", "Found"], facts)
     print_warnings(design["warnings"])

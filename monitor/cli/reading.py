@@ -38,21 +38,57 @@ def _absolute(ctx: click.Context, parameter: click.Parameter, path: Path | None)
 
 
 OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "--column": ("columns", {"type": _pair, "multiple": True, "metavar": "FIELD=HEADER", "help": "Where a field is, such as rater_id=Marker. {n} stands for a read's number."}),
-    "--rater-columns": ("columns.raters", {"type": _list, "metavar": "A,B,...", "help": "Columns that each hold one rater's scores. * stands for any text."}),
-    "--domain-columns": ("columns.domains", {"type": _list, "metavar": "A,B,...", "help": "Columns that each hold one domain's scores."}),
+    "--column": (
+        "columns",
+        {
+            "type": _pair,
+            "multiple": True,
+            "metavar": "FIELD=HEADER",
+            "help": "Where a field is, such as rater_id=Marker. {n} stands for a read's number.",
+        },
+    ),
+    "--rater-columns": (
+        "columns.raters",
+        {
+            "type": _list,
+            "metavar": "A,B,...",
+            "help": "Columns that each hold one rater's scores. * stands for any text.",
+        },
+    ),
+    "--domain-columns": (
+        "columns.domains",
+        {"type": _list, "metavar": "A,B,...", "help": "Columns that each hold one domain's scores."},
+    ),
     "--sheet": ("intake.sheet", {"help": "The sheet of a workbook."}),
     "--table": ("intake.table", {"help": "The table of a DuckDB file."}),
     "--query": ("intake.query", {"help": "A query on a DuckDB file."}),
-    "--scale": ("scale", {"type": _range, "metavar": "LOW:HIGH[:STEP]", "help": "The scale; otherwise it is inferred."}),
+    "--scale": (
+        "scale",
+        {"type": _range, "metavar": "LOW:HIGH[:STEP]", "help": "The scale; otherwise it is inferred."},
+    ),
     "--labels": ("scale.labels", {"type": _list, "metavar": "A,B,...", "help": "Scores that are words, lowest first."}),
-    "--condition-codes": ("scale.condition_codes", {"type": _list, "metavar": "A,B,...", "help": "Marks that are counted but not scored."}),
-    "--date-order": ("intake.date_order", {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "How to read 03/02/2026."}),
+    "--condition-codes": (
+        "scale.condition_codes",
+        {"type": _list, "metavar": "A,B,...", "help": "Marks that are counted but not scored."},
+    ),
+    "--date-order": (
+        "intake.date_order",
+        {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "How to read 03/02/2026."},
+    ),
     "--time-zone": ("intake.time_zone", {"help": "The zone of times that state none; otherwise UTC."}),
-    "--groups": ("groups.file", {"type": EXISTING_FILE, "callback": _absolute, "help": "A file that lists each response's group."}),
-    "--expert": ("expert.file", {"type": EXISTING_FILE, "callback": _absolute, "help": "A file of the expert's scores."}),
-    "--expert-rater": ("expert.raters", {"type": _list, "metavar": "ID,...", "help": "Rater ids whose scores are the expert's."}),
-}  # fmt: skip
+    "--groups": (
+        "groups.file",
+        {"type": EXISTING_FILE, "callback": _absolute, "help": "A file that lists each response's group."},
+    ),
+    "--expert": (
+        "expert.file",
+        {"type": EXISTING_FILE, "callback": _absolute, "help": "A file of the expert's scores."},
+    ),
+    "--expert-rater": (
+        "expert.raters",
+        {"type": _list, "metavar": "ID,...", "help": "Rater ids whose scores are the expert's."},
+    ),
+}
 """For each option, the key that it sets and how click reads it."""
 
 

@@ -68,10 +68,10 @@ def _present(column: str, settings: IntakeSections) -> str:
 
 
 def _check_groups(checked: Checked, settings: IntakeSections) -> None:
-    space = checked.space
+    space, group = checked.space, _present('tidy("group")', settings)
     space.db.execute(
         f"""CREATE TABLE memberships AS SELECT response_id, min(named) AS "group", count(DISTINCT named) AS groups
-        FROM (SELECT tidy(response_id) AS response_id, nullif({_present('tidy("group")', settings)}, '') AS named, flaw FROM entries)
+        FROM (SELECT tidy(response_id) AS response_id, nullif({group}, '') AS named, flaw FROM entries)
         WHERE response_id != '' AND flaw IS NULL GROUP BY response_id;
         CREATE VIEW listed_groups AS SELECT response_id, if(groups = 1, "group", '') AS "group" FROM memberships"""
     )

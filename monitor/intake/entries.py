@@ -156,7 +156,8 @@ def _refuse_hidden_dimension(space: Workspace, table: Table, layout: Layout, fie
     slot = layout.slots[0]
     key = ", ".join(as_text(table, slot.get(name)) for name in ("pool", "response_id", "rater_id", "read_id", "domain"))
     share = space.one(
-        f"SELECT avg(varies::INT) FROM (SELECT min(c{column}) != max(c{column}) AS varies FROM {table.relation} GROUP BY hash({key}))"
+        f"""SELECT avg(varies::INT) FROM (
+            SELECT min(c{column}) != max(c{column}) AS varies FROM {table.relation} GROUP BY hash({key}))"""
     )
     if share and share > 0.1:
         name = table.header[column]

@@ -44,9 +44,8 @@ def guess_columns(header: list[str], like_scores: Collection[str] = ()) -> Colum
             guess |= {"raters": [raters.replace(NUMBER, "*")], "score": None}
             if sum(plain(name).startswith(plain(raters.partition(NUMBER)[0])) for name in header) > len(series[raters]):
                 guess["raters"] = list(series[raters].values())
-    if "response_id" not in guess and header and header[0] and header[0] not in guess.values():
-        if not (raters and header[0] in series[raters].values()):
-            guess["response_id"] = header[0]
+    if header and header[0] not in ("", *guess.values(), *series.get(raters or "", {}).values()):
+        guess.setdefault("response_id", header[0])
     if not raters and "score" not in guess:
         rest = [name for name in like_scores if name not in guess.values() and not NOT_DOMAINS.search(plain(name))]
         if "rater_id" in guess and len(rest) == 1:

@@ -120,7 +120,8 @@ def _score_columns(header: list[str], columns: ColumnSettings, number: str, take
         chosen.update(matches)
     if len(set(chosen.values())) < len(chosen):
         raise LayoutError("two columns of scores have the same name")
-    yield from ({field: label, "score": index} for index, label in chosen.items())
+    for index, label in chosen.items():
+        yield {field: label, "score": index}
 
 
 def _expert_slot(shared: Slot, score: int | str) -> Slot:

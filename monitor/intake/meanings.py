@@ -94,7 +94,8 @@ class Interpreter:
             raise ValueError(f"the score {quoted(text)} is not one of the labels {listed(labels)}")
         if (score := number(text)) is None:
             raise ValueError(
-                f"the score {quoted(text)} is not a number; correct it, or list it in scale.labels or scale.condition_codes"
+                f"the score {quoted(text)} is not a number; "
+                "correct it, or list it in scale.labels or scale.condition_codes"
             )
         if points and not any(abs(score - point) <= 1e-6 for point in points):
             raise ValueError(

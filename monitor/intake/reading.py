@@ -37,7 +37,8 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
         rows, warnings = _rows(checked), checked.warnings + _corrections(checked)
         codes = dict(
             checked.space.all(
-                f"""SELECT code, count(*) FROM (SELECT arg_max(condition_code, rank) AS code FROM ordered GROUP BY {KEY})
+                f"""SELECT code, count(*) FROM (
+                    SELECT arg_max(condition_code, rank) AS code FROM ordered GROUP BY {KEY})
                 WHERE code != '' GROUP BY code ORDER BY code"""
             )
             if np.isnan(rows.score).any()
@@ -75,7 +76,8 @@ def _rows(checked: Checked) -> Rows:
 def _corrections(checked: Checked) -> list[str]:
     corrected, response, rater = checked.space.all(
         f"""SELECT count(*), arg_min(response_id, first), arg_min(rater_id, first) FROM (
-            SELECT response_id, rater_id, min(position) AS first FROM accepted GROUP BY {KEY} HAVING min(score) != max(score))"""
+            SELECT response_id, rater_id, min(position) AS first FROM accepted
+            GROUP BY {KEY} HAVING min(score) != max(score))"""
     )[0]
     if not corrected:
         return []
@@ -110,7 +112,7 @@ def _with_expert(rows: Rows, expert: Rows, path: Path) -> Rows:
     place = np.array([first_read.get(response, len(rows)) for response in expert.response_id])
     if not np.isnat(rows.rated_at).any():
         place = np.where(np.isnat(expert.rated_at), place, np.searchsorted(rows.rated_at, expert.rated_at))
-    columns = {
+    columns: dict[str, Any] = {
         field.name: np.insert(getattr(rows, field.name), place, getattr(expert, field.name)) for field in fields(Rows)
     }
     return Rows(**columns | {"arrival": np.arange(len(rows) + len(expert))})

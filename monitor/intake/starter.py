@@ -62,12 +62,27 @@ def starter_settings(path: Path, given: IntakeSections) -> str:
         _column_lines(columns, unused, is_complete=bool(slots)),
         _scale_lines(given, found("score")),
         _read_type_lines(found("read_type")),
-        _given_lines("intake", given, date_order=("dmy", "only needed for dates such as 03/02/2026: dmy or mdy"), time_zone=("America/Chicago", "of times that state none; otherwise UTC")),
-        _given_lines("groups", given, reference=("A", "the group that others are compared with; otherwise the first"), file=("groups.csv", "if groups are kept apart from the ratings")),
-        _given_lines("expert", given, raters=(["EXPERT"], "rater ids whose scores are the expert's"), file=("expert.csv", "if the expert's scores are kept apart")),
+        _given_lines(
+            "intake",
+            given,
+            date_order=("dmy", "only needed for dates such as 03/02/2026: dmy or mdy"),
+            time_zone=("America/Chicago", "of times that state none; otherwise UTC"),
+        ),
+        _given_lines(
+            "groups",
+            given,
+            reference=("A", "the group that others are compared with; otherwise the first"),
+            file=("groups.csv", "if groups are kept apart from the ratings"),
+        ),
+        _given_lines(
+            "expert",
+            given,
+            raters=(["EXPERT"], "rater ids whose scores are the expert's"),
+            file=("expert.csv", "if the expert's scores are kept apart"),
+        ),
         ["[store]", _line("path", "monitor.duckdb", "the monitor's own state")],
         _source_lines(path, given),
-    ]  # fmt: skip
+    ]
     return "\n\n".join(text for lines in sections if (text := "\n".join(lines))) + "\n"
 
 

@@ -97,8 +97,8 @@ def _keep_rejected(store: Store, checked: Checked, batch: int, feed: str | None)
 
 def _take_groups(store: Store, checked: Checked, now: datetime) -> Taken:
     effect = Effect()
-    with store.transaction(), streamed(store, checked.view("listed_groups")) as rows:
-        with versions.regrouped(store, rows) as count:
-            if count:
-                effect = versions.merge_groups(store, arrivals.begin(store, checked.space.name, now, 0, 0))
+    listed = checked.view("listed_groups")
+    with store.transaction(), streamed(store, listed) as rows, versions.regrouped(store, rows) as count:
+        if count:
+            effect = versions.merge_groups(store, arrivals.begin(store, checked.space.name, now, 0, 0))
     return Taken(effect, checked.accepted, 0, checked.warnings)

@@ -51,8 +51,8 @@ def read_other_times(space: Workspace, texts: str, order: str | None) -> str | N
                 date || ' ' || if(half = '', hour::INT, hour::INT % 12 + if(lower(half) = 'p', 12, 0)) || ':' || minute
                 || ':' || if(second = '', '00', replace(second, ',', '.')) || if(zone = '' AND utc != '', 'Z', zone))
             END AS moment
-        FROM (SELECT *, try_cast(replace(text, ',', '.') AS DOUBLE) AS amount FROM time_parts) LEFT JOIN days USING (day)
-        """
+        FROM (SELECT *, try_cast(replace(text, ',', '.') AS DOUBLE) AS amount FROM time_parts)
+        LEFT JOIN days USING (day)"""
     )
     return min((day for day, found in dates.items() if len(found) > 1), default=None)
 
@@ -83,7 +83,7 @@ def _readings(day: str) -> dict[str, date]:
 
 def _spelled_out(day: str) -> date | None:
     """Return a date whose year comes first or whose month is named, if no part of it is left out."""
-    from dateutil.parser import parse
+    from dateutil.parser import parse  # type: ignore[import-untyped]
 
     if ":" in day or len(day) > 40 or not re.match(r"\d{8}$|\d{4}\D|.*[A-Za-z]{3}", day):
         return None

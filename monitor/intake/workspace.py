@@ -14,7 +14,8 @@ from monitor.errors import IntakeError
 
 MACROS = r"""
 CREATE MACRO tidy(cell) AS CASE
-    WHEN strlen(cell) != length(cell) OR cell < '!' OR suffix(cell, ' ') OR suffix(cell, chr(9)) OR suffix(cell, chr(10))
+    WHEN strlen(cell) != length(cell) OR cell < '!'
+        OR suffix(cell, ' ') OR suffix(cell, chr(9)) OR suffix(cell, chr(10))
     THEN nfc_normalize(regexp_replace(cell, '^[\s\pZ\x{200B}\x{FEFF}]+|[\s\pZ\x{200B}\x{FEFF}]+$', '', 'g'))
     ELSE coalesce(cell, '') END;
 """

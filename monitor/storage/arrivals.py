@@ -9,7 +9,7 @@ import duckdb
 from monitor.storage.store import Store
 
 ROW_GROUP = 122_880
-"""DuckDB's unit of storage. Rows that come in batches of this size are written once, and not again at the checkpoint."""
+"""DuckDB's unit of storage. Rows in batches of this size are written once, and not again at the checkpoint."""
 
 
 def latest(store: Store) -> int:

@@ -38,7 +38,8 @@ def add(store: Store, found: str, batch: int, name: str, feed: str | None) -> No
         renewals = ", ".join(f"{cell} = refused.{cell}" for cell in ["reason", *CELLS.split(", ")])
         cursor.execute(f"UPDATE rejected_rows SET {renewals} FROM refused WHERE refused.id = rejected_rows.id")
         cursor.execute(
-            f"""INSERT INTO rejected_rows SELECT nextval('rejected_ids'), $batch, $name, row, reason, $feed, origin, {CELLS}
+            f"""INSERT INTO rejected_rows
+            SELECT nextval('rejected_ids'), $batch, $name, row, reason, $feed, origin, {CELLS}
             FROM refused WHERE id IS NULL AND ($feed NOT NULL OR hash(row, {CELLS}) NOT IN (
                 SELECT hash(row, {CELLS}) FROM rejected_rows WHERE name = $name))""",
             {"batch": batch, "name": name, "feed": feed},

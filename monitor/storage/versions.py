@@ -73,14 +73,18 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
                 is_current AND batch < {batch} AS was_current,
                 batch = {batch} AND feed NOT NULL AS is_fresh,
                 batch < {batch} AND NOT is_withdrawn AND (is_leaving OR feed IS NULL) AS is_loose
-            FROM (SELECT *, rowid AS id, {is_leaving} AS is_leaving FROM rating_versions WHERE hash({KEY}) IN (FROM contested))
+            FROM (
+                SELECT *, rowid AS id, {is_leaving} AS is_leaving
+                FROM rating_versions WHERE hash({KEY}) IN (FROM contested)
+            )
         ), placed AS (
             SELECT *, is_loose AND bool_or(is_fresh) OVER twins AS is_spare,
                 coalesce(if(is_fresh, max(if(is_loose, number, NULL)) OVER twins, NULL), number) AS place
             FROM marked WINDOW twins AS (PARTITION BY {KEY}, says)
         ), judged AS (
             SELECT *, NOT (is_gone OR is_spare) AND coalesce(
-                rated_at >= max(if(is_gone, NULL, rated_at)) OVER (PARTITION BY {KEY} ORDER BY place), true) AS may_stand
+                rated_at >= max(if(is_gone, NULL, rated_at)) OVER (PARTITION BY {KEY} ORDER BY place), true
+            ) AS may_stand
             FROM placed
         )
         SELECT id, is_spare, place, is_gone, min(arrival) OVER rating AS first_arrival,
@@ -119,7 +123,8 @@ def merge_unseen(store: Store, batch: int, overwrite: bool) -> tuple[Effect, int
             f"""SELECT count(*) AS n FROM (
                 SELECT hash({KEY}) AS key, arg_max(hash(score, condition_code, is_void), rank) AS says
                 FROM filled WHERE is_known GROUP BY key
-            ) JOIN rating_versions ON key = hash({KEY}) WHERE is_current AND says != hash(score, condition_code, is_void)"""
+            ) JOIN rating_versions ON key = hash({KEY})
+            WHERE is_current AND says != hash(score, condition_code, is_void)"""
         )[0]["n"]
     return effect, passed_over
 

@@ -184,9 +184,13 @@ def test_an_expert_score_beside_the_raters_becomes_a_read_of_its_own(tmp_path):
         ("response_id,rater_id,score\n1,a,3\n", {"group": "Sex"}, "no column called 'Sex'"),
         ("response_id,rater_id,Score,SCORE\n1,a,3,4\n", {}, "more than one column could be 'score'"),
         ("response_id,rater_id,Trait,score\n1,a,x,3\n1,a,y,4\n", {}, "--column domain=Trait"),
-        ("id,Rater_1,Score_1,Rater_2\n1,a,3,b\n", {"response_id": "id", "rater_id": "Rater_{n}", "score": "Score_{n}"}, "score in read 2"),
+        (
+            "id,Rater_1,Score_1,Rater_2\n1,a,3,b\n",
+            {"response_id": "id", "rater_id": "Rater_{n}", "score": "Score_{n}"},
+            "score in read 2",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_doubtful_header_is_refused_with_the_remedy(tmp_path, text, mapping, message):
     with pytest.raises(IntakeError, match=message):
         read(tmp_path, text, columns=mapping)
@@ -208,6 +212,6 @@ def test_two_likely_sheets_are_asked_about(tmp_path):
         sheet.append([1, 7, score])
     book.save(tmp_path / "book.xlsx")
     content = (tmp_path / "book.xlsx").read_bytes()
-    with pytest.raises(IntakeError, match="which sheet.*Sheet, April"):
+    with pytest.raises(IntakeError, match=r"which sheet.*Sheet, April"):
         read(tmp_path, content)
     assert columns(read(tmp_path, content, intake={"sheet": "april"}).rows, "rater_id", "score") == [("7", 4)]

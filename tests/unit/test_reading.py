@@ -26,7 +26,8 @@ CLEAN = f"{HEADER}\n007,Zoë,3.5\n7,b,2\n"
         CLEAN.replace("5\n", f"5\n{HEADER}\n"),
         f'{HEADER},essay\n007,Zoë,3.5,"One, ""two"";\n\nthree"\n7,b,2\n',
         CLEAN.replace("5\n", "5,,\n"),
-        '[{"response_id": "007", "rater_id": "Zoë", "score": 3.5},\n {"rater_id": "b", "response_id": 7, "score": "2"}]',
+        '[{"response_id": "007", "rater_id": "Zoë", "score": 3.5},\n'
+        ' {"rater_id": "b", "response_id": 7, "score": "2"}]',
     ],
 )
 def test_an_untidy_file_reads_like_a_clean_one(tmp_path, text):

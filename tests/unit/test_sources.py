@@ -43,7 +43,8 @@ def desk(tmp_path):
 def test_late_changed_and_deleted_rows(desk, monkeypatch, largest_copy):
     monkeypatch.setattr(database, "LARGEST_COPY", largest_copy)
     desk.write(
-        f"{rows(10, 11)}; UPDATE ratings SET score = 4 WHERE response_id = '2'; DELETE FROM ratings WHERE response_id = '5'"
+        f"{rows(10, 11)}; UPDATE ratings SET score = 4 WHERE response_id = '2';"
+        "DELETE FROM ratings WHERE response_id = '5'"
     )
     assert desk.poll() == PollResult(taken=3)
     assert desk.news() == [("2", "a", 4), ("5", "a", None), ("10", "a", 3)]
@@ -136,7 +137,7 @@ def test_deletions_can_be_ignored(desk):
 
 def test_a_locked_file_is_read_at_a_later_poll_even_if_its_writer_died(desk, monkeypatch):
     monkeypatch.setattr(database, "PATIENCE_SECONDS", 0.05)
-    source = f"import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.execute({rows(10, 12)!r}); print(flush=True); input()"
+    source = f"import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.execute({rows(10, 12)!r}); input('ready\\n')"
     with program(source, desk.platform) as writer:
         result = desk.poll()
         writer.kill()
