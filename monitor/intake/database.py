@@ -6,6 +6,7 @@ rest. Only a file that is too large to copy is read where it lies.
 
 import os
 import shutil
+import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,8 @@ from monitor.intake.workspace import Workspace, identifier, literal
 from monitor.phrases import listed
 from monitor.storage.store import log_of
 
+HEADERS = struct.Struct("<Q4096xQ4088xQ")
+"""A DuckDB file starts with three 4 KiB headers, each led by its checksum. The last two count checkpoints in turn."""
 LARGEST_COPY = 256_000_000
 PATIENCE_SECONDS = 1.0
 """How long to wait for a gap between the platform's writes."""
@@ -41,6 +44,27 @@ def state_of(path: Path) -> FileState:
     with suppress(FileNotFoundError):
         states.append(log_of(path.resolve()).stat())
     return FileState(states[0].st_ino, sum(each.st_size for each in states), max(each.st_ctime_ns for each in states))
+
+
+class Lineage(NamedTuple):
+    """What tells a file from another that takes its place. An inode alone will not do, as they are reused."""
+
+    inode: int = 0
+    identity: int = 0
+    """The checksum of a database's first header, which holds a random id."""
+    checkpoints: int = 0
+
+    def continues(self, earlier: "Lineage") -> bool:
+        return self[:2] == earlier[:2] and self.checkpoints >= earlier.checkpoints
+
+
+def lineage_of(path: Path) -> Lineage:
+    with path.open("rb") as file:
+        inode, start = os.fstat(file.fileno()).st_ino, file.read(HEADERS.size)
+    if not is_database(start) or len(start) < HEADERS.size:
+        return Lineage(inode)
+    identity, *checkpoints = HEADERS.unpack(start)
+    return Lineage(inode, identity, max(checkpoints))
 
 
 def copy_at_rest(path: Path, copy: Path) -> None:

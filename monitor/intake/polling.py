@@ -1,5 +1,6 @@
 """Brings the store up to date with the source, and with the files of groups and expert scores."""
 
+import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from monitor.api.sources import Batch, DatabaseTable, Source, SourceLockedError
 from monitor.errors import IntakeError, MonitorError, StoreError
 from monitor.intake.alarms import report_refusals, review_alarms
 from monitor.intake.checking import check
-from monitor.intake.database import FileState, state_of
+from monitor.intake.database import FileState, Lineage, lineage_of, state_of
 from monitor.intake.snapshots import Snapshot
 from monitor.intake.taking import Taken, take, take_differences
 from monitor.intake.workspace import UnreachableError
@@ -23,7 +24,7 @@ from monitor.storage import arrivals, following
 from monitor.storage.versions import Origins
 
 FILES = "followed files"
-"""The bookmarks under this name are the inodes of the files that are followed."""
+"""The bookmarks under this name are the lineages of the files that are followed."""
 COARSEST_CLOCK_NS = 2_100_000_000
 """A file that changed this recently may change again without its time showing it."""
 
@@ -151,28 +152,29 @@ class Poller:
         path, started = _file_of(batch), time.time_ns()
         try:
             state = state_of(path) if path else None
+            lineage = lineage_of(path) if path else Lineage()
         except OSError as error:
             raise UnreachableError(f"{path} cannot be read: {error.strerror}.") from None
         if state and state == self._states.get(feed):
             return Taken()
-        taken = self._add(batch, now) if batch.holds == "groups" else self._compare(batch, feed, state, now)
+        taken = self._add(batch, now) if batch.holds == "groups" else self._compare(batch, feed, lineage, now)
         if state and started - state.changed_ns > COARSEST_CLOCK_NS:
             self._states[feed] = state
         return taken
 
-    def _compare(self, batch: Batch, feed: str, state: FileState | None, now: datetime) -> Taken:
+    def _compare(self, batch: Batch, feed: str, lineage: Lineage, now: datetime) -> Taken:
         context, store = self._context, self._context.store
         if feed not in self._origins:
             self._origins[feed] = following.known_origins(store, feed)
         snapshot = Snapshot(self._origins[feed], context.settings)
-        inode = str(state.inode) if state else ""
-        is_replaced = inode != arrivals.bookmarks(store, FILES).get(feed, "")
+        earlier, path = Lineage(*json.loads(arrivals.bookmarks(store, FILES).get(feed, "[]"))), _file_of(batch)
         with check(batch.name, batch.rows, context.settings, batch.holds, snapshot.narrow) as checked:
+            is_replaced = path is not None and not lineage_of(path).continues(earlier)
             del self._origins[feed]  # if the write fails, only the store knows what it holds
             with store.transaction():
                 taken = take_differences(context, checked, feed, snapshot.vanished, is_replaced, now)
-                if is_replaced:
-                    arrivals.save_bookmark(store, FILES, feed, inode)
+                if lineage != earlier:
+                    arrivals.save_bookmark(store, FILES, feed, json.dumps(lineage))
                 if batch.bookmark is not None:
                     arrivals.save_bookmark(store, self._kind, batch.name, batch.bookmark)
         self._origins[feed] = snapshot.origins

@@ -15,16 +15,11 @@ from monitor.storage.versions import merge_versions
 
 def add_rows(store: Store, rows: Rows) -> None:
     """Store ratings that are already in memory. Each replaces any earlier one, as it does in a ledger."""
-    import pyarrow as pa
-
-    table = pa.table({field.name: getattr(rows, field.name) for field in fields(rows)} | {"rank": np.arange(len(rows))})
+    arrays = {field.name: np.ascontiguousarray(getattr(rows, field.name)) for field in fields(rows)}
+    given = "(SELECT *, '' AS condition_code, false AS is_void, NULL AS origin FROM arrays)"
     with store.transaction() as cursor:
-        cursor.register("arrays", table)
-        cursor.execute(
-            """CREATE OR REPLACE TEMP VIEW given AS SELECT * REPLACE (nullif(score, 'nan'::DOUBLE) AS score),
-            '' AS condition_code, false AS is_void, NULL AS origin FROM arrays"""
-        )
-        merge_versions(store, "given", arrivals.begin(store, "rows", datetime.now(UTC), len(rows), 0))
+        cursor.register("arrays", arrays | {"rank": np.arange(len(rows))})
+        merge_versions(store, given, arrivals.begin(store, "rows", datetime.now(UTC), len(rows), 0))
         cursor.unregister("arrays")
 
 

@@ -128,6 +128,26 @@ def test_a_restored_backup_deletes_nothing_but_a_fresh_export_may(desk):
     assert "2 scores vanished" in desk.troubles["vanished rows"]
 
 
+@pytest.mark.parametrize("is_backup", [True, False], ids=["a backup", "another database"])
+def test_a_file_that_is_overwritten_in_place_deletes_nothing(desk, is_backup):
+    other = desk.folder / "other"
+    if is_backup:
+        shutil.copy(desk.platform, other)
+    else:
+        for sql in (CREATE, rows(0, 5), rows(5, 10)):
+            desk.write(sql, other)
+    desk.write(rows(10, 12))
+    desk.poll()
+    shutil.copyfile(other, desk.platform)
+    assert (desk.poll(), ratings.count(desk.store)) == (PollResult(), 12)
+
+
+def test_the_latest_row_can_be_deleted_like_any_other(desk):
+    desk.write("DELETE FROM ratings WHERE response_id = '9'")
+    desk.poll()
+    assert (desk.news(), desk.troubles) == ([("9", "a", None)], {})
+
+
 def test_deletions_can_be_ignored(desk):
     desk.restart(intake={"follow_deletions": False})
     desk.write("DELETE FROM ratings WHERE response_id = '0'; UPDATE ratings SET score = 1 WHERE response_id = '1'")
