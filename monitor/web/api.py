@@ -1,6 +1,5 @@
 """The JSON API: what the pages show, and the steps that they offer."""
 
-import pyarrow as pa
 from flask import Blueprint, Response, g, request
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -19,8 +18,9 @@ def overview() -> Response:
 
 @api.get("/raters")
 def raters() -> Response:
-    wanted = {name: request.args[name] for name in ("pool", "search", "sort") if name in request.args}
-    return _json({"raters": content.find_raters(g.context.store, **wanted)})
+    listed = content.all_raters(g.context.store, request.args.get("pool"))
+    wanted = {name: request.args[name] for name in ("search", "sort") if request.args.get(name)}
+    return _json({"raters": content.find_raters(listed, **wanted)})
 
 
 @api.get("/rater")
@@ -30,7 +30,9 @@ def rater() -> Response:
 
 @api.get("/pool")
 def pool() -> Response:
-    return _json(content.pool_detail(g.context.store, request.args.get("name", "")))
+    detail = content.pool_detail(g.context.store, request.args.get("name", ""))
+    estimates = detail.estimates.to_pylist()
+    return _json(vars(detail) | {"estimates": estimates, "daily_agreement": detail.daily_agreement.result()})
 
 
 @api.get("/alerts")
@@ -64,4 +66,4 @@ def _fields() -> dict[str, str]:
 
 
 def _json(data: object) -> Response:
-    return Response(to_json(data, inf_nan_mode="null", fallback=pa.Table.to_pylist), mimetype="application/json")
+    return Response(to_json(data, inf_nan_mode="null"), mimetype="application/json")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -18,6 +19,7 @@ from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings, standing_alerts
 from monitor.storage.store import Store
 from monitor.web.score_use import ScoreUse, score_use
+from monitor.workers import in_thread
 
 STANDINGS = ("alert", "watch", "fit failed", "dismissed", "not enough evidence yet", "no problem found", "expert")
 """Most urgent first."""
@@ -101,7 +103,8 @@ class PoolDetail:
     raters: list[ShownRater]
     alerts: list[ShownAlert]
     estimates: pa.Table
-    daily_agreement: list[Agreement]
+    daily_agreement: Future[list[Agreement]]
+    """In a large pool this takes as long to count as the plots take to draw, so the two go on at once."""
 
 
 def overview(context: Context) -> Overview:
@@ -145,21 +148,23 @@ def rater_detail(context: Context, pool: str, rater_id: str) -> RaterDetail:
 
 
 def pool_detail(store: Store, pool: str) -> PoolDetail:
+    summary = _find_pool(store, pool)
+    daily_agreement = in_thread(lambda: agreement(store, by="day", pool=pool))
     alerts = _by_urgency(alert for alert in standing_alerts(store) if alert.concern.pool == pool)
     return PoolDetail(
-        pool=_find_pool(store, pool),
+        pool=summary,
         raters=_shown_raters(results.raters(store, pool), alerts),
         alerts=alerts,
         estimates=views.estimates(store, pool),
-        daily_agreement=agreement(store, by="day", pool=pool),
+        daily_agreement=daily_agreement,
     )
 
 
 ORDERS: dict[str, Callable[[ShownRater], Any]] = {
     "standing": lambda rater: STANDINGS.index(rater.standing),
-    "rater": lambda rater: _natural(rater.rater_id),
-    "pool": lambda rater: _natural(rater.pool),
-    "team": lambda rater: _natural(rater.team) if rater.team else None,
+    "rater": lambda rater: natural_order(rater.rater_id),
+    "pool": lambda rater: natural_order(rater.pool),
+    "team": lambda rater: natural_order(rater.team) if rater.team else None,
     "responses": lambda rater: rater.responses,
     "severity": lambda rater: rater.severity and rater.severity.mean,
     "centrality": lambda rater: rater.centrality and rater.centrality.mean,
@@ -168,18 +173,22 @@ ORDERS: dict[str, Callable[[ShownRater], Any]] = {
 }
 
 
-def find_raters(store: Store, pool: str | None = None, search: str = "", sort: str = "standing") -> list[ShownRater]:
+def all_raters(store: Store, pool: str | None = None) -> list[ShownRater]:
+    return _shown_raters(results.raters(store, pool), map(ShownAlert.of, standing_alerts(store)))
+
+
+def find_raters(raters: Iterable[ShownRater], search: str = "", sort: str = "standing") -> list[ShownRater]:
     """Return the raters whose id, team, pool or standing contains `search`. A minus before `sort` reverses it."""
     if not (order := ORDERS.get(sort.removeprefix("-"))):
         raise MonitorError(f"Raters cannot be sorted by {sort!r}. Choose from: {', '.join(ORDERS)}.")
     wanted = search.strip().casefold()
-    raters = [
+    found = [
         rater
-        for rater in _shown_raters(results.raters(store, pool), map(ShownAlert.of, standing_alerts(store)))
+        for rater in raters
         if any(wanted in text.casefold() for text in (rater.rater_id, rater.team or "", rater.pool, rater.standing))
     ]
-    known = sorted((rater for rater in raters if order(rater) is not None), key=order, reverse=sort.startswith("-"))
-    return known + [rater for rater in raters if order(rater) is None]
+    known = sorted((rater for rater in found if order(rater) is not None), key=order, reverse=sort.startswith("-"))
+    return known + [rater for rater in found if order(rater) is None]
 
 
 def _find_pool(store: Store, pool: str) -> PoolSummary:
@@ -207,7 +216,7 @@ def _shown_raters(raters: Iterable[RaterSummary], alerts: Iterable[ShownAlert]) 
         if alert.is_problem:
             problems.setdefault((alert.pool, alert.rater_id), []).append(alert)
     shown = []
-    for rater in sorted(raters, key=lambda rater: (rater.pool, _natural(rater.rater_id))):
+    for rater in sorted(raters, key=lambda rater: (rater.pool, natural_order(rater.rater_id))):
         if theirs := problems.get((rater.pool, rater.rater_id), []):
             standing = "alert" if any(alert.level == "act" for alert in theirs) else "watch"
         else:
@@ -217,6 +226,6 @@ def _shown_raters(raters: Iterable[RaterSummary], alerts: Iterable[ShownAlert]) 
     return shown
 
 
-def _natural(text: str) -> list[str]:
+def natural_order(text: str) -> list[str]:
     """Sort R2 before R10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text.casefold())]

@@ -21,6 +21,7 @@ from matplotlib.ticker import PercentFormatter
 
 from monitor.api import one_line
 from monitor.records import Curve, Interval, TrendPoint
+from monitor.web.wording import is_dated
 
 Arguments = ParamSpec("Arguments")
 ByRater = Mapping[str, float]
@@ -100,7 +101,7 @@ def trend(
     """One of a rater's measures at each refit, with its 95% band."""
     points = [point for point in points if getattr(point, measure)]
     mean, lower, upper = _columns([getattr(point, measure) for point in points])
-    is_timed = len({point.at for point in points}) > 1
+    is_timed = all(is_dated(point.at) for point in points) and len({*onsets, *(point.at for point in points)}) > 1
     along: Any = [point.at if is_timed else point.responses for point in points]
     _figure(axes).set_size_inches(3.5, 2.6)
     axes.axhline(0, color=GREY, linewidth=0.7)
@@ -109,12 +110,13 @@ def trend(
     axes.set_ylabel(label)
     if measure != "discrimination":
         axes.update_datalim([(0, -0.5), (0, 0.5)], updatex=False)  # so that noise does not fill the plot
-    if not is_timed:
+    if len(set(along)) == 1:  # a band needs two ends
         axes.vlines(along, lower, upper, color=BLUE)
+    if not is_timed:
         axes.set_xlabel("Responses scored")
         axes.locator_params("x", integer=True, min_n_ticks=1)
         return
-    locator = dates.AutoDateLocator(zone, minticks=2, maxticks=5)
+    locator = dates.AutoDateLocator(zone, minticks=2, maxticks=5, interval_multiples=False)
     formatter = dates.ConciseDateFormatter(locator, zone, DATE_FORMATS, zero_formats=ZERO_FORMATS, show_offset=False)
     axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     axes.set_xlabel(f"Time ({zone})")
@@ -185,7 +187,7 @@ def discrimination_by_domain(
     domains = list({**with_expert, **without_expert})
     key = {}
     for name, fit, offset, colour, marker in (
-        ("With the expert", with_expert, -0.2, BLUE, "o"),
+        ("With the expert", with_expert, -0.2 if without_expert else 0, BLUE, "o"),
         ("Without", without_expert, 0.2, SLATE, "^"),
     ):
         if fit:
@@ -193,6 +195,7 @@ def discrimination_by_domain(
             values = [value for domain in fit.values() for value in domain.values()]
             (key[name],) = _points(axes, values, np.concatenate(rows) + offset, colour, marker, len(values) > 200)
     axes.set_yticks(range(len(domains)), [_short(domain or "Score") for domain in domains])
+    _figure(axes).set_figheight(1.1 + 0.45 * min(len(domains), 8))
     axes.set(xlabel="Discrimination", ylim=(len(domains) - 0.5, -0.5))
     _legend(axes, key if without_expert else {})
 

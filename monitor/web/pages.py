@@ -51,8 +51,15 @@ def render(template: str, **values: object) -> str:
 @pages.get("/")
 def overview() -> str:
     search, sort = request.args.get("search", ""), request.args.get("sort", "standing")
-    raters = content.find_raters(g.context.store, search=search, sort=sort)
-    return render("overview.html", **vars(content.overview(g.context)), page=_page(raters), search=search, sort=sort)
+    raters = content.all_raters(g.context.store)
+    return render(
+        "overview.html",
+        **vars(content.overview(g.context)),
+        standings={name: sum(rater.standing == name for rater in raters) for name in content.STANDINGS},
+        page=_page(content.find_raters(raters, search, sort)),
+        search=search,
+        sort=sort,
+    )
 
 
 @pages.get("/alerts")

@@ -23,7 +23,9 @@ def window_report(
         raise MonitorError("There are no results to report yet. Take ratings in, then use `rater-monitor run --once`.")
     pools = [content.pool_detail(store, name) for name in names]
     alerts = [alert for alert in content.all_alerts(store) if alert.pool in names]
-    by_rater = agreement(store, pool=pool)
+    by_rater = sorted(
+        agreement(store, pool=pool), key=lambda row: (row.pool, content.natural_order(row.rater_id or ""))
+    )
     html = _render(
         "report.html",
         context,

@@ -1,11 +1,13 @@
 """The report's tables, as CSV."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from monitor.spreadsheet import csv_text
 from monitor.storage.agreement import Agreement
 from monitor.web.content import PoolDetail, ShownAlert
+from monitor.web.wording import is_dated
 
 INTERVALS = ("size", "severity", "centrality", "discrimination")
 AGREEMENT = "against scores exact adjacent kappa mean_difference"
@@ -15,7 +17,7 @@ def as_csv(pools: Sequence[PoolDetail], alerts: Sequence[ShownAlert], by_rater: 
     raters = [rater for pool in pools for rater in pool.raters]
     gaps = (vars(rater) | vars(gap) for rater in raters for gap in rater.gaps)
     estimates = ({"pool": pool.pool.pool} | estimate for pool in pools for estimate in pool.estimates.to_pylist())
-    days = (vars(day) for pool in pools for day in pool.daily_agreement)
+    days = (vars(day) for pool in pools for day in pool.daily_agreement.result())
     return {
         "alerts": _table(
             "id pool rater_id team detector level state raised_at since group responses size message advice note",
@@ -35,10 +37,12 @@ def _table(names: str, records: Iterable[dict[str, Any]]) -> str:
     """An interval takes three columns."""
     fields = names.split()
     columns = [field + end for field in fields for end in (("", "_lower", "_upper") if field in INTERVALS else ("",))]
-    return csv_text(columns, (map(_rounded, _cells(fields, record)) for record in records))
+    return csv_text(columns, (map(_tidy, _cells(fields, record)) for record in records))
 
 
-def _rounded(value: object) -> object:
+def _tidy(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds") if is_dated(value) else None
     return round(value, 4) if isinstance(value, float) else value
 
 

@@ -17,8 +17,7 @@ STYLESHEET = (files("monitor.web") / "static" / "style.css").read_text(encoding=
 def _moment(context: Context, time: datetime | str) -> str:
     """Give a time in the zone that alerts' own words use."""
     local = wording.instant(time).astimezone(context["settings"].detection.time_zone)
-    # A replay of ratings without times keeps its clock at zero.
-    return f"{local:%a} {local.day} {local:%b %H:%M %Z}" if local.timestamp() else wording.NONE
+    return f"{local:%a} {local.day} {local:%b %H:%M %Z}" if wording.is_dated(local) else ""
 
 
 _environment = Environment(

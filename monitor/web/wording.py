@@ -39,7 +39,8 @@ def words(name: str) -> str:
 
 def headline(concern: Concern) -> str:
     choices = HEADLINES.get(concern.detector, (words(concern.detector),))
-    return choices[-1 if concern.size and concern.size.mean < 0 else 0]
+    chosen = choices[-1 if concern.size and concern.size.mean < 0 else 0]
+    return f"{chosen}: {concern.subject}" if concern.subject else chosen
 
 
 def number(value: float | None, signed: bool = False) -> str:
@@ -80,6 +81,11 @@ def feedback(rater: RaterSummary, least: float) -> Iterator[str]:
 def instant(time: datetime | str) -> datetime:
     """Operations give times as ISO 8601 text."""
     return datetime.fromisoformat(time) if isinstance(time, str) else time
+
+
+def is_dated(time: datetime) -> bool:
+    """A replay of ratings without times keeps its clock at zero."""
+    return bool(time.timestamp())
 
 
 def ago(time: datetime | str | None) -> str:

@@ -1,11 +1,16 @@
 // Keeps the part of the page marked #live up to date. Everything else works without scripts.
 setInterval(async () => {
   const live = document.getElementById("live");
-  if (document.hidden || live.contains(document.activeElement) || !getSelection().isCollapsed) return;
+  const inUse = () =>
+    live.contains(document.activeElement) ||
+    !getSelection().isCollapsed ||
+    [...live.querySelectorAll(".scroll")].some((table) => table.scrollLeft);
+  if (document.hidden) return;
   try {
     const reply = await fetch(location.href);
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    live.replaceChildren(...page.getElementById("live").childNodes);
+    const fresh = page.getElementById("live").childNodes;
+    if (!inUse()) live.replaceChildren(...fresh);
   } catch {
     document.getElementById("out-of-date").hidden = false;
   }
