@@ -13,19 +13,16 @@ FeedState = Literal["no source", "not polled yet", "fresh", "stale", "locked", "
 
 @operation
 def health(context: Context) -> dict[str, Any]:
-    """Give the feed's freshness, the troubles that stand, and any of the service's jobs that are failing."""
+    """Give whether the service is running, the feed's freshness, and the troubles that stand."""
     latest, vitals = load_feed(context.store), context.vitals
     state = feed_state(context.settings, latest, datetime.now(UTC))
     standing = [each.model_dump(mode="json", include={"key", "message", "since"}) for each in troubles(context.store)]
-    faults = vitals.faults(context.settings.health.stuck_seconds) if vitals else {}
-    # A store that cannot be written cannot hold the news of that.
-    unrecorded = {f"job:{name}": fault for name, fault in faults.items()}
-    for trouble in standing:
-        unrecorded.pop(trouble["key"], None)
+    if vitals and vitals.store_fault:  # a store that cannot be written cannot hold the news of that
+        standing.append({"key": "store", "message": vitals.store_fault, "since": None})
     return {
         "running": vitals is not None,
         "feed": {"state": state, **latest.model_dump(mode="json", include={"last_poll_at", "last_rows_at", "problem"})},
-        "troubles": standing + [{"key": key, "message": text, "since": None} for key, text in unrecorded.items()],
+        "troubles": standing,
     }
 
 

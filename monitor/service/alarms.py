@@ -59,11 +59,11 @@ class Alarms:
 
     def _review_store(self, context: Context, now: datetime) -> None:
         """The outbox is in the store, so this one alarm goes straight to the channels."""
-        error = next((job.error for job in self._vitals.jobs.values() if job.store_at_fault), None)
+        error = self._vitals.store_fault
         quiet = self._store_alarm_at is not None and now - self._store_alarm_at < QUIET_SPELL
         if error and not self._store_alarm_stands and not quiet:
             self._store_alarm_stands, self._store_alarm_at = True, now
-            _tell_directly(context, "trouble", f"{error}. Monitoring is paused, and resumes when there is room.", now)
+            _tell_directly(context, "trouble", error, now)
         elif self._store_alarm_stands and not error:
             self._store_alarm_stands = False
             _tell_directly(context, "trouble_cleared", "The store can be written again. Monitoring has resumed.", now)

@@ -40,6 +40,7 @@ class Service:
         self._kept_to_the_end, self._stopping = ExitStack(), ExitStack()
 
     def __enter__(self) -> Self:
+        configure_logs()
         settings, plugins = _load(self._config)
         _apply_to_logs(settings)
         store = self._kept_to_the_end.enter_context(_sole_use_of(settings.store.path))

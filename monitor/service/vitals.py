@@ -35,6 +35,11 @@ class Vitals:
     jobs: dict[str, JobVitals] = field(default_factory=dict)
     refits_pending: bool = False
 
+    @property
+    def store_fault(self) -> str | None:
+        error = next((job.error for job in self.jobs.values() if job.store_at_fault), None)
+        return error and f"{error}. Monitoring is paused, and resumes by itself once the store can be written."
+
     def faults(self, stuck_seconds: float) -> dict[str, str]:
         """Say what is wrong with each essential job that is failing or stuck."""
         faults = {}
