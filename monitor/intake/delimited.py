@@ -76,12 +76,13 @@ def find_header(rows: Sequence[Cells], known: Collection[str]) -> int | None:
     matches = [count_known(cells, known) for cells in rows]
     if max(matches) >= 2:
         return matches.index(max(matches))
+    filled = [count + (count > 1 and not cells[0].strip()) for count, cells in zip(filled, rows, strict=True)]
     enough = max(max(filled) - 1, min(max(filled), 3))
     return next(index for index, count in enumerate(filled) if count >= enough)
 
 
 def count_known(cells: Cells, known: Collection[str]) -> int:
-    return len({name for name in map(plain, cells) if name in known})
+    return len({name for name in map(plain, set(cells)) if name in known})
 
 
 def _choose_separator(text: str, known: Collection[str]) -> tuple[str, list[Cells]]:
@@ -134,4 +135,5 @@ def _load(
     )
     flaw = "" if with_flaws else ", NULL::VARCHAR AS flaw"
     relation = f"(SELECT rowid + {first_row} AS row, *{flaw} FROM cells)"
-    return Table([name.strip() for name in header], relation, ["VARCHAR"] * len(header))
+    first, *others = (name.strip() for name in header)
+    return Table([first or "(first column)", *others], relation, ["VARCHAR"] * len(header))

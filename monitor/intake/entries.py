@@ -51,7 +51,7 @@ def spread_entries(
 
     ignored = [name for index, name in enumerate(header) if name and index not in layout.columns]
     clue = _clue(header, layout, settings.columns) if holds == "ratings" else None
-    columns = [*layout.columns, *([clue[1]] if clue else [])]
+    columns = [*sorted(layout.columns), *([clue[1]] if clue else [])]
     if narrow:
         table = narrow(space, table, columns)
     elif table.is_borrowed:
@@ -131,10 +131,10 @@ def _create_view(space: Workspace, table: Table, layout: Layout, has_origin: boo
             text = f"regexp_replace({text}, '^''([=+@＝＋－＠-])', '\\1')"
         selected.append(f"{text} AS {identifier(field)}")
     kept = "coalesce(score, condition_code, is_void, flaw) NOT NULL" if len(slots) > 1 else "true"
-    named = [index for index in layout.columns[:3] if table.types[index] == "VARCHAR"]
+    named = [index for index in sorted(layout.columns)[:3] if table.types[index] == "VARCHAR"]
     repeats_header = " AND ".join(f"c{index} = {literal(table.header[index])}" for index in named)
     space.db.execute(
-        f"""CREATE VIEW entries AS FROM (
+        f"""CREATE {"TABLE" if len(slots) > 1 else "VIEW"} entries AS FROM (
             SELECT {", ".join(selected)}, flaw, {"origin" if has_origin else "NULL::UBIGINT AS origin"}
             FROM {table.relation} WHERE ({repeats_header if len(named) > 1 else "false"}) IS NOT true
         ) WHERE {kept}"""

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from monitor.intake.layout import NUMBER
-from monitor.intake.vocabulary import HEADERS, RATER_WORDS, plain
+from monitor.intake.vocabulary import HEADERS, RATER_STEMS, RATER_WORDS, plain
 from monitor.settings.intake import ColumnSettings
 
 NOT_DOMAINS = re.compile(r"total|sum$|mean|average|final|count|words|length|seconds|minutes|duration|^age$|year|id$")
@@ -23,8 +23,7 @@ def guess_columns(header: list[str], like_scores: Collection[str] = ()) -> Colum
         if name := next((singles[name] for name in names if name in singles), None):
             guess[field] = name
 
-    rater_stems = [*HEADERS["rater_id"], "r", "rid"]
-    raters = None if "rater_id" in guess else next((patterns[stem] for stem in rater_stems if stem in patterns), None)
+    raters = None if "rater_id" in guess else next((patterns[stem] for stem in RATER_STEMS if stem in patterns), None)
     if raters:
         same_numbers = {
             stem: pattern
@@ -60,6 +59,12 @@ def evident_columns(header: list[str]) -> ColumnSettings | None:
     guess = guess_columns(header)
     if not guess.response_id or not (guess.raters or NUMBER in (guess.score or "")):
         return None
+    series = [names.values() for names in _numbered_series(header).values() if len(names) > 1]
+    unnumbered = set(header).difference(*series, [""])
+    if plain(guess.response_id) not in HEADERS["response_id"] and len(unnumbered) > 1:
+        return None
+    if guess.raters and (len(series) > 1 or any(plain(name) == "score" for name in header)):
+        return None  # those columns may hold raters' ids
     needed = {"response_id", "rater_id", "score", "raters"}
     return ColumnSettings(
         **{

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 
-from monitor.intake.vocabulary import HEADERS, plain
+from monitor.intake.vocabulary import HEADERS, RATER_STEMS, plain
 from monitor.phrases import listed
 from monitor.settings.intake import ColumnSettings
 
@@ -27,9 +28,9 @@ class Layout:
     description: str
     slots: list[Slot]
 
-    @property
-    def columns(self) -> list[int]:
-        return sorted({place for slot in self.slots for place in slot.values() if isinstance(place, int)})
+    @cached_property
+    def columns(self) -> set[int]:
+        return {place for slot in self.slots for place in slot.values() if isinstance(place, int)}
 
 
 def known_names(*mappings: ColumnSettings) -> set[str]:
@@ -105,7 +106,7 @@ def _score_columns(header: list[str], columns: ColumnSettings, number: str, take
     for name in names:
         if NUMBER in name:
             found = find_columns(header, name)
-            matches = {found[number]: name.replace(NUMBER, "").strip(" _-.#()")} if number in found else {}
+            matches = {found[number]: _domain_of(name)} if number in found else {}
         elif found := {} if "*" in name else find_columns(header, name):
             matches = {found[""]: name}
         else:
@@ -122,6 +123,12 @@ def _score_columns(header: list[str], columns: ColumnSettings, number: str, take
         raise LayoutError("two columns of scores have the same name")
     for index, label in chosen.items():
         yield {field: label, "score": index}
+
+
+def _domain_of(name: str) -> str:
+    """Return `Style` for `Style_{n}` or `Rater{n} Style`."""
+    before, _, after = name.partition(NUMBER)
+    return (after if after and plain(before) in RATER_STEMS else before + after).strip(" _-.#()")
 
 
 def _expert_slot(shared: Slot, score: int | str) -> Slot:
@@ -142,6 +149,6 @@ def columns_present(header: list[str], columns: ColumnSettings) -> ColumnSetting
     """Return the part of the ratings' mapping that a table of groups or expert scores shares."""
     names = {field: getattr(columns, field) for field in HEADERS}
     shared = {field: name for field, name in names.items() if name and find_columns(header, name)}
-    domains = [name.replace(NUMBER, "").strip(" _-.#()") for name in columns.domains]
+    domains = [_domain_of(name) for name in columns.domains]
     has_domains = "score" not in shared and not find_columns(header, "score")
     return ColumnSettings(**shared, domains=tuple(domains) if has_domains else ())

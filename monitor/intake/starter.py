@@ -11,7 +11,7 @@ from monitor.intake.database import is_database
 from monitor.intake.entries import as_text
 from monitor.intake.formats import first_bytes, open_table
 from monitor.intake.guessing import guess_columns
-from monitor.intake.layout import LayoutError, find_layout, known_names
+from monitor.intake.layout import Layout, LayoutError, find_layout, known_names
 from monitor.intake.meanings import number
 from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, TRUTHS, plain
 from monitor.intake.workspace import workspace
@@ -47,19 +47,18 @@ def starter_settings(path: Path, given: IntakeSections) -> str:
     header, values = _sample(path, given)
     columns = _guess(header, values, given.columns)
     try:
-        slots = find_layout(header, columns, {}).slots
+        layout = find_layout(header, columns, {})
     except LayoutError:
-        slots = []
+        layout = Layout("unknown", [])
 
     def found(field: str) -> Counter[str]:
-        indexes = {index for slot in slots if isinstance(index := slot.get(field), int)}
+        indexes = {index for slot in layout.slots if isinstance(index := slot.get(field), int)}
         return sum((values[header[index]] for index in indexes), Counter())
 
-    used = {place for slot in slots for place in slot.values() if isinstance(place, int)}
-    unused = [name for index, name in enumerate(header) if name and index not in used]
+    unused = [name for index, name in enumerate(header) if name and index not in layout.columns]
     sections = [
         [f"# Settings for {path.name!r}, guessed from its header and values. Check them against the platform."],
-        _column_lines(columns, unused, is_complete=bool(slots)),
+        _column_lines(columns, unused, is_complete=bool(layout.slots)),
         _scale_lines(given, found("score")),
         _read_type_lines(found("read_type")),
         _given_lines(

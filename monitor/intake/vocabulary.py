@@ -18,7 +18,7 @@ RATER_WORDS = "rater reader scorer marker judge grader examiner assessor annotat
 
 HEADERS = {
     "response_id": [
-        *_with_ids("response essay script paper submission document text student candidate examinee person"),
+        *_with_ids("response essay script paper submission document text student pupil candidate examinee person"),
         *("pid", "idstud", "id"),
     ],
     "rater_id": _with_ids(RATER_WORDS),
@@ -36,6 +36,9 @@ HEADERS = {
     "criterion_score": ["criterionscore", "expertscore", "truescore", "goldscore", "keyscore"],
 }
 """For each field, the headers that suggest it, likeliest first. Only a field's own name is used unasked."""
+
+RATER_STEMS = (*HEADERS["rater_id"], "r", "rid")
+"""What comes before the number in a numbered rater column."""
 
 CONDITION_CODES = frozenset(
     "blank offtopic offtask illegible unreadable insufficient refusal noresponse unscorable nonscorable "  # noqa: SIM905

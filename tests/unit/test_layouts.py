@@ -1,6 +1,7 @@
 """Every layout and format of the same ratings gives the same store."""
 
 import json
+import tomllib
 from datetime import datetime, timedelta
 
 import duckdb
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from monitor.errors import IntakeError
 from monitor.intake import read_ratings
+from monitor.intake.starter import starter_settings
 from monitor.settings import Settings
 from tests.support.intake import Desk, as_csv, columns, read
 
@@ -161,6 +163,26 @@ def test_other_files_as_found_need_no_settings(shared, name, scores):
     assert len(read_ratings(shared / "data/as_found" / name, Settings()).rows) == scores
 
 
+def test_unnamed_row_names_are_the_responses(tmp_path):
+    rows = read(tmp_path, '"","rater_1","rater_2"\n"e1",3,4\n').rows
+    assert columns(rows, "response_id", "rater_id", "score") == [("e1", "rater_1", 3), ("e1", "rater_2", 4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Pupil,Reader,Trait,Rating,Grade\n1,a,x,3,8\n", [("a", "x", 3)]),
+        ("ID,R1,R1 Ideas,R2,R2 Ideas\n1,a,3,b,4\n", [("a", "Ideas", 3), ("b", "Ideas", 4)]),
+        ("ID,Rater1_ID,Rater1_Score,Rater2_ID,Rater2_Score,Final\n1,a,3,b,4,4\n", [("a", "", 3), ("b", "", 4)]),
+        ("Essay,Sex,north,south,Expert,Mean\n1,2,3,4,2,3\n", [("north", "", 3), ("south", "", 4), ("EXPERT", "", 2)]),
+    ],
+)
+def test_starter_settings_read_the_file_that_they_came_from(tmp_path, text, expected):
+    (tmp_path / "export.csv").write_text(text)
+    sections = tomllib.loads(starter_settings(tmp_path / "export.csv", Settings()))
+    assert columns(read(tmp_path, text, **sections).rows, "rater_id", "domain", "score") == expected
+
+
 def test_numbered_reads_need_no_settings_and_a_third_can_be_a_resolution(tmp_path):
     text = "Student,Rater_1,Score_1,Rater_2,Score_2,Rater_3,Score_3\n1,a,2,b,4,c,3\n2,b,1,,,NA,NA\n"
     rows = read(tmp_path, text, read_types={"resolution": 3}).rows
@@ -181,6 +203,8 @@ def test_an_expert_score_beside_the_raters_becomes_a_read_of_its_own(tmp_path):
     ("text", "mapping", "message"),
     [
         ("Essay,Marker,Mark\n1,a,3\n", {}, "--column response_id=Essay --column rater_id=Marker --column score=Mark"),
+        ("response_id,rater_1,rater_2,s1,s2\n1,101,102,3,3\n", {}, "no column for rater_id"),
+        ("School,Child,rater_1,rater_2\nA,1,3,3\n", {}, "no column for response_id"),
         ("response_id,rater_id,score\n1,a,3\n", {"group": "Sex"}, "no column called 'Sex'"),
         ("response_id,rater_id,Score,SCORE\n1,a,3,4\n", {}, "more than one column could be 'score'"),
         ("response_id,rater_id,Trait,score\n1,a,x,3\n1,a,y,4\n", {}, "--column domain=Trait"),
