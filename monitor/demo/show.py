@@ -1,5 +1,6 @@
 """Sets the demo up, tells the viewer what is happening, and clears it all away."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -26,7 +27,7 @@ from monitor.storage import outbox, ratings
 
 MEANINGS = {
     "drf_severity": "harsher on group B",
-    "drf_centrality": "keeps group B to the middle of the scale",
+    "drf_centrality": "more central on group B",
     "severity_drift": "becomes harsher on everyone",
     "discrimination_drop": "stops reading carefully",
 }
@@ -64,11 +65,12 @@ def show(signals: Signals, seed: int, *, open_browser: bool, stay: bool) -> None
                 wait_until(lambda: not outbox.channels_waiting(store))
 
             wait_until(lambda: work.vitals.jobs["dashboard"].runs)
-            click.echo(f"The dashboard is at {address}\nFitting the first two days. A first run compiles the models.")
-            if open_browser:
+            click.echo(f"The dashboard is at {address}")
+            click.echo("Fitting the first two days (a first run also compiles the models). Alerts will appear below.\n")
+            if open_browser and _has_desktop():
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
             catch_up(1)
-            click.echo("Scoring goes on. Alerts appear as the evidence comes in:\n")
+            click.echo("\nThe platform is now writing the other eight days.\n")
             print(file=platform.stdin, flush=True)
             catch_up(len(window.rows))
             _reveal(window, alerts(work.context)["alerts"])
@@ -80,7 +82,7 @@ def show(signals: Signals, seed: int, *, open_browser: bool, stay: bool) -> None
 @contextmanager
 def _platform(path: Path, seed: int) -> Iterator[subprocess.Popen[str]]:
     """Start the platform, and yield once it has written its first rows."""
-    command = [sys.executable, "-m", "monitor.demo.platform", str(path), str(seed)]
+    command = [sys.executable, "-P", "-m", "monitor.demo.platform", str(path), str(seed)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
         try:
@@ -104,6 +106,11 @@ def _settings(folder: Path) -> Path:
     path = folder / "config.toml"
     path.write_text(tomlkit.dumps(settings), encoding="utf-8")
     return path
+
+
+def _has_desktop() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    return sys.platform == "darwin" or any(name in os.environ for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
 
 
 def _free_port() -> int:

@@ -36,4 +36,4 @@ def feed_state(settings: Settings, latest: Feed, now: datetime) -> FeedState:
     if latest.first_poll_at is None:
         return "not polled yet"
     quiet = now - (latest.last_rows_at or latest.first_poll_at)
-    return "stale" if limits.stale_minutes and quiet > timedelta(minutes=limits.stale_minutes) else "fresh"
+    return "stale" if 0 < limits.stale_minutes < quiet / timedelta(minutes=1) else "fresh"

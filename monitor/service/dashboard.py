@@ -1,5 +1,6 @@
 """Serves the dashboard, with /healthz and /metrics."""
 
+import gc
 import logging
 import socket
 import threading
@@ -22,6 +23,7 @@ def serve_dashboard(get_context: Callable[[], Context]) -> None:
     listener = socket.create_server((settings.host, settings.port), family=family)
     app = create_app(get_context)
     app.register_blueprint(probes(get_context))
+    gc.freeze()  # the plotting library's modules need never be collected
     # A page's few requests often wait a moment for a thread, and waitress would warn of each.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = waitress.create_server(app, sockets=[listener], ident="rater-monitor", max_request_body_size=2**20)

@@ -1,5 +1,6 @@
 """Keeps a cycle going through reloads and failures, and spares `run --once` from starting one for nothing."""
 
+import gc
 import hashlib
 from datetime import datetime
 from importlib.metadata import version
@@ -49,9 +50,12 @@ class Judging:
     def _cycle_for(self, context: Context) -> "Cycle":
         from monitor.cycle import Cycle  # JAX loads here, while the other jobs get on
 
+        if self._context is None:
+            gc.freeze()  # or each full collection, in whichever thread, would walk all that JAX has imported
         if self._cycle is None:
+            self._context = context
             self._cycle = Cycle(context, background=not self._once)
         elif context is not self._context:
+            self._context = context
             self._cycle.reconfigure(context)
-        self._context = context
         return self._cycle

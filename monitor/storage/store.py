@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
+from uuid import uuid4
 from weakref import WeakSet
 
 import duckdb
@@ -22,7 +23,7 @@ class Store:
 
     def __init__(self, path: Path | None) -> None:
         """Open the store at `path`, creating it if need be; with no path it lives in memory."""
-        self.path = path
+        self.path = path = path and path.resolve()
         self._writer = threading.Lock()
         self._reopening = threading.Lock()
         self._local = threading.local()
@@ -114,16 +115,16 @@ class Store:
         """Write the store as it stands at this moment to a new file. Other threads may go on writing."""
         with self.cursor().cursor() as cursor:
             name = cursor.sql("SELECT current_database()").fetchall()[0][0].replace('"', '""')
-            target = str(path).replace("'", "''")
+            target, copy = str(path).replace("'", "''"), f"copy_{uuid4().hex}"
             try:
-                cursor.execute(f"ATTACH '{target}' AS \"store copy\" (TYPE duckdb)")
+                cursor.execute(f"ATTACH '{target}' AS {copy} (TYPE duckdb)")
                 try:
-                    cursor.execute(f'BEGIN; COPY FROM DATABASE "{name}" TO "store copy"; COMMIT')
-                    cursor.execute('CHECKPOINT "store copy"')
+                    cursor.execute(f'BEGIN; COPY FROM DATABASE "{name}" TO {copy}; COMMIT')
+                    cursor.execute(f"CHECKPOINT {copy}")
                 finally:
                     with suppress(duckdb.Error):
                         cursor.rollback()
-                    cursor.execute('DETACH "store copy"')
+                    cursor.execute(f"DETACH {copy}")
             except (*DISK_ERRORS, duckdb.TransactionException) as error:
                 self._invalidated = not _answers(cursor)
                 raise StoreError(f"The store cannot be copied to {path}: {_first_line(error)}") from error
@@ -171,7 +172,7 @@ def _prepare(path: Path) -> None:
         unfinished = path.with_name(f"{path.name}.new")
         unfinished.unlink(missing_ok=True)
         _connect(unfinished).close()
-        unfinished.replace(path.resolve())
+        unfinished.replace(path)
     for file in (path, log_of(path)):
         if file.exists() and file.stat().st_mode & 0o077:
             file.chmod(0o600)
@@ -207,7 +208,9 @@ def _format_of(connection: duckdb.DuckDBPyConnection, path: Path | None) -> int:
 def _opening(path: Path | None) -> Iterator[None]:
     try:
         yield
-    except (*DISK_ERRORS, duckdb.SerializationException, OSError) as error:
+    except duckdb.ConnectionException:
+        raise
+    except (duckdb.Error, OSError) as error:
         problem = StoreBusyError if "Could not set lock" in str(error) else StoreError
         raise problem(f"The store {path} cannot be opened: {_first_line(error)}") from None
 

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
@@ -27,7 +28,7 @@ def totals(path):
         return connection.execute("SELECT (SELECT count(*) FROM debits), (SELECT count(*) FROM credits)").fetchone()
 
 
-def test_a_copy_made_during_writes_is_of_one_moment(loaded, tmp_path):
+def test_copies_made_during_writes_are_each_of_one_moment(loaded, tmp_path):
     copies, done = [tmp_path / f"{number}.duckdb" for number in range(4)], threading.Event()
     with Store(loaded[0].store.path) as store:
 
@@ -38,13 +39,13 @@ def test_a_copy_made_during_writes_is_of_one_moment(loaded, tmp_path):
         writer = threading.Thread(target=keep_writing)
         writer.start()
         try:
-            for copy in copies:
-                store.copy_to(copy)
+            with ThreadPoolExecutor(2) as backups:
+                list(backups.map(store.copy_to, copies))
         finally:
             done.set()
             writer.join()
     found = [totals(copy) for copy in copies]
-    assert found[0] < found[-1]
+    assert len(set(found)) > 1
     assert all(debits == credits for debits, credits in found)
 
 

@@ -91,6 +91,14 @@ def test_a_foreign_file_is_refused_untouched(tmp_path, name):
     assert fingerprint(tmp_path) == before
 
 
+def test_a_damaged_store_is_refused_with_a_message(path):
+    Store(path).close()
+    whole = path.read_bytes()
+    path.write_bytes(whole[:12288].ljust(len(whole), b"x"))
+    with pytest.raises(StoreError, match="Corrupt"):
+        Store(path)
+
+
 def test_a_store_whose_creation_was_cut_short_opens(path):
     path.touch()
     path.with_name(f"{path.name}.new").write_bytes(b"half a header")
