@@ -79,23 +79,33 @@ def choose_scales(scores: Floats, pool: str, domains: tuple[str, ...], settings:
 
     Domains share an inferred scale unless they evidently differ. Raises IntakeError if scores are not in categories.
     """
-    configured = [Scale(settings.rule(pool, domain).points) for domain in domains]
-    tallies = {index: _Tally.of(scores[:, index]) for index, scale in enumerate(configured) if not scale}
-    everything = sum(tallies.values(), _Tally.of(np.zeros(0)))
-    shared = _infer(everything)
-
-    scales = configured
-    for index, tally in tallies.items():
-        own = _infer(tally) if len(tallies) > 1 else shared
-        scales[index] = own if not shared or _differs(own, tally, shared, everything) else shared
-        if scales[index] is TOO_FINE:
-            where = " ".join(f"{word} {name}" for word, name in (("of", domains[index]), ("in pool", pool)) if name)
+    scales = [Scale(settings.rule(pool, domain).points) for domain in domains]
+    tallies = {index: _Tally.of(scores[:, index]) for index, scale in enumerate(scales) if not scale}
+    for index, scale in _share_scales(tallies).items():
+        if scale is TOO_FINE:
+            values = tallies[index].values
+            where = "".join(f" {word} {name}" for word, name in (("of", domains[index]), ("in pool", pool)) if name)
             raise IntakeError(
-                f"The scores {where}{' ' * bool(where)}take {len(tally.values):,} values from {tally.values[0]:g} to "
-                f"{tally.values[-1]:g}, which is not a scale of at most {MAX_CATEGORIES} evenly spaced categories. "
+                f"The scores{where} take {len(values):,} values from {values[0]:g} to {values[-1]:g}, which is not a "
+                f"scale of at most {MAX_CATEGORIES} evenly spaced categories. "
                 "Round them, check that the right column is mapped as the score, or set [scale]."
             )
+        scales[index] = scale
     return tuple(scales)
+
+
+def _share_scales(tallies: dict[int, _Tally]) -> dict[int, Scale]:
+    """Give its own scale to each domain that differs, and one scale to the rest."""
+    everything = sum(tallies.values(), _Tally.of(np.zeros(0)))
+    shared = _infer(everything)
+    apart = {}
+    for index, tally in tallies.items():
+        own = _infer(tally)
+        if own is not shared and (not shared or _differs(own, tally, shared, everything)):
+            apart[index] = own
+    if not apart:
+        return dict.fromkeys(tallies, shared)
+    return apart | _share_scales({index: tally for index, tally in tallies.items() if index not in apart})
 
 
 def _differs(own: Scale, tally: _Tally, shared: Scale, everything: _Tally) -> bool:
@@ -169,9 +179,10 @@ def _span(tally: _Tally, positions: Floats) -> tuple[float, float]:
     usual_gap = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) >= 5 else 1.0
 
     def joins(index: int, gap: float, beyond: int) -> bool:
+        """The longer the scale so far, and the more scores lie `beyond` a gap, the wider that gap may be."""
         reach = max((positions[high] - positions[low]) / 4, 4 * usual_gap if usual_gap > 1 else 1)
         if is_code[index]:
-            return gap <= max(1, reach / 2)
+            return gap <= (max(reach, 2) if beyond else max(1, reach / 2))
         if tally.values[index] in WEAK_CODES and not (0 < index < len(gaps) and gaps[index - 1 : index + 1].max() <= 2):
             return gap <= max(reach, usual_gap) or (gap <= 2 and low == high)
         return (
@@ -182,12 +193,13 @@ def _span(tally: _Tally, positions: Floats) -> tuple[float, float]:
 
     low = high = start
     ordinary = np.where(is_code, 0, tally.counts)
-    while True:
+    if np.count_nonzero(ordinary) >= 10:  # a long scale, in which even the bulk may have holes
+        low, high = np.searchsorted(ordinary.cumsum() / ordinary.sum(), [0.15, 0.85]).tolist()
+    while high - low <= MAX_CATEGORIES:
         if low > 0 and joins(low - 1, gaps[low - 1], int(ordinary[:low].sum())):
             low -= 1
         elif high < len(gaps) and joins(high + 1, gaps[high], int(ordinary[high + 1 :].sum())):
             high += 1
         else:
-            return positions[low], positions[high]
-        if high - low > MAX_CATEGORIES:
-            return positions[low], positions[high]
+            break
+    return positions[low], positions[high]
