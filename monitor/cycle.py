@@ -15,7 +15,7 @@ from monitor.errors import ModelError, MonitorError
 from monitor.judging.docket import Outcome
 from monitor.judging.judge import Judge
 from monitor.judging.panel import Panel
-from monitor.judging.saving import prepare_writes, restore
+from monitor.judging.saving import restore, take_changes
 from monitor.ledger import by_pool
 from monitor.operations import Context
 from monitor.plugin_loader import Plugins
@@ -71,7 +71,7 @@ class Cycle:
         store = self._context.store
         rows, change = ratings.changes(store, self._position.change)
         outcome = self._review(rows, now)
-        writes: list[Callable[[], None]] = [*prepare_writes(store, self.judges.values())]
+        writes = self._writes()
         if change != self._position.change:
             self._position = fits.Position(change, int(rows.arrival.max(initial=self._position.arrival)))
             writes.append(partial(fits.save_position, store, self._position))
@@ -82,7 +82,7 @@ class Cycle:
         self._record(self._review(rows, now), [], now, ratings_seen)
 
     def save(self, now: datetime) -> None:
-        self._record(Outcome(), [*prepare_writes(self._context.store, self.judges.values())], now, 0)
+        self._record(Outcome(), self._writes(), now, 0)
 
     def reconfigure(self, context: Context) -> None:
         if context.settings.cluster != self._context.settings.cluster:
@@ -137,6 +137,10 @@ class Cycle:
             else:
                 log.debug("pool fitted", pool=name, reads=model.reads, number=model.number)
                 self.judges[name].install(model)
+
+    def _writes(self) -> list[Callable[[], None]]:
+        changes = take_changes(self.judges.values())
+        return [partial(changes.save, self._context.store)] if changes else []
 
     def _record(self, outcome: Outcome, writes: list[Callable[[], None]], now: datetime, ratings_seen: int) -> None:
         context, troubles = self._context, self._troubles()

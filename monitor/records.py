@@ -105,7 +105,7 @@ class GroupGap(Record):
     group: str
     responses: int
     severity: Interval
-    centrality: Interval
+    centrality: Interval | None
 
 
 class Curve(Record):

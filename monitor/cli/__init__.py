@@ -10,9 +10,6 @@ from monitor.errors import MonitorError
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        from monitor.logs import configure_logs
-
-        configure_logs()
         try:
             return super().invoke(ctx)
         except MonitorError as error:
@@ -28,5 +25,10 @@ class _Commands(click.Group):
     ],
 )
 @click.version_option(package_name="rater-monitor")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Find drifting, biased and inattentive raters while scoring is still going on."""
+    if context.invoked_subcommand not in ("run", "demo"):  # these catch signals first, then set up their own logs
+        from monitor.logs import configure_logs
+
+        configure_logs()

@@ -9,7 +9,7 @@ from monitor.arrays import Bools, Floats, Ints
 from monitor.ledger import Ledger, agreed_group, grown
 from monitor.scales import Scale
 
-SLOTS = 9
+SLOTS = 16
 """A read is compared with at most this many others, so that a check paper costs no more than a few responses."""
 
 

@@ -66,9 +66,10 @@ def interval_of(series: Series, effect: Effect, baseline: Bools | None = None) -
 class Tester:
     """Lets a detector run one sequential test. Each returns None until there is at least enough to watch."""
 
-    def __init__(self, reads: Judged, detection: DetectionSettings, budget: float, least: float = 0.0) -> None:
+    def __init__(self, reads: Judged, detection: DetectionSettings, budget: float, leftover: float = 0.0) -> None:
+        """`leftover` is the size that another fault, already taken out of the reads, may have left behind."""
         self.detection = detection
-        self._judged, self._least = reads, max(least, detection.min_points)
+        self._judged, self._leftover, self._least = reads, leftover, max(leftover, detection.min_points)
         self.log_threshold = -log(budget)
         self.tested: Series | None = None
         self.log_evidence = -np.inf
@@ -94,7 +95,7 @@ class Tester:
 
     def find_offset(self, series: Series, floor: float | None = None, sides: Literal[1, 2] = 2) -> Finding | None:
         """Look for a mean beyond `floor`, by default the standing one: in either direction, or only above."""
-        floor = self.detection.standing_points if floor is None else floor
+        floor = max(self.detection.standing_points if floor is None else floor, self._leftover)
         scan = sequential.scan_for_offset(self._begin(series), floor, sides, self.detection.min_points)
         return self._conclude(series, "offset", scan, floor)
 

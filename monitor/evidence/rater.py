@@ -63,9 +63,9 @@ class Evidence(Tester):
         models: RaterModels,
         detection: DetectionSettings,
         budget: float,
-        least: float = 0.0,
+        leftover: float = 0.0,
     ) -> None:
-        super().__init__(reads, detection, budget, least)
+        super().__init__(reads, detection, budget, leftover)
         self.reads, self._rater, self._models = reads, rater, models
         self.pool, self.rater_id = reads.ledger.pool, reads.ledger.raters.labels[rater]
 

@@ -21,6 +21,12 @@ GAP_FROM_THE_START = 0.7
 """The prior share of gaps between groups that are there from the first read; they are the slowest to show."""
 ALL_DOMAINS = 0.75
 """The prior share of changes in disagreement that affect the whole read, and not one domain."""
+GRADUAL = 0.1
+"""The prior share of changes that build up steadily from the first read."""
+TREND_SPEEDS = np.array([5.0, 25.0])
+"""The SDs of such a change over the expected reads, in the units that `_unit` gives."""
+SHIFTS = np.array([[2.0, 1.0, 0.85], [5.0, 3.0, 0.15]])
+"""The prior for a shift in either direction, as normals: mean and SD in those same units, and share."""
 IN_HORIZON = 0.85
 """The prior share of changes that start within the reads that a rater is expected to make."""
 VARIANCE_RATIOS = np.array([2.0, 3.0, 4.5])
@@ -41,11 +47,19 @@ NOTHING = Scan(-np.inf)
 
 
 def scan_for_change(signal: Signal, least: float, horizon: float, inflation: float = 1.0) -> Scan:
-    """Weigh a shift that starts at any read. `least` is the smallest that matters, and `horizon` a window's reads."""
+    """Weigh a shift that starts at any read, or builds up steadily.
+
+    `least` is the smallest that matters, and `horizon` is how many reads a rater is expected to make.
+    """
+    least = _unit(signal, least)
     onsets, log_prior = _onsets(len(signal.values), horizon)
     after = _sums_from(_terms(signal), onsets)
     log_terms = (_shift_evidence(after, after[:, :1], least, inflation) + log_prior)[1:]
-    return _best(log_terms[:, None], onsets[1:])
+    step = _best(log_terms[:, None], onsets[1:])
+    if step is NOTHING:
+        return step
+    gradual = _trend_evidence(signal, least, horizon, inflation) + np.log(GRADUAL)
+    return Scan(float(np.logaddexp(step.log_evidence + np.log(1 - GRADUAL), gradual)), step.onset)
 
 
 def scan_for_gap(signal: Signal, group: Ints, least: float, horizon: float, inflation: float = 1.0) -> Scan:
@@ -58,7 +72,7 @@ def scan_for_gap(signal: Signal, group: Ints, least: float, horizon: float, infl
     members = np.vstack([group >= 0, group == groups[:, None]])
     after = _sums_from(_terms(signal)[:, None] * members, onsets)
     everyone, inside = after[:, :1], after[:, 1:]
-    log_terms = _shift_evidence(inside, everyone[:, :, :1], least, inflation)
+    log_terms = _shift_evidence(inside, everyone[:, :, :1], _unit(signal, least), inflation)
     log_terms[everyone[0] - inside[0] < LEAST_READS / 2] = -np.inf  # with no one else, it is a change for all
     log_terms[:, 0] += np.log(GAP_FROM_THE_START)
     log_terms[:, 1:] += np.log(1 - GAP_FROM_THE_START) + log_prior[1:]
@@ -79,6 +93,9 @@ def scan_for_offset(series: Series, floor: float, sides: int, least: float) -> S
     excess = (abs(effect.estimate) if sides == 2 else effect.estimate) - limit
     if excess <= 0:
         return NOTHING
+    earlier = reads.cumsum() <= reads.sum() / 2
+    if any(np.sign(effect.estimate) * series.contrast(half, None).estimate < limit for half in (earlier, ~earlier)):
+        return NOTHING  # it has not been so all along
     error = np.array(effect.error)
     excess = _as_if_normal(np.array(excess), error, np.array(reads.sum() - 1.0))
     beyond = series.effect(floor + least, None) - limit
@@ -115,6 +132,13 @@ def _onsets(reads: int, horizon: float) -> tuple[Ints, Floats]:
     return edges[:-1], np.log(-np.diff(later))
 
 
+def _unit(signal: Signal, least: float) -> float:
+    """Return the scale of the prior on effects. When reads are noisy, only larger effects can show in a window."""
+    weight = signal.precision
+    read_variance = np.sum((weight * signal.tamed) ** 2) * signal.informative.sum() / (weight.sum() ** 2 + 1e-300)
+    return max(least, float(np.sqrt(read_variance)) / 3)
+
+
 def _terms(signal: Signal) -> Floats:
     weight = signal.precision
     score = weight * signal.tamed
@@ -142,8 +166,22 @@ def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation:
     error = np.sqrt(pooled * inflation + 1e-12)
     freedom = np.maximum(everything[1] ** 2 / (everything[3] + 1e-300) - 2, 1)
     shift = _as_if_normal(np.abs(mean[0] - mean[1]), error, freedom)
-    either_way = np.logaddexp(*(_normal_evidence(shift, error, centre, least) for centre in (2 * least, -2 * least)))
-    return np.where(count.min(axis=0) >= LEAST_READS, either_way - np.log(2), -np.inf)
+    centre, spread, share = SHIFTS.T.reshape(3, -1, *[1] * shift.ndim)
+    centre, wider = centre * least, error**2 + (spread * least) ** 2
+    density = share * (np.exp(-((shift - centre) ** 2) / wider / 2) + np.exp(-((shift + centre) ** 2) / wider / 2))
+    log_odds = (shift / error) ** 2 / 2 + np.log((density / np.sqrt(wider)).sum(axis=0) * error / 2 + 1e-300)
+    return np.where(count.min(axis=0) >= LEAST_READS, log_odds, -np.inf)
+
+
+def _trend_evidence(signal: Signal, least: float, horizon: float, inflation: float) -> float:
+    """Return the log Bayes factor for a straight line through the reads against a level one."""
+    weight, total = signal.precision, signal.precision.sum()
+    place, values = (v - weight @ v / total for v in (np.arange(len(weight)) / horizon, signal.tamed))
+    leverage = weight @ place**2
+    slope = weight @ (place * values) / leverage
+    error = np.sqrt(np.sum((weight * (values - slope * place)) ** 2) / total / leverage * inflation + 1e-12)
+    slope = _as_if_normal(slope, error, max(total**2 / (weight @ weight) - 2, 1))
+    return float(np.logaddexp(*_normal_evidence(slope, error, 0, TREND_SPEEDS * least)) - np.log(2))
 
 
 def _as_if_normal(estimate: Floats, error: Floats, freedom: Floats) -> Floats:
@@ -151,7 +189,7 @@ def _as_if_normal(estimate: Floats, error: Floats, freedom: Floats) -> Floats:
     return np.asarray(error * np.sqrt(freedom * np.log1p((estimate / error) ** 2 / freedom)))
 
 
-def _normal_evidence(estimate: Floats, error: Floats, centre: float, spread: float) -> Floats:
+def _normal_evidence(estimate: Floats, error: Floats, centre: float, spread: float | Floats) -> Floats:
     """Return the log Bayes factor for an effect drawn from N(centre, spread²) against none."""
     variance, wider = error**2, error**2 + spread**2
     return np.asarray((estimate**2 / variance - (estimate - centre) ** 2 / wider - np.log(wider / variance)) / 2)

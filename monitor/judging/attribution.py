@@ -41,7 +41,7 @@ def weigh(
     """Run the detectors. Accept the best explanation, take its effect out of the reads, and run the rest again."""
     trials = {detector.name: examine(detector, reads, 0.0) for detector in detectors}
     undecided = {name for name, trial in trials.items() if trial.alert and trial.alert.finding}
-    least, after = 0.0, None
+    leftover, after = 0.0, None
 
     def strength(name: str) -> float:
         return trials[name].surplus + STANDING_BONUS * (name in acting)
@@ -56,9 +56,9 @@ def weigh(
                 trials[name] = trials[name].doubted("Another kind of fault would explain this nearly as well.")
         undecided.difference_update(alike)
         after = "act" if after == "act" else trials[rivals[0]].level()
-        reads, least = _without(reads, best), max(least, LEFTOVER * abs(best.size.mean) * (best.domain is None))
+        reads, leftover = _without(reads, best), max(leftover, LEFTOVER * abs(best.size.mean) * (best.domain is None))
         for name in sorted(undecided):
-            trials[name] = replace(examine(trials[name].detector, reads, least), after=after)
+            trials[name] = replace(examine(trials[name].detector, reads, leftover), after=after)
     return trials
 
 

@@ -15,7 +15,7 @@ from monitor.judging.attribution import is_own_fault, main_partner, weigh
 from monitor.judging.docket import Docket, Outcome
 from monitor.judging.panel import Detector, Panel, Trial
 from monitor.judging.probation import fresh_reads, judge_probation
-from monitor.judging.summaries import trend_point
+from monitor.judging.summaries import trend_points
 from monitor.records import Probation, TrendPoint
 from monitor.rows import Rows
 from monitor.tracking.pool import Pool
@@ -36,7 +36,7 @@ class Unsaved:
     model: bool = False
     raters: set[int] = field(default_factory=set)
     latest: dict[int, Refit] = field(default_factory=dict)
-    refits: list[tuple[int, str, float, TrendPoint]] = field(default_factory=list)
+    refits: list[tuple[int, str, float, list[TrendPoint]]] = field(default_factory=list)
     """The rater, the fit's id, its least ESS, and where the rater then stood."""
     findings: dict[tuple[int, str], tuple[RaterReads, Finding]] = field(default_factory=dict)
 
@@ -71,6 +71,7 @@ class Judge:
         if old and (old.domains, old.groups, old.scales) != (model.domains, model.groups, model.scales):
             self.posteriors.forget_draws()
             self.unsaved.latest.clear()
+            self.due |= {rater for rater, state in enumerate(self.pool.raters) if state.refits}
         self.pool.install(model)
         self.unsaved.model = True
 
@@ -119,8 +120,9 @@ class Judge:
     def _refit(self, rater: int, now: datetime) -> None:
         self.due.discard(rater)
         self.unsaved.raters.add(rater)
+        new_reads = len(self.pool.own_reads[rater]) - self.pool.raters[rater].fitted_reads
         if refit := self.posteriors.refit(rater):
-            trend = trend_point(self.pool, rater, now)
+            trend = trend_points(self.pool, rater, new_reads, now)
             self.unsaved.refits.append((rater, self.fit_id(rater), refit.min_ess, trend))
             if refit.problem is None:
                 self.unsaved.latest[rater] = refit
@@ -175,10 +177,10 @@ class Judge:
         acting = {case.detector for case in self.pool.raters[rater].acting}
         detectors = self.panel.for_raters.values()
 
-        def examine(detector: Detector, reads: RaterReads, least: float) -> Trial:
+        def examine(detector: Detector, reads: RaterReads, leftover: float) -> Trial:
             if len(reads) < LEAST_READS:
                 return Trial(detector)
-            return self.panel.examine(detector, rater, reads, self.posteriors, least)
+            return self.panel.examine(detector, rater, reads, self.posteriors, leftover)
 
         trials = weigh(examine, detectors, reads, acting)
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.

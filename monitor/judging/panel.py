@@ -94,9 +94,9 @@ class Panel:
         self.for_raters = {d.name: d for d in enabled if d.name not in self.for_pools}
 
     def examine(
-        self, detector: Detector, rater: int, reads: RaterReads, models: RaterModels, least: float = 0.0
+        self, detector: Detector, rater: int, reads: RaterReads, models: RaterModels, leftover: float = 0.0
     ) -> Trial:
-        evidence = Evidence(rater, reads, models, self.detection, detector.budget, least)
+        evidence = Evidence(rater, reads, models, self.detection, detector.budget, leftover)
         return self._try(detector, evidence, lambda: [detector.plugin.implementation(evidence, detector.settings)])
 
     def examine_pool(self, detector: Detector, reads: CheckedReads) -> Trial:

@@ -16,6 +16,7 @@ from monitor.tracking.pool import Pool
 from monitor.tracking.pool_fit import LEAST_COMPARED
 
 RECENT_READS = 50
+MOST_TREND_POINTS = 24
 CURVE_POINTS = 14
 
 
@@ -33,21 +34,21 @@ def pool_summary(pool: Pool) -> PoolSummary:
 
 
 def _limits(pool: Pool) -> Iterator[str]:
-    if pool.problem:
-        yield f"The pool could not be fitted: {pool.problem}."
+    if pool.model is None and pool.problem:
+        yield "The pool could not be fitted, so no one is judged."
     elif pool.model is None:
-        yield "No rater has scored enough responses for a first fit, so no one is judged yet."
+        yield "There are not yet enough ratings, of more than one score point, for a first fit, so no one is judged."
     if pool.compared < LEAST_COMPARED:
         yield (
-            f"Only {pool.compared} responses have a second read or an expert's score. A rater is judged only against "
+            "Too few responses have a second read or an expert's score. A rater is judged only against "
             "other reads of the same response, so no one can be judged yet."
         )
     if len(pool.ledger.groups) < 2:
-        yield "There are not two groups of writers, so drf_severity and drf_centrality cannot be judged."
+        yield "There are not two groups of writers, so fairness (drf_severity, drf_centrality) cannot be judged."
     if (pool.references.key < 0).all():
         yield (
-            "There are no expert scores, so pool_drift and criterion_discrepancy cannot be judged, "
-            "and discrimination_drop rests on second reads alone."
+            "There are no expert scores, so agreement with the expert (pool_drift, criterion_discrepancy) cannot be "
+            "judged, and a loss of discrimination (discrimination_drop) is judged on second reads alone."
         )
     if pool.model and max(map(len, pool.model.scales)) < 3:
         yield "The scale has two points, so centrality cannot be judged."
@@ -58,12 +59,13 @@ def rater_summary(pool: Pool, rater: int) -> RaterSummary:
     rater_id, responses = ledger.raters.labels[rater], np.unique(ledger.response[own])
     reads = pool.reads_of(rater) if pool.model else None
     everything = np.ones(0 if reads is None else len(reads), bool)
-    severity = None if reads is None else _mean(reads.severity, everything)
+    severity, centrality = (None, None) if reads is None else _means(reads, everything)
     gaps = () if reads is None else tuple(_gaps(reads))
 
-    least = pool.settings.detection.min_points
+    least, floor = pool.settings.detection.min_points, pool.settings.detection.standing_points
     precise = severity is not None and _width(severity) < 2 * least
     precise &= len(ledger.groups) < 2 or any(_width(gap.severity) < 4 * least for gap in gaps)
+    precise &= not any(each and max(each.lower, -each.upper) > floor for each in (severity, centrality))
     standings = {
         "expert": pool.is_expert(rater),
         "alert": state.acting,
@@ -81,23 +83,29 @@ def rater_summary(pool: Pool, rater: int) -> RaterSummary:
             "compared": int((pool.references.slots[responses, 1] >= 0).sum()),
             "standing": next(standing for standing, holds in standings.items() if holds),
             "severity": severity,
-            "centrality": None if reads is None else _mean(reads.centrality, everything),
+            "centrality": centrality,
             "discrimination": state.discrimination,
             "gaps": gaps,
         }
     )
 
 
-def trend_point(pool: Pool, rater: int, now: datetime) -> TrendPoint:
-    reads = pool.reads_of(rater)
-    recent = reads.compared[::-1].cumsum()[::-1] <= RECENT_READS
-    return TrendPoint(
-        at=reads.timeline.time(len(reads) - 1) or now,
-        responses=len(pool.own_reads[rater]),
-        severity=_mean(reads.severity, recent),
-        centrality=_mean(reads.centrality, recent),
-        discrimination=pool.raters[rater].discrimination,
-    )
+def trend_points(pool: Pool, rater: int, new_reads: int, now: datetime) -> list[TrendPoint]:
+    """Return where a rater stands at a refit and, after a backlog, where they stood at the refits that it skipped."""
+    reads, points = pool.reads_of(rater), []
+    stride = max(pool.settings.schedule.refit_every, new_reads // MOST_TREND_POINTS)
+    for ago in range(0, max(min(new_reads, len(reads)) - stride, 0) + 1, stride):
+        so_far = np.arange(len(reads)) < len(reads) - ago
+        severity, centrality = _means(reads, so_far & ((reads.compared & so_far)[::-1].cumsum()[::-1] <= RECENT_READS))
+        point = TrendPoint(
+            at=reads.timeline.time(len(reads) - ago - 1) or now,
+            responses=len(pool.own_reads[rater]) - ago,
+            severity=severity,
+            centrality=centrality,
+            discrimination=None if ago else pool.raters[rater].discrimination,
+        )
+        points.append(point)
+    return points
 
 
 def rater_fit(pool: Pool, rater: int, draws: Mapping[str, Floats]) -> RaterFit:
@@ -143,14 +151,18 @@ def _gaps(reads: RaterReads) -> Iterator[GroupGap]:
     known = reads.group_numbers >= 0
     for group in np.flatnonzero(np.bincount(reads.group_numbers[known & reads.compared]) >= LEAST_READS):
         inside = reads.group_numbers == group
-        severity, centrality = (_mean(signal, inside, known & ~inside) for signal in (reads.severity, reads.centrality))
+        severity, centrality = _means(reads, inside, known & ~inside)
         if severity is not None:
             yield GroupGap(
                 group=reads.ledger.groups.labels[group],
                 responses=int((inside & reads.compared).sum()),
                 severity=severity,
-                centrality=centrality or Interval(mean=0, lower=0, upper=0),
+                centrality=centrality,
             )
+
+
+def _means(reads: RaterReads, inside: Bools, outside: Bools | None = None) -> tuple[Interval | None, Interval | None]:
+    return _mean(reads.severity, inside, outside), _mean(reads.centrality, inside, outside)
 
 
 def _mean(signal: Signal, inside: Bools, outside: Bools | None = None) -> Interval | None:

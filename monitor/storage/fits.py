@@ -1,9 +1,10 @@
 """Writes what monitoring concludes, and reads back what it needs after a restart."""
 
-import json
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
 
+from monitor.storage.batches import insert
 from monitor.storage.store import Store
 
 
@@ -37,35 +38,20 @@ def save_position(store: Store, reached: Position) -> None:
         cursor.execute("UPDATE monitored SET change = ?, arrival = ?", reached)
 
 
-def save_pools(store: Store, rows: Sequence[tuple[str, str, int, str | None, str]]) -> None:
-    """Each row is a pool, its summary, its count of refits, its model if that has changed, and its history."""
-    changed = "summary = excluded.summary, refits = excluded.refits, history = excluded.history"
-    _insert(store, "pools", rows, f"ON CONFLICT DO UPDATE SET {changed}")
-    for pool, _, _, model, _ in rows:
-        if model is not None:
-            store.cursor().execute("UPDATE pools SET model = ? WHERE pool = ?", [model, pool])
+@dataclass
+class Changes:
+    """Rows for each table. A pool's or rater's row that leaves a column out keeps what is stored there."""
 
+    pools: list[dict[str, object]] = field(default_factory=list)
+    raters: list[dict[str, object]] = field(default_factory=list)
+    rater_refits: list[dict[str, object]] = field(default_factory=list)
+    rescore_lists: list[dict[str, object]] = field(default_factory=list)
 
-def save_raters(store: Store, rows: Sequence[tuple[str, str, str, str | None, str]]) -> None:
-    """Each row is a pool, a rater, their summary, their fit if that has changed, and their state."""
-    changed = "summary = excluded.summary, fit = coalesce(excluded.fit, fit), state = excluded.state"
-    _insert(store, "raters", rows, f"ON CONFLICT DO UPDATE SET {changed}")
+    def __bool__(self) -> bool:
+        return bool(self.pools)
 
-
-def add_refits(store: Store, rows: Sequence[tuple[str, str, str, float, str]]) -> None:
-    """Each row is a pool, a rater, the fit's id, its least ESS and a trend point."""
-    _insert(store, "rater_refits", rows)
-
-
-def save_rescore_lists(store: Store, rows: Sequence[tuple[str, str, str, str]]) -> None:
-    """Each row is a pool, a rater, a detector and its list."""
-    _insert(store, "rescore_lists", rows, "ON CONFLICT DO UPDATE SET responses = excluded.responses")
-
-
-def _insert(store: Store, table: str, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
-    """Rows go in as one JSON parameter, since DuckDB binds Python values slowly."""
-    if rows:
-        columns = ", ".join(f"row[{index + 1}]" for index in range(len(rows[0])))
-        unpacked = """SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS row"""
-        with store.transaction() as cursor:
-            cursor.execute(f"INSERT INTO {table} SELECT {columns} FROM ({unpacked}) {on_conflict}", [json.dumps(rows)])
+    def save(self, store: Store) -> None:
+        for table in ("pools", "raters", "rescore_lists"):
+            for _, rows in groupby(sorted(getattr(self, table), key=len), key=len):
+                insert(store, table, list(rows), replace=True)
+        insert(store, "rater_refits", self.rater_refits)

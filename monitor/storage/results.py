@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from monitor.records import PoolSummary, RaterFit, RaterSummary, Rescore, TrendPoint
 from monitor.storage.store import Store
 
-RESCORE_LIST = TypeAdapter(list[Rescore])
+RESCORE_LIST, TREND = TypeAdapter(list[Rescore]), TypeAdapter(list[TrendPoint])
 
 
 def pools(store: Store) -> list[PoolSummary]:
@@ -31,7 +31,7 @@ def rater_fits(store: Store, pool: str, rater_id: str | None = None) -> dict[str
 
 def trend(store: Store, pool: str, rater_id: str) -> list[TrendPoint]:
     rows = store.query("SELECT trend FROM rater_refits WHERE pool = ? AND rater_id = ?", [pool, rater_id])
-    return sorted((TrendPoint.model_validate_json(row["trend"]) for row in rows), key=lambda point: point.responses)
+    return sorted((point for row in rows for point in TREND.validate_json(row["trend"])), key=lambda p: p.responses)
 
 
 def rescore_list(store: Store, pool: str, rater_id: str, detector: str) -> list[Rescore]:

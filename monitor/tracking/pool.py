@@ -17,7 +17,7 @@ from monitor.ledger import Ledger, grown
 from monitor.rows import Rows
 from monitor.scales import choose_scales
 from monitor.settings import Settings
-from monitor.tracking.pool_fit import MOST_GROUPS, PoolModel, fit_pool
+from monitor.tracking.pool_fit import PoolModel, fit_pool
 from monitor.tracking.protocol import Tracker
 from monitor.tracking.roster import Roster
 from monitor.tracking.state import History, RaterState
@@ -27,6 +27,8 @@ FIRST_FIT_READS = 20
 GROWTH = 2.0
 CORRECTED_SHARE = 0.02
 """The pool is fitted again when it has grown by `GROWTH`, or this share of its reads has been corrected."""
+LONG_SCALE, RARE_SHARE = 10, 0.01
+"""Each new length of scale costs a compile, so a long scale's rare ends wait for the next fit."""
 READS_AT_A_TIME = 4096
 END = Moment(np.iinfo(np.int64).max, 0)
 
@@ -83,7 +85,7 @@ class Pool:
     def fit_job(self) -> Callable[[], PoolModel] | None:
         """Return the job that fits the pool as it now stands, if one is due."""
         ledger = self.ledger
-        size = len(ledger), self.compared, len(ledger.domains), min(len(ledger.groups), MOST_GROUPS)
+        size = len(ledger), self.compared, len(ledger.domains), len(ledger.groups) > 1
         if not self._fit_is_due(size):
             return None
         self._last_attempt, self._corrected = size, 0
@@ -92,13 +94,20 @@ class Pool:
         ]
         set_aside = np.concatenate([self._suspect_keys, *mended])
         reads = ledger.snapshot(self.settings)
+        if max(map(len, reads.scales)) < 2:
+            return None
         return partial(fit_pool, self.trackers, reads, set_aside, self.settings.scale.cut_score, self.model)
 
     def install(self, model: PoolModel) -> None:
         """Adopt a pool fit, with any rater refits saved since, and work out every residual afresh."""
         ledger = self.ledger
         self.model, self.problem, self.roster = model, None, Roster(model, self.trackers, ledger)
-        self._last_attempt = self._last_attempt or (model.reads, model.compared, len(model.domains), len(model.groups))
+        self._last_attempt = self._last_attempt or (
+            model.reads,
+            model.compared,
+            len(model.domains),
+            len(model.groups) > 1,
+        )
         for rater, state in enumerate(self.raters):
             self.roster.values.dispersion[rater] = state.dispersion
             for name, position in state.positions.items() if state.pool_fit == model.number else ():
@@ -112,6 +121,7 @@ class Pool:
         self.refresh(everything)
         usual = np.flatnonzero(~ledger.is_criterion[everything] & ~self._distrusted[everything])
         self.calibration = Calibration.of(self.residuals[usual], usual, ledger.rater[usual], model.curves)
+        self._off_scale.clear()
         self._note_off_scale(everything[model.reads :], model)
 
     def reconsider(self, settings: Settings) -> None:
@@ -207,7 +217,7 @@ class Pool:
             least = min(FIRST_FIT_READS, self.settings.schedule.refit_every)
             return any(len(reads) >= least and not self.is_expert(r) for r, reads in enumerate(self.own_reads))
         reads, compared, *labels = self._last_attempt
-        growth = GROWTH if self.problem is None else 1.2
+        growth = GROWTH if self.model and not self.problem else 1.2
         if size[0] >= growth * reads or size[1] >= growth * compared + 10 or list(size[2:]) != labels:
             return True
         if self._corrected > CORRECTED_SHARE * reads:
@@ -215,7 +225,9 @@ class Pool:
         if not (self._scale_in_doubt and self.model):
             return False
         self._scale_in_doubt = False
-        ledger = self.ledger
+        ledger, long_scale = self.ledger, max(map(len, self.model.scales)) > LONG_SCALE
+        if long_scale and 0 < self._off_scale.total() < RARE_SHARE * len(ledger):
+            return False
         scales = choose_scales(
             ledger.scores[: len(ledger)], self.name, tuple(ledger.domains.labels), self.settings.scale
         )

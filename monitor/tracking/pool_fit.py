@@ -76,8 +76,6 @@ def fit_pool(
 
     A response read once says as much about how responses were dealt as about its rater, so it is left out.
     """
-    if max(map(len, reads.scales)) < 2:
-        raise ModelError("every score is the same, so there is nothing to fit")
     warnings, linked = tuple(design_warnings(reads)), linked_sets(reads)
     reads = _largest_groups(reads)
     usable = (reads.category >= 0).any(axis=1)

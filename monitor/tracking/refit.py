@@ -25,8 +25,8 @@ EXACT_READS = 32
 CHUNKS_A_CALL = 4
 NEWTON_STEPS = 40
 CHAINS, DRAWS, DISCARDED = 4, 44, 2
-TRAJECTORY = 1.8
-STEPS_BY_ATTEMPT = (2, 3, 6, 12, 24, 24)
+ATTEMPTS = ((2, 1.8), (4, 1.8), (16, 4.7), (32, 7.9), (48, 7.9), (96, 7.9))
+"""Steps, and the trajectory's length: near an odd number of quarter turns, and longer for a skewed posterior."""
 LEAST_ESS, MOST_RHAT = 100, 1.1
 
 
@@ -77,9 +77,9 @@ class RaterProblem:
         newest = jax.tree.map(lambda chunks: chunks[..., 0, :], self._batches[0])
         positions = random.standard_normal((CHAINS, len(self.mode)))
         draws, healthy = np.zeros((CHAINS, 0, len(self.mode))), False  # a healthy attempt's draws are kept
-        for steps in STEPS_BY_ATTEMPT:
+        for steps, length in ATTEMPTS:
             key = random.integers(2**32, size=2, dtype=np.uint32)
-            arguments = key, positions, steps, self.mode, self._root, rest, self._constants, newest
+            arguments = key, positions, length / steps, steps, self.mode, self._root, rest, self._constants, newest
             chains = jax.device_get(_sample(self._tracker, *arguments))
             positions = chains.draws[:, -1]
             latest = self.mode + chains.draws[:, DISCARDED:] @ self._root.T
@@ -157,6 +157,7 @@ def _sample(
     tracker: Tracker,
     key: Array,
     positions: Array,
+    step_size: Array,
     steps: Array,
     mode: Array,
     root: Array,
@@ -168,4 +169,4 @@ def _sample(
         exact = _log_likelihood(tracker, mode + root @ whitened, constants, *newest)
         return exact + jnp.vdot(whitened, rest.slope - rest.curvature @ whitened / 2)
 
-    return sample_whitened(log_density, jax.random.wrap_key_data(key), positions, TRAJECTORY / steps, steps, DRAWS)
+    return sample_whitened(log_density, jax.random.wrap_key_data(key), positions, step_size, steps, DRAWS)

@@ -51,7 +51,7 @@ def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
     summary = PoolSummary(
         pool=pool, raters=raters, responses=0, domains=domains, groups=(), scales=(scale,) * len(domains), notes=()
     )
-    fits.save_pools(store, [(pool, summary.model_dump_json(), 0, None, "{}")])
+    fits.Changes([{"pool": pool, "summary": summary.model_dump_json(), "refits": 0, "history": "{}"}]).save(store)
 
 
 def add_scores(store, scores, pool="", day="2027-03-01", independent=True):

@@ -89,7 +89,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text):
         stored.append(key | {"summary": rater.model_dump_json(), "fit": _fit(random, summary).model_dump_json()})
         for day in range(1, 9):
             point = TrendPoint(at=START + timedelta(days=day), responses=5 * day, **measures)
-            refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": point.model_dump_json()})
+            refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": f"[{point.model_dump_json()}]"})
     listed = [Rescore(response_id="=E1", rated_at=START, group="B", score=2, score_without_fault=3, chance=0.9)]
     rescore = {"pool": pool, "rater_id": rename("R0001"), "detector": "severity_drift"}
     with context.store.transaction():
