@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import structlog
 
 from monitor.intake import read_ratings
 from monitor.intake.polling import Poller
@@ -146,6 +147,7 @@ def time_polling(folder, file):
 
 
 def main():
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         python(MAKE_WINDOW, folder, "--raters", 400, "--seed", 61)
