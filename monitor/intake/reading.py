@@ -115,4 +115,4 @@ def _with_expert(rows: Rows, expert: Rows, path: Path) -> Rows:
     columns: dict[str, Any] = {
         field.name: np.insert(getattr(rows, field.name), place, getattr(expert, field.name)) for field in fields(Rows)
     }
-    return Rows(**columns | {"arrival": np.arange(len(rows) + len(expert))})
+    return replace(Rows(**columns), arrival=np.arange(len(rows) + len(expert)))
