@@ -45,6 +45,10 @@ def replicate(rng: np.random.Generator) -> tuple[np.ndarray, bool]:
     return (draws < truth[:, None]).mean(axis=1), result.diagnostics.converged
 
 
+def coverage(ranks: np.ndarray, level: float) -> float:
+    return np.mean(abs(ranks - 0.5) < level / 2)
+
+
 def main() -> None:
     arguments = study_arguments(__doc__, replications=200)
     rng = np.random.default_rng(arguments.seed)
@@ -53,11 +57,11 @@ def main() -> None:
     print_header("rater with", *EFFECTS)
     for name, rater in SHOWN.items():
         cells = [
-            f"{np.mean(abs(its - 0.5) < 0.475):.0%}, {np.mean(abs(its - 0.5) < 0.25):.0%}, {kstest(its, 'uniform').pvalue:.2f}"
+            f"{coverage(its, 0.95):.0%}, {coverage(its, 0.5):.0%}, {kstest(its, 'uniform').pvalue:.2f}"
             for its in ranks[:, :, rater].T
         ]
         print_row([name, *cells])
-    print(f"Coverage of all 95% intervals: {np.mean(abs(ranks - 0.5) < 0.475):.1%}")
+    print(f"Coverage of all 95% intervals: {coverage(ranks, 0.95):.1%}")
     print(f"{passed.sum()} of {len(passed)} fits passed their checks; all are counted above.")
 
 

@@ -24,7 +24,7 @@ Progress = Callable[[int, int], None]
 DRAWS = 2000
 WANTED_ESS = 1000
 MOST_DRAWS = 8000
-MOST_WORK = 150_000_000
+MOST_WORK = 80_000_000
 """Gradients × parameters. Drawing goes on for the sake of `WANTED_ESS` only within this and `MOST_DRAWS`."""
 LEAST_ESS = 400
 MOST_RHAT = 1.05
@@ -163,7 +163,9 @@ def _sample(
         most = min(MOST_DRAWS, MOST_WORK // (posterior.steps * len(posterior.mode)))
         if draws or ess >= WANTED_ESS or posterior.count >= most:
             return quantities, estimates
-        wanted = min(most, int(1.2 * posterior.count * WANTED_ESS / ess))
+        gain = 2 if ess < posterior.count / 3 and posterior.lengthen() else 1
+        more = posterior.count * (1.2 * WANTED_ESS / ess - 1) / gain
+        wanted = posterior.count + int(np.ceil(min(more, most - posterior.count)))
 
 
 def _diagnose(posterior: Posterior, estimates: list[Estimate], responses: int) -> Diagnostics:

@@ -89,6 +89,10 @@ class Posterior:
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
         return True
 
+    def lengthen(self) -> bool:
+        """Make further draws less correlated, at about twice the cost each. Return whether that was still possible."""
+        return self._sampler is not None and self._sampler.lengthen()
+
     @property
     def count(self) -> int:
         return int(CHAINS * self.draws.shape[1])

@@ -20,6 +20,8 @@ BATCH = 25
 """Draws from each chain in one call of compiled code."""
 TRAJECTORY = 1.85
 """A little over a quarter turn, which makes up for rejected moves."""
+LONG_TRAJECTORY = 4.2
+"""Reaches into long tails, where motion is slow, and still leaves the other directions uncorrelated."""
 EASY_ACCEPTANCE, HARD_ACCEPTANCE = 0.78, 0.85
 MOST_STEPS = 128
 LONG_WARM_UP = (2, 4, 8)
@@ -90,6 +92,11 @@ class Sampler:
             widest = np.std(self._adapt(batch)(batch.positions), axis=(0, 1)).max()
             self.trajectory = TRAJECTORY * float(np.clip(widest / 1.2, 1, 3))
         self._tune(3)
+
+    def lengthen(self) -> bool:
+        """Take long trajectories from now on. Return whether that is a change."""
+        before, self.trajectory = self.trajectory, max(self.trajectory, LONG_TRAJECTORY)
+        return self.trajectory > 1.5 * before
 
     def draw(self) -> tuple[Floats, Batch]:
         """Return the next batch, and its positions in the model's own terms."""

@@ -56,7 +56,7 @@ def signal_world(rng, responses=2120, raters=10, expert_discrimination=6.0, righ
     response, rater = np.append(response, np.arange(responses)), np.append(rater, np.full(responses, raters))
     classes = rng.choice(4, responses, p=[0.04, 0.46, 0.46, 0.04])[response]
     discrimination = np.append(np.linspace(2.9, 4.8, raters), expert_discrimination)
-    thresholds = discrimination[:, None] * (np.array([0.5, 1.5, 2.5]) + [-0.15, 0, 0.15])
+    thresholds = discrimination[:, None] * np.array([0.35, 1.5, 2.65])
     thresholds[:-1] += rng.normal(0, 0.3, (raters, 3))
     scores = signal_scores(rng, classes, discrimination[rater], thresholds[rater])
     if right_block:
