@@ -1,13 +1,17 @@
 """Decides which process has the store. The system frees a lock when its holder dies, so none is ever stale."""
 
 import fcntl
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from monitor.errors import StoreError
+
+ABANDONED_SECONDS = 24 * 60 * 60
 
 
 def run_folder(store: Path) -> Path:
@@ -37,6 +41,10 @@ def try_lock(store: Path, name: Literal["store", "service"]) -> Iterator[bool]:
 def scratch_folder(store: Path) -> Iterator[Path]:
     """Lend a folder in which a command and the service can hand each other files."""
     with _using(store) as folder:
+        for earlier in folder.glob("scratch-*"):  # a command that is killed leaves its folder behind
+            with suppress(FileNotFoundError):
+                if time.time() - earlier.stat().st_mtime > ABANDONED_SECONDS:
+                    shutil.rmtree(earlier)
         scratch = tempfile.TemporaryDirectory(dir=folder, prefix="scratch-")
     with scratch as name:
         yield Path(name)

@@ -1,3 +1,4 @@
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from monitor.operations import Context, operation
 from monitor.service.commands import answering_commands
 from monitor.service.vitals import Vitals
 from monitor.settings.loading import check_settings
-from monitor.storage.locks import run_folder, try_lock
+from monitor.storage.locks import run_folder, scratch_folder, try_lock
 from monitor.storage.store import Store
 
 meeting = threading.Barrier(2)
@@ -89,3 +90,12 @@ def test_a_command_gives_up_on_a_holder_that_never_answers(loaded, monkeypatch):
     monkeypatch.setattr(control, "PATIENCE_SECONDS", 0.1)
     with try_lock(loaded[0].store.path, "store"), pytest.raises(StoreBusyError, match="does not answer"):
         control.call(*loaded, echo)
+
+
+def test_scratch_folders_that_a_killed_command_left_are_cleared_away(tmp_path):
+    store = tmp_path / "monitor.duckdb"
+    with scratch_folder(store) as in_use, scratch_folder(store) as abandoned:
+        os.utime(abandoned, (0, 0))
+        with scratch_folder(store):
+            assert in_use.exists()
+            assert not abandoned.exists()
