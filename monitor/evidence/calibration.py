@@ -24,20 +24,42 @@ class Calibration(NamedTuple):
     """These three are ratios of the variance seen to the model's."""
     quantiles: Floats
     """As `Disagreement` takes them."""
+    by_cause: Floats
+    by_group: Floats
+    """The flatness that any rater would show on a response: some writers are more uneven than others."""
 
     @classmethod
     def of(cls, residuals: Residuals, reads: Ints, raters: Ints, curves: PoolCurves) -> Self:
-        severity, flatness = (dispersion(residuals, name) for name in ("severity", "flatness"))
+        by_cause, by_group = _usual_flatness(residuals)
+        severity = dispersion(residuals["severity"], residuals["severity_weight"])
+        flatness = dispersion(own_flatness(residuals, by_cause, by_group), residuals["flatness_weight"])
         gap = ((residuals["gap"] ** 2).sum(axis=0) + 0.1) / (residuals["usual"].sum(axis=0) + 0.1)
         series = zip((residuals["gap"] + blur(reads, curves)).T, residuals["usual"].T, strict=True)
         quantiles = [_quantiles(np.abs(gaps[v > 0]) / np.sqrt(v[v > 0]), raters[v > 0]) for gaps, v in series]
-        return cls(max(severity, 1e-3), max(flatness, severity / 2, 1e-3), gap, np.array(quantiles))
+        return cls(max(severity, 1e-3), max(flatness, severity / 2, 1e-3), gap, np.array(quantiles), by_cause, by_group)
 
 
-def dispersion(residuals: Residuals, name: str) -> float:
+def dispersion(values: Floats, weight: Floats) -> float:
     """Return the mean square of standardised residuals, in which weightier reads count for more."""
-    weight = residuals[f"{name}_weight"]
-    return float((np.sum((weight * residuals[name]) ** 2) + 1e-9) / (weight.sum() + 1e-9))
+    return float((np.sum((weight * values) ** 2) + 1e-9) / (weight.sum() + 1e-9))
+
+
+def own_flatness(residuals: Residuals, by_cause: Floats, by_group: Floats) -> Floats:
+    """Return the part of each read's flatness that is down to the rater."""
+    group = np.where(residuals["group"] < len(by_group) - 1, residuals["group"], -1)
+    return np.asarray(residuals["flatness"] - residuals["flatness_causes"] @ by_cause - by_group[group])
+
+
+def _usual_flatness(residuals: Residuals) -> tuple[Floats, Floats]:
+    """Regress flatness on its other causes, then on the group. The last group is the unknown one."""
+    causes, weight, group = residuals["flatness_causes"], residuals["flatness_weight"], residuals["group"]
+    ridge = weight.sum() / max(np.count_nonzero(weight), 1) + 1e-9  # as much as one read
+    weighted = causes.T * weight
+    by_cause = np.linalg.solve(
+        weighted @ causes + 1e-3 * ridge * np.eye(len(weighted)), weighted @ residuals["flatness"]
+    )
+    left = np.bincount(group + 1, weight * (residuals["flatness"] - causes @ by_cause), 1)
+    return by_cause, np.roll(left / (np.bincount(group + 1, weight, 1) + LEAST_BEYOND * ridge), -1)
 
 
 def blur(reads: Ints, curves: PoolCurves) -> Floats:

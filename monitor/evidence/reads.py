@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.arrays import Bools, Floats, Ints, Texts, Times
-from monitor.evidence.calibration import Calibration, blur
+from monitor.evidence.calibration import Calibration, blur, own_flatness
 from monitor.evidence.curves import PoolCurves
 from monitor.evidence.residuals import Residuals
 from monitor.evidence.signals import Disagreement, Series, Signal
@@ -112,8 +112,9 @@ class RaterReads(Judged):
         table = self.table
         by_total = table["lean"] * table["severity_weight"] / self.calibration.severity
         by_spread = table["flatness_weight"] / self.calibration.flatness
+        flatness = own_flatness(table, self.calibration.by_cause, self.calibration.by_group)
         weight = table["lean"] * by_total + by_spread
-        residual = (by_total * table["severity"] + by_spread * table["flatness"]) / (weight + 1e-300)
+        residual = (by_total * table["severity"] + by_spread * flatness) / (weight + 1e-300)
         useful = weight > 1e-6 * table["severity_weight"]
         return self._signal("centrality", self.baseline[1] + residual, weight * useful)
 

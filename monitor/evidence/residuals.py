@@ -15,6 +15,7 @@ from monitor.evidence.curves import PoolCurves
 
 Residuals = NDArray[np.void]
 LEAST_INFORMATION = 0.02
+FLATNESS_CAUSES = 7
 
 
 def residual_type(domains: int) -> np.dtype[np.void]:
@@ -28,6 +29,8 @@ def residual_type(domains: int) -> np.dtype[np.void]:
             ("lean", float),  # the severity that one point of centrality looks like at this ability
             ("flatness", float),  # what the read's spread over the domains says of centrality
             ("flatness_weight", float),
+            # What else moves flatness: the other reads' spread, the distance from them, and the place on the scale.
+            ("flatness_causes", float, (FLATNESS_CAUSES,)),
             ("slope", float),  # what one point of severity does to this read's mean score
             ("gap", float, (domains + 1,)),  # own error less the others': the mean, then each domain
             ("usual", float, (domains + 1,)),  # a typical rater's variance of that gap; 0 when there is no gap
@@ -88,11 +91,19 @@ def find_residuals(comparisons: Comparisons, curves: PoolCurves, raters: RaterVa
     room = np.maximum(stretch**2 * ((square - mean_climb**2) * scored).sum(axis=0) - pull**2 * information, 1e-9)
     their_room = over_others(room) + 1e-9
     domains = np.maximum(scored[:, :count].sum(axis=0), 1)
-    within = np.where(informative, 1 - 1 / domains, 0)  # the rest of the remainder is shared with the others
-    flatness = (remainder[:count] / room[:count] - over_others(remainder) / their_room) / np.maximum(within, 0.5)
+    within = np.where(informative, 1 - 1 / domains, 0)  # the rest of the remainder is the read's distance, squared
+    to_points = (within > 0) * per_centrality / np.maximum(within, 0.5)
+    place = (mean * scored).sum(axis=0)[:count] / np.maximum((curves.categories - 1) @ scored[:, :count], 1) - 0.5
     result["lean"] = -pull[:count] * per_severity / per_centrality
-    result["flatness"] = np.where(within > 0, flatness * per_centrality, 0)
-    result["flatness_weight"] = within / ((1 / room[:count] + 1 / their_room) * per_centrality**2)
+    result["flatness"] = to_points * remainder[:count] / room[:count]
+    result["flatness_weight"] = within * room[:count] / per_centrality**2
+    result["flatness_causes"] = np.column_stack(
+        [
+            to_points * over_others(remainder) / their_room,
+            to_points * read_error[:count] ** 2 / own_information / np.sqrt(room[:count] * domains),
+            *(place**power for power in range(FLATNESS_CAUSES - 2)),
+        ]
+    )
 
     unit = curves.points_per_category[:, None]
     _, typical = curves.moments(curves.probabilities(ability, np.zeros(1)))

@@ -17,6 +17,8 @@ Tested = TypeVar("Tested", Signal, Disagreement)
 
 LEAST_READS = 10
 """Nothing is said of fewer reads than this."""
+LEAST_RIVAL_READS = 3
+"""A gap in so few is weighed all the same, or a large one would be mistaken for another fault in the meantime."""
 GAP_FROM_THE_START = 0.7
 """The prior share of gaps between groups that are there from the first read; they are the slowest to show."""
 ALL_DOMAINS = 0.75
@@ -73,7 +75,7 @@ def scan_for_gap(signal: Signal, group: Ints, least: float, horizon: float, infl
     after = _sums_from(_terms(signal)[:, None] * members, onsets)
     everyone, inside = after[:, :1], after[:, 1:]
     log_terms = _shift_evidence(inside, everyone[:, :, :1], _unit(signal, least), inflation)
-    log_terms[everyone[0] - inside[0] < LEAST_READS / 2] = -np.inf  # with no one else, it is a change for all
+    log_terms[everyone[0] - inside[0] < LEAST_RIVAL_READS] = -np.inf  # with no one else, it is a change for all
     log_terms[:, 0] += np.log(GAP_FROM_THE_START)
     log_terms[:, 1:] += np.log(1 - GAP_FROM_THE_START) + log_prior[1:]
     log_terms -= np.log(max(len(groups), 2))
@@ -170,7 +172,8 @@ def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation:
     centre, wider = centre * least, error**2 + (spread * least) ** 2
     density = share * (np.exp(-((shift - centre) ** 2) / wider / 2) + np.exp(-((shift + centre) ** 2) / wider / 2))
     log_odds = (shift / error) ** 2 / 2 + np.log((density / np.sqrt(wider)).sum(axis=0) * error / 2 + 1e-300)
-    return np.where(count.min(axis=0) >= LEAST_READS, log_odds, -np.inf)
+    enough = (count[0] >= (LEAST_RIVAL_READS if pooled.ndim > 1 else LEAST_READS)) & (count[1] >= LEAST_READS)
+    return np.where(enough, log_odds, -np.inf)
 
 
 def _trend_evidence(signal: Signal, least: float, horizon: float, inflation: float) -> float:

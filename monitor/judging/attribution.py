@@ -6,6 +6,7 @@ And a gap between two raters is evidence against both.
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import reduce
 from math import log
 
 import numpy as np
@@ -14,6 +15,7 @@ from monitor.evidence.findings import Finding
 from monitor.evidence.reads import RaterReads
 from monitor.evidence.signals import Disagreement
 from monitor.judging.panel import Detector, Trial
+from monitor.records import Level
 
 Examine = Callable[[Detector, RaterReads, float], Trial]
 
@@ -41,25 +43,44 @@ def weigh(
     """Run the detectors. Accept the best explanation, take its effect out of the reads, and run the rest again."""
     trials = {detector.name: examine(detector, reads, 0.0) for detector in detectors}
     undecided = {name for name, trial in trials.items() if trial.alert and trial.alert.finding}
-    leftover, after = 0.0, None
+    leftover = 0.0
+    after: Level | None = None
 
-    def strength(name: str) -> float:
-        return trials[name].surplus + STANDING_BONUS * (name in acting)
+    def lead(one: str, other: str) -> float:
+        return _lead(examine, reads, trials[one], trials[other]) + STANDING_BONUS * (
+            (one in acting) - (other in acting)
+        )
 
-    while rivals := sorted((name for name in sorted(undecided) if is_rival(trials[name])), key=strength, reverse=True):
-        best = _finding(trials[rivals[0]])
+    while rivals := [name for name in sorted(undecided) if is_rival(trials[name])]:
+        winner = reduce(lambda best, name: best if lead(best, name) >= 0 else name, rivals)
+        best = _finding(trials[winner])
         alike = [name for name in rivals if _cause(_finding(trials[name])) == _cause(best)]
-        lead = strength(rivals[0]) - max((strength(name) for name in rivals if name not in alike), default=-np.inf)
+        margin = min((lead(winner, name) for name in rivals if name not in alike), default=np.inf)
         for name in alike:
-            needed = FAIRNESS_LEAD if trials[name].alerts[0].about_fairness else LEAD
-            if lead < needed and name not in acting:
+            if name not in acting and margin < (FAIRNESS_LEAD if trials[name].alerts[0].about_fairness else LEAD):
                 trials[name] = trials[name].doubted("Another kind of fault would explain this nearly as well.")
         undecided.difference_update(alike)
-        after = "act" if after == "act" else trials[rivals[0]].level()
+        after = "act" if "act" in (after, trials[winner].level()) else "watch"
         reads, leftover = _without(reads, best), max(leftover, LEFTOVER * abs(best.size.mean) * (best.domain is None))
+        if isinstance(best.series, Disagreement):  # scores that follow quality less closely also flatten the curve
+            flattening = reads.centrality.contrast(*reads.split(best.pattern)).estimate
+            reads = reads.shifted("centrality", flattening * best.affected)
         for name in sorted(undecided):
-            trials[name] = replace(examine(trials[name].detector, reads, leftover), after=after)
+            trial = replace(examine(trials[name].detector, reads, leftover), after=after)
+            waits = trials[winner].level() != "act" and name not in acting and is_rival(trial)
+            trials[name] = trial.doubted("Another kind of fault may explain this.") if waits else trial
     return trials
+
+
+def _lead(examine: Examine, reads: RaterReads, one: Trial, other: Trial) -> float:
+    """Return the log odds of one explanation against another.
+
+    Tests of a mean and of a spread tame outliers differently, so those are compared by what each leaves the other.
+    """
+    if isinstance(_finding(one).series, Disagreement) != isinstance(_finding(other).series, Disagreement):
+        pairs = (one, other), (other, one)
+        one, other = (examine(trial.detector, _without(reads, _finding(rival)), 0.0) for trial, rival in pairs)
+    return float(np.nan_to_num(one.surplus - other.surplus))
 
 
 def main_partner(reads: RaterReads, finding: Finding) -> int | None:

@@ -43,7 +43,9 @@ class Docket:
 
     def report(self, trial: Trial, alert: Alert, reads: Judged) -> bool:
         """Open or update the alert's case, unless the finding is now of something else than what was sent."""
-        finding, level = alert.finding, trial.level(alert) or "watch"
+        finding, level = alert.finding, trial.level(alert)
+        if level is None:
+            return False
         case = self.history.case(trial.detector.name, alert.subject)
         if case is not None and case.level == "act":
             if level != "act" or not _is_same_fault(case, finding):

@@ -12,6 +12,7 @@ from monitor.evidence.findings import Tester
 from monitor.evidence.pool import CheckedReads, PoolDetector, PoolEvidence
 from monitor.evidence.rater import Alert, Evidence, RaterModels
 from monitor.evidence.reads import RaterReads
+from monitor.evidence.sequential import LEAST_READS
 from monitor.evidence.signals import Series
 from monitor.plugin_loader import Plugin, Plugins
 from monitor.records import Level
@@ -62,7 +63,10 @@ class Trial:
         return float(self.log_evidence + np.log(self.detector.budget))
 
     def level(self, alert: Alert | None = None) -> Level | None:
+        """Return the level of an alert, by default the first; None if it rests on too few reads to be told."""
         if (alert := alert or self.alert) is None:
+            return None
+        if alert.finding and (alert.finding.affected & alert.finding.series.informative).sum() < LEAST_READS:
             return None
         if self.doubt or alert.good_news or self.detector.common.level == "watch":
             return "watch"
@@ -88,7 +92,7 @@ class Panel:
             if common.enabled:
                 enabled.append(Detector(plugin, own, common))
         for detector in enabled:
-            share = detector.common.share / sum(other.common.share for other in enabled)
+            share = detector.common.share / max(sum(other.common.share for other in enabled), 1)
             detector.budget = share * self.detection.false_alarm_budget
         self.for_pools = {d.name: d for d in enabled if isinstance(d.plugin.implementation, PoolDetector)}
         self.for_raters = {d.name: d for d in enabled if d.name not in self.for_pools}

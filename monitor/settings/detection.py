@@ -26,7 +26,7 @@ class DetectorSettings(Section):
 
     enabled: bool = True
     share: PositiveFloat = 0.01
-    """Its part of the false-alarm budget. The enabled detectors' shares are scaled to sum to one."""
+    """Its part of the false-alarm budget. If the enabled detectors' shares exceed one, all are scaled down."""
     level: Level = "act"
     """The highest level that its alerts may reach."""
 

@@ -143,6 +143,8 @@ class Posteriors:
         table = pool.residuals.take(reads)
         table = table[table["severity_weight"] > 0]
         if len(table):
-            excess = (dispersion(table, "severity") / pool.calibration.severity - 1) / table["own_share"].mean()
+            excess = (dispersion(table["severity"], table["severity_weight"]) / pool.calibration.severity - 1) / table[
+                "own_share"
+            ].mean()
             value = float(np.clip(1 + excess * len(table) / (len(table) + DISPERSION_PRIOR_READS), *DISPERSION_RANGE))
             pool.raters[rater].dispersion = pool.roster.values.dispersion[rater] = value

@@ -14,14 +14,9 @@ ADVICE = (
 
 
 class Settings(DetectorSettings):
-    share: PositiveFloat = 0.25
+    share: PositiveFloat = 0.3
     rule: Literal["sequential", "paper"] = "sequential"
     """The paper's rule is for comparison only: repeated at each refit, it accuses many sound raters."""
-
-
-class CentralitySettings(Settings):
-    share: PositiveFloat = 0.44
-    """The largest, because a gap in centrality is the slowest fault to show."""
 
 
 def drf_severity(evidence: Evidence, settings: Settings) -> Alert | None:
@@ -36,7 +31,7 @@ def drf_severity(evidence: Evidence, settings: Settings) -> Alert | None:
     return Alert(message, ADVICE, gap, about_fairness=True)
 
 
-def drf_centrality(evidence: Evidence, settings: CentralitySettings) -> Alert | None:
+def drf_centrality(evidence: Evidence, settings: Settings) -> Alert | None:
     if settings.rule == "paper":
         return _interval_excludes_zero(evidence, "drf_centrality", "log centrality")
     if not (gap := evidence.find_gap(evidence.centrality)):
