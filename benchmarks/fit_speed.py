@@ -1,13 +1,13 @@
 """Times whole `fit` processes, with NumPyro and JAGS in the same run, and checks that the posteriors agree.
 
-window   10,000 ratings against NumPyro, with an empty and then a warm compile cache (1 minute)
-real     ellipse_gender and wind_writing against NumPyro (6 minutes)
-signal   criterion-lcsdt on 100,000 ratings against NumPyro (8 minutes)
-models   every model on 100,000 ratings (2 minutes)
-scale    ten times the raters and ratings (1 minute)
-large    2,000 raters and a million ratings (3 minutes)
-files    the default model on every real file (5 minutes)
-jags     10,000 ratings against JAGS (10 minutes)
+window   10,000 ratings against NumPyro, with an empty and then a warm compile cache
+real     ellipse_gender and wind_writing against NumPyro
+signal   criterion-lcsdt on 100,000 ratings against NumPyro (the slowest case)
+models   every model on 100,000 ratings
+scale    ten times the raters and ratings
+large    2,000 raters and a million ratings
+files    the default model on every real file
+jags     10,000 ratings against JAGS
 """
 
 import argparse

@@ -13,6 +13,7 @@ import numpy as np
 import numpyro
 import pandas as pd
 from blackjax.diagnostics import ess_bulk
+from jax.nn import log_sigmoid
 from numpyro import distributions, infer
 
 
@@ -24,8 +25,10 @@ def model(response, rater, score, allowed, use):
     thresholds = numpyro.sample("thresholds", ordered)
     optimum = discrimination[:, None] * (jnp.arange(classes - 1) + 0.5)
     numpyro.factor("wide", distributions.Normal(optimum, 10).log_prob(thresholds).sum())
-    scores = distributions.OrderedLogistic(discrimination[:, None] * jnp.arange(classes), thresholds[:, None])
-    log_probs = jnp.log(scores.probs.clip(min=1e-30))
+    # OrderedLogistic subtracts probabilities, which loses so many digits in the tails that NUTS stalls.
+    cuts = jnp.pad(thresholds, ((0, 0), (1, 1)), constant_values=(-1e3, 1e3))[:, None]
+    odds = cuts - discrimination[:, None, None] * jnp.arange(classes)[:, None]
+    log_probs = log_sigmoid(odds[..., 1:]) + log_sigmoid(-odds[..., :-1]) + jnp.log(-jnp.expm1(-jnp.diff(cuts)))
     numpyro.factor("pseudo_data", (use * log_probs.mean(axis=1)).sum())
     by_class = jax.ops.segment_sum(log_probs[rater, :, score], response, len(allowed)) + jnp.log(shares)
     numpyro.factor("scores", jax.nn.logsumexp(by_class, axis=1, where=allowed).sum())
