@@ -10,7 +10,7 @@ from typing import Self
 import structlog
 
 from monitor.alerting import desk
-from monitor.alerting.trouble import clear_trouble, report_trouble
+from monitor.alerting.trouble import clear_trouble, report_trouble, troubles
 from monitor.errors import ModelError, MonitorError
 from monitor.judging.docket import Outcome
 from monitor.judging.judge import Judge
@@ -46,7 +46,7 @@ class Cycle:
         self.judges: dict[str, Judge] = {}
         self._fitting: dict[str, Future[PoolModel]] = {}
         self._probations: list[Probation] = []
-        self._told: dict[str, str | None] = {}
+        self._told: dict[str, str | None] = {each.key: each.message for each in troubles(context.store)}
         self._position = fits.position(context.store)
         self._known_arrival = self._position.arrival
         if saved := fits.saved_pools(context.store):
@@ -143,8 +143,8 @@ class Cycle:
         return [partial(changes.save, self._context.store)] if changes else []
 
     def _record(self, outcome: Outcome, writes: list[Callable[[], None]], now: datetime, ratings_seen: int) -> None:
-        context, troubles = self._context, self._troubles()
-        news = {key: message for key, message in troubles.items() if self._told.get(key, "") != message}
+        context = self._context
+        news = {key: message for key, message in self._alarms().items() if self._told.get(key) != message}
         if not (writes or news or outcome.concerns or outcome.verdicts):
             return
         with context.store.transaction():
@@ -158,9 +158,12 @@ class Cycle:
                     report_trouble(context, key, message, now)
         self._told |= news
 
-    def _troubles(self) -> dict[str, str | None]:
+    def _alarms(self) -> dict[str, str | None]:
         """Return the state of each alarm that the cycle looks after; None is all clear."""
-        troubles = {f"detector:{name}": message for name, message in self._panel.troubles.items()}
+        panel = self._panel
+        running = {f"detector:{name}" for name in (*panel.for_raters, *panel.for_pools)}
+        alarms: dict[str, str | None] = {k: None for k in self._told if k.startswith("detector:") and k not in running}
+        alarms |= {f"detector:{name}": message for name, message in panel.troubles.items()}
         for name, judge in self.judges.items():
             pool, where = judge.pool, f" in pool {name}" if name else ""
             failed = [
@@ -174,8 +177,8 @@ class Cycle:
                     f"The latest refit failed its diagnostics for {len(failed)} rater(s){where}, who get no alerts "
                     f"until one passes. For {failed[0][0]}, {failed[0][1]}."
                 )
-            troubles[f"fit:{name}".rstrip(":")] = problem
-        return troubles
+            alarms[f"fit:{name}".rstrip(":")] = problem
+        return alarms
 
 
 def _trackers(plugins: Plugins) -> dict[str, Tracker]:

@@ -13,6 +13,8 @@ from monitor.evidence.signals import NORMAL_SCORES, SD_PER_MEAN_SIZE
 SHARE_BELOW = np.array([2 * NormalDist().cdf(score) - 1 for score in NORMAL_SCORES])
 LEAST_BEYOND = 8
 """A quantile is taken from the data only if this many gaps lie beyond it."""
+NOISIEST_SHARE = 0.15
+"""These raters are left out of the quantiles, or a fault in a small pool would make itself look usual."""
 TAIL_POWER = 1.3
 """Farther out, the tail is taken to be heavier than a normal one."""
 
@@ -29,13 +31,18 @@ class Calibration(NamedTuple):
     """The flatness that any rater would show on a response: some writers are more uneven than others."""
 
     @classmethod
-    def of(cls, residuals: Residuals, reads: Ints, raters: Ints, curves: PoolCurves) -> Self:
+    def of(cls, residuals: Residuals, reads: Ints, rater_of: Ints, curves: PoolCurves) -> Self:
+        """`residuals` are those of `reads`, and `rater_of` gives the rater of every read."""
         by_cause, by_group = _usual_flatness(residuals)
         severity = dispersion(residuals["severity"], residuals["severity_weight"])
         flatness = dispersion(own_flatness(residuals, by_cause, by_group), residuals["flatness_weight"])
         gap = ((residuals["gap"] ** 2).sum(axis=0) + 0.1) / (residuals["usual"].sum(axis=0) + 0.1)
-        series = zip((residuals["gap"] + blur(reads, curves)).T, residuals["usual"].T, strict=True)
-        quantiles = [_quantiles(np.abs(gaps[v > 0]) / np.sqrt(v[v > 0]), raters[v > 0]) for gaps, v in series]
+        sizes = np.abs(residuals["gap"] + blur(reads, curves)) / np.sqrt(residuals["usual"] + 1e-300)
+        own, counted = rater_of[reads], residuals["usual"] > 0
+        noisiest = _noisiest(own[counted[:, 0]], sizes[counted[:, 0], 0])
+        by_noisy_partner = np.isin(rater_of[residuals["partner_read"]], noisiest) & (residuals["partner_share"] > 0.3)
+        counted &= ~(np.isin(own, noisiest) | by_noisy_partner)[:, None]
+        quantiles = [_quantiles(size[kept], own[kept]) for size, kept in zip(sizes.T, counted.T, strict=True)]
         return cls(max(severity, 1e-3), max(flatness, severity / 2, 1e-3), gap, np.array(quantiles), by_cause, by_group)
 
 
@@ -68,6 +75,12 @@ def blur(reads: Ints, curves: PoolCurves) -> Floats:
     spacing = np.append(unit.mean() / len(unit), unit)
     chance = (reads[:, None] + 0.37 * np.arange(len(spacing))) * 0.6180339887498949 % 1
     return np.asarray((chance - 0.5) * spacing)
+
+
+def _noisiest(raters: Ints, sizes: Floats) -> Ints:
+    counts = np.bincount(raters)
+    mean_size = np.bincount(raters, sizes) / (counts + LEAST_BEYOND)
+    return np.argsort(-mean_size, kind="stable")[: round(NOISIEST_SHARE * np.count_nonzero(counts))]
 
 
 def _quantiles(sizes: Floats, raters: Ints) -> Floats:

@@ -81,14 +81,14 @@ class Tester:
             scan = sequential.scan_for_spread(self._begin(series), direction or 1, horizon)
         else:
             rescan = partial(sequential.scan_for_change, self._begin(series), self.detection.min_points, horizon)
-            scan = self._allow_for_sources(series, "change", rescan)
+            scan = self._scan_warily(series, "change", rescan)
         finding = self._conclude(series, "change", scan, self._least)
         return finding if finding and finding.size.mean * direction >= 0 else None
 
     def find_gap(self, signal: Signal) -> Finding | None:
         """Look for one group that the signal sets apart, from the start or from some read on."""
         arguments = self._judged.group_numbers, self.detection.min_points, self.detection.expected_responses
-        scan = self._allow_for_sources(signal, "gap", partial(sequential.scan_for_gap, self._begin(signal), *arguments))
+        scan = self._scan_warily(signal, "gap", partial(sequential.scan_for_gap, self._begin(signal), *arguments))
         if scan.onset == 0 and scan.group is not None:
             scan = Scan(scan.log_evidence, group=self._odd_one_out(signal, scan.group))
         return self._conclude(signal, "gap", scan, self._least)
@@ -110,12 +110,15 @@ class Tester:
     def _worth_watching(self, scan: Scan) -> bool:
         return scan.log_evidence >= self.log_threshold - WATCH_SHORTFALL
 
-    def _allow_for_sources(self, signal: Signal, shape: Shape, rescan: "partial[Scan]") -> Scan:
-        """Scan, and if that finds something, scan again with the errors that its reads have in common."""
+    def _scan_warily(self, signal: Signal, shape: Shape, rescan: "partial[Scan]") -> Scan:
+        """Scan, and if that finds something, scan again, allowing for its reads' shared errors and extra scatter."""
         scan = rescan()
         if not self._worth_watching(scan):
             return scan
-        inflation = signal.inflation(*self._judged.split(self._pattern(shape, scan)))
+        affected, baseline = self._judged.split(self._pattern(shape, scan))
+        inflation = signal.inflation(affected, baseline)
+        if scan.onset >= sequential.LEAST_READS:
+            inflation *= signal.excess_scatter(affected, np.arange(len(affected)) >= scan.onset)
         return rescan(inflation) if inflation > 1.005 else scan
 
     def _odd_one_out(self, signal: Signal, group: int) -> int:

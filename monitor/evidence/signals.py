@@ -85,6 +85,17 @@ class Signal:
         common = np.sum(np.bincount(self.sources, load) ** 2) - load @ load
         return float(1 + max(common, 0) / (np.sum(influence**2 / (self.precision + 1e-300)) + 1e-300))
 
+    def excess_scatter(self, affected: Bools, later: Bools) -> float:
+        """Return the factor by which `later` reads vary more than earlier ones, less a standard error for chance.
+
+        The `affected` reads, and the rest, are each taken about their own mean.
+        """
+        weights, values = self.precision, np.where(self.informative, self.values, 0.0)
+        means = np.bincount(affected, weights * values, 2) / (np.bincount(affected, weights, 2) + 1e-300)
+        squares = (weights * (values - means[affected * 1])) ** 2
+        before, after = (np.bincount(later, squares, 2) + 1e-12) / (np.bincount(later, weights, 2) + 1e-12)
+        return max(1.0, float(after / before / (1 + np.sqrt(2 / (later & self.informative).sum()))))
+
     def points(self, effect: float, outside: Bools | None) -> float:
         """Return an effect in score points."""
         return effect

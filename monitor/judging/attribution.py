@@ -77,10 +77,11 @@ def _lead(examine: Examine, reads: RaterReads, one: Trial, other: Trial) -> floa
 
     Tests of a mean and of a spread tame outliers differently, so those are compared by what each leaves the other.
     """
-    if isinstance(_finding(one).series, Disagreement) != isinstance(_finding(other).series, Disagreement):
-        pairs = (one, other), (other, one)
-        one, other = (examine(trial.detector, _without(reads, _finding(rival)), 0.0) for trial, rival in pairs)
-    return float(np.nan_to_num(one.surplus - other.surplus))
+    if isinstance(_finding(one).series, Disagreement) == isinstance(_finding(other).series, Disagreement):
+        return one.surplus - other.surplus
+    pairs = (one, other), (other, one)
+    one, other = (examine(trial.detector, _without(reads, _finding(rival)), 0.0) for trial, rival in pairs)
+    return float(np.nan_to_num(one.log_evidence - other.log_evidence))
 
 
 def main_partner(reads: RaterReads, finding: Finding) -> int | None:

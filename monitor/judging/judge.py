@@ -231,8 +231,8 @@ class Judge:
             for trial in trials.values():
                 for alert in trial.alerts:
                     docket.report(trial, alert, reads)
-                    if alert.finding and alert.finding.series is reads.severity:
-                        pool.expert_shift = alert.finding.pattern.onset, alert.finding.size.mean
+                    if (drift := alert.finding) and drift.series is reads.severity:
+                        pool.expert_shift = drift.pattern.onset, drift.size.mean, float(drift.affected.mean())
         self._checked_unseen, self._keys_corrected = 0, False
         self._checked_patience = max(LEAST_READS, POOL_GROWTH * len(reads))
 

@@ -48,8 +48,8 @@ class Pool:
         self.history = History()
         self.raters: list[RaterState] = []
         self.own_reads: list[list[int]] = []
-        self.expert_shift: tuple[Moment, float] | None = None
-        """When the pool drifted against the expert, and by how many points."""
+        self.expert_shift: tuple[Moment, float, float] | None = None
+        """When the pool drifted against the expert, by how many points, and the share of reads since then."""
         self.compared = 0
         """How many responses have been read more than once."""
         self._distrusted = np.zeros(0, bool)
@@ -120,7 +120,7 @@ class Pool:
         self.residuals = np.zeros(len(ledger), residual_type(len(model.domains)))
         self.refresh(everything)
         usual = np.flatnonzero(~ledger.is_criterion[everything] & ~self._distrusted[everything])
-        self.calibration = Calibration.of(self.residuals[usual], usual, ledger.rater[usual], model.curves)
+        self.calibration = Calibration.of(self.residuals[usual], usual, ledger.rater, model.curves)
         self._off_scale.clear()
         self._note_off_scale(everything[model.reads :], model)
 
@@ -167,8 +167,8 @@ class Pool:
         )  # fmt: skip
         if self.expert_shift is None:
             return reads
-        onset, points = self.expert_shift
-        return reads.shifted("severity", points * table["criterion_share"] * timeline.since(onset))
+        onset, points, share = self.expert_shift  # the expert's own fit has taken up the average
+        return reads.shifted("severity", points * table["criterion_share"] * (timeline.since(onset) - share))
 
     def checked_reads(self) -> CheckedReads:
         ledger, key, everything = self.ledger, self.references.key, slice(len(self.ledger))

@@ -1,0 +1,127 @@
+"""The cycle over a store: restarts, corrections, recovery, and what goes wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from monitor.operations.holds import holds, retrained
+from monitor.simulation import Fault
+from monitor.storage import ratings, results
+from monitor.tracking import refit
+from tests.support.monitoring import Monitor, small_window
+
+DRIFT = Fault("severity_drift", 0.9, onset=0.25)
+OPEN = [("R0001", "severity_drift", "open")]
+
+
+def test_a_backlog_is_one_refit_a_rater_and_all_of_it_is_evidence(tmp_path):
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(small_window(DRIFT).rows, batch=10**6)
+        assert monitor.states() == OPEN
+        assert monitor.status()["refits"] | {"median_ess": None} == {"rater": 9, "pool": 1, "median_ess": None}
+        trend = results.trend(monitor.store, "", "R0001")
+        assert trend[-1].severity.mean - trend[0].severity.mean > 0.5
+
+
+def test_a_restart_carries_on_without_refitting_or_repeating(tmp_path):
+    rows = small_window(DRIFT).rows
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(rows[:4000])
+        before = monitor.status()
+    with Monitor(tmp_path) as monitor:
+        monitor.catch_up()
+        assert monitor.status() == before
+        monitor.feed(rows[4000:])
+        assert monitor.states() == OPEN
+        assert monitor.status()["refits"]["pool"] == before["refits"]["pool"]
+        assert monitor.status()["refits"]["rater"] > before["refits"]["rater"]
+        assert all(results.rater_fits(monitor.store, "", f"R000{n}") for n in range(1, 9))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_alert_that_rested_on_corrected_scores_is_withdrawn(tmp_path, restart):
+    faulty, sound = small_window(DRIFT).rows, small_window().rows
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(faulty, batch=2000)
+        assert monitor.states() == OPEN
+        if not restart:
+            monitor.feed(sound[sound.score != faulty.score], batch=10**6)
+    with Monitor(tmp_path) as monitor:
+        if restart:
+            ratings.add_rows(monitor.store, sound[sound.score != faulty.score])
+    with Monitor(tmp_path) as monitor:
+        monitor.catch_up()
+        assert monitor.states() == [("R0001", "severity_drift", "withdrawn")]
+        assert abs(monitor.rater("R0001")["severity"]["mean"]) < 0.25
+
+
+def test_only_fresh_reads_resolve_an_alert(tmp_path):
+    rows = small_window(replace(DRIFT, onset=0.15, end=0.45), per_rater=300).rows
+    went_home = (rows.rater_id == "R0001") & (rows.arrival > 0.45 * len(rows))
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(rows[~went_home], batch=1000)
+        assert monitor.states() == OPEN
+        monitor.feed(rows[went_home], batch=100)
+        assert monitor.states() == [("R0001", "severity_drift", "resolved")]
+        assert monitor.rater("R0001")["standing"] == "no problem found"
+
+
+@pytest.mark.parametrize("kind", ["severity_drift", "discrimination_drop", "drf_severity"])
+@pytest.mark.parametrize("mended", [True, False])
+def test_probation_passes_only_a_rater_who_changed(tmp_path, kind, mended):
+    rows = small_window(Fault(kind, 0.9, 0.25, end=0.5 if mended else np.inf), per_rater=240).rows
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(rows[: len(rows) // 2], batch=2000)
+        retrained(monitor.context, "R0001", "lead")
+        monitor.catch_up()
+        assert len(holds(monitor.context)["probations"]) == 1
+        monitor.feed(rows[len(rows) // 2 :])
+        assert holds(monitor.context)["probations"] == []
+        assert monitor.states() == [("R0001", kind, "resolved" if mended else "open")]
+
+
+@pytest.mark.parametrize("cut_score", [None, 3])
+def test_the_rescore_list_starts_with_the_responses_that_the_fault_changed(tmp_path, cut_score):
+    faulty, sound = small_window(replace(DRIFT, points=0.4), per_rater=250).rows, small_window(per_rater=250).rows
+    with Monitor(tmp_path, scale={"cut_score": cut_score} if cut_score else {}) as monitor:
+        monitor.feed(faulty, batch=10**6)
+        listed = results.rescore_list(monitor.store, "", "R0001", "severity_drift")
+    own = sound[sound.rater_id == "R0001"]
+    fair = np.array([own.score[own.response_id == each.response_id].mean() for each in listed])
+    given, chance = np.array([(each.score, each.chance) for each in listed]).T
+    changed = (given >= 3) != (fair >= 3) if cut_score else given != fair
+    assert len(listed) == pytest.approx(0.75 * len(own) / 4, rel=0.1)
+    assert (np.diff(chance) <= 0).all()
+    assert chance.mean() == pytest.approx(changed.mean(), abs=0.12)
+    assert changed[: len(listed) // 2].mean() > changed[len(listed) // 2 :].mean() + 0.1
+
+
+def test_a_fit_that_fails_its_diagnostics_raises_no_alert_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(refit, "ATTEMPTS", ((1, 0.01),))  # the chains barely move
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(small_window(DRIFT).rows, batch=2000)
+        assert monitor.states() == []
+        assert monitor.rater("R0001")["standing"] == "fit failed"
+        assert "failed its diagnostics" in monitor.status()["health"]["troubles"][0]["message"]
+
+
+def test_status_tells_no_problem_from_no_evidence_and_says_what_cannot_be_judged(tmp_path):
+    rows = small_window(checked=0.0, group_shares=(1.0,)).rows
+    newcomer = (rows.rater_id == "R0008") & (rows.arrival < 0.9 * len(rows))
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(rows[~newcomer], batch=2000)
+        assert monitor.rater("R0001")["standing"] == "no problem found"
+        assert monitor.rater("R0008")["standing"] == "not enough evidence yet"
+        notes = " ".join(monitor.status()["pools"][0]["notes"])
+    assert "drf_severity" in notes
+    assert "no expert scores" in notes
+
+
+def test_pools_are_judged_apart(tmp_path):
+    faulty, sound = small_window(DRIFT).rows, small_window(seed=1).rows
+    with Monitor(tmp_path) as monitor:
+        for name, rows in (("grade 4", faulty), ("grade 8", sound)):
+            monitor.feed(replace(rows, pool=np.full(len(rows), name, object)), batch=3000)
+        flagged = [rater["pool"] for rater in monitor.status()["raters"] if rater["standing"] == "alert"]
+    assert flagged == ["grade 4"]
