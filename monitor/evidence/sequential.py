@@ -19,7 +19,7 @@ LEAST_READS = 10
 """Nothing is said of fewer reads than this."""
 LEAST_RIVAL_READS = 3
 """A gap in so few is weighed all the same, or a large one would be mistaken for another fault in the meantime."""
-GAP_FROM_THE_START = 0.7
+GAP_FROM_THE_START = 0.8
 """The prior share of gaps between groups that are there from the first read; they are the slowest to show."""
 ALL_DOMAINS = 0.75
 """The prior share of changes in disagreement that affect the whole read, and not one domain."""

@@ -19,8 +19,8 @@ from monitor.records import Level
 
 Examine = Callable[[Detector, RaterReads, float], Trial]
 
-LEAD, FAIRNESS_LEAD = log(2), log(8)
-"""How much better than the next an explanation must be; more, if it is that the rater is unfair."""
+LEAD = log(5)
+"""How much better than the next an explanation must be."""
 STANDING_BONUS = log(100)
 """An alert that has been sent gives way only to a much better explanation."""
 LEFTOVER = 0.6
@@ -57,7 +57,7 @@ def weigh(
         alike = [name for name in rivals if _cause(_finding(trials[name])) == _cause(best)]
         margin = min((lead(winner, name) for name in rivals if name not in alike), default=np.inf)
         for name in alike:
-            if name not in acting and margin < (FAIRNESS_LEAD if trials[name].alerts[0].about_fairness else LEAD):
+            if name not in acting and margin < LEAD:
                 trials[name] = trials[name].doubted("Another kind of fault would explain this nearly as well.")
         undecided.difference_update(alike)
         after = "act" if "act" in (after, trials[winner].level()) else "watch"
@@ -77,10 +77,9 @@ def _lead(examine: Examine, reads: RaterReads, one: Trial, other: Trial) -> floa
 
     Tests of a mean and of a spread tame outliers differently, so those are compared by what each leaves the other.
     """
-    if isinstance(_finding(one).series, Disagreement) == isinstance(_finding(other).series, Disagreement):
-        return one.surplus - other.surplus
-    pairs = (one, other), (other, one)
-    one, other = (examine(trial.detector, _without(reads, _finding(rival)), 0.0) for trial, rival in pairs)
+    if isinstance(_finding(one).series, Disagreement) != isinstance(_finding(other).series, Disagreement):
+        pairs = (one, other), (other, one)
+        one, other = (examine(trial.detector, _without(reads, _finding(rival)), 0.0) for trial, rival in pairs)
     return float(np.nan_to_num(one.log_evidence - other.log_evidence))
 
 

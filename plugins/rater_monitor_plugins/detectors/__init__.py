@@ -7,7 +7,7 @@ from rater_monitor_plugins.detectors import criterion, discrimination, drf, drif
 @hookimpl
 def register_detectors(register: Register) -> None:
     register("drf_severity", drf.drf_severity, drf.Settings)
-    register("drf_centrality", drf.drf_centrality, drf.Settings)
+    register("drf_centrality", drf.drf_centrality, drf.CentralitySettings)
     register("severity_drift", drift.severity_drift, drift.SeveritySettings)
     register("centrality_drift", drift.centrality_drift, drift.CentralitySettings)
     register("discrimination_drop", discrimination.discrimination_drop, discrimination.DropSettings)

@@ -9,7 +9,7 @@ from rater_monitor_plugins.detectors.words import grounds
 
 
 class DropSettings(DetectorSettings):
-    share: PositiveFloat = 0.06
+    share: PositiveFloat = 0.15
 
 
 class GainSettings(DetectorSettings):

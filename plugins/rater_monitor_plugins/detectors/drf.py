@@ -14,9 +14,13 @@ ADVICE = (
 
 
 class Settings(DetectorSettings):
-    share: PositiveFloat = 0.3
+    share: PositiveFloat = 0.25
     rule: Literal["sequential", "paper"] = "sequential"
     """The paper's rule is for comparison only: repeated at each refit, it accuses many sound raters."""
+
+
+class CentralitySettings(Settings):
+    share: PositiveFloat = 0.18
 
 
 def drf_severity(evidence: Evidence, settings: Settings) -> Alert | None:
@@ -31,7 +35,7 @@ def drf_severity(evidence: Evidence, settings: Settings) -> Alert | None:
     return Alert(message, ADVICE, gap, about_fairness=True)
 
 
-def drf_centrality(evidence: Evidence, settings: Settings) -> Alert | None:
+def drf_centrality(evidence: Evidence, settings: CentralitySettings) -> Alert | None:
     if settings.rule == "paper":
         return _interval_excludes_zero(evidence, "drf_centrality", "log centrality")
     if not (gap := evidence.find_gap(evidence.centrality)):

@@ -7,11 +7,11 @@ from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, near
 
 
 class SeveritySettings(DetectorSettings):
-    share: PositiveFloat = 0.18
+    share: PositiveFloat = 0.35
 
 
 class CentralitySettings(DetectorSettings):
-    share: PositiveFloat = 0.03
+    share: PositiveFloat = 0.02
 
 
 def severity_drift(evidence: Evidence, settings: SeveritySettings) -> Alert | None:
