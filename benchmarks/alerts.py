@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import worlds
+from monitor.logs import configure_logs
 from monitor.settings.loading import check_settings
 from monitor.simulation import Design, Fault, simulate
 from monitor.trials import Score, replayed_alerts, score_alerts
@@ -95,6 +96,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1000, help="the first")
     parser.add_argument("--windows", type=int, help="of each case; by default, enough for about 300 sound raters")
     arguments = parser.parse_args()
+    configure_logs("error")
     for name in arguments.cases or [*CASES, "uto"]:
         if name == "uto":
             report_uto()

@@ -61,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--windows", type=int, default=14)
     parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument("--points", type=float, default=0.4)
+    parser.add_argument("--points", type=float, default=0.5)
     arguments = parser.parse_args()
     configure_logs("warning")
     seeds = range(arguments.seed, arguments.seed + arguments.windows)

@@ -39,7 +39,7 @@ def plan(
             jobs.append(
                 workers.submit(partial(_trial, replace(design, raters=simulated, faults=faults), seed + window, bare))
             )
-        scores = []
+        scores: list[Score] = []
         for job in jobs:
             progress(len(scores), windows)
             scores.append(job.result())

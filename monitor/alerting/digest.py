@@ -57,9 +57,9 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
 
 
 def _latest_due_time(digest: DigestSettings, now: datetime) -> datetime:
-    today = now.astimezone(digest.timezone).date()
+    today = now.astimezone(digest.time_zone).date()
     days = (today, today - timedelta(days=1))
-    times = (datetime.combine(day, digest.at, digest.at.tzinfo or digest.timezone).astimezone() for day in days)
+    times = (datetime.combine(day, digest.at, digest.at.tzinfo or digest.time_zone).astimezone() for day in days)
     return next((time for time in times if time <= now), now - timedelta(days=1))
 
 

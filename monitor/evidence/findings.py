@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from math import log
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from monitor.evidence.signals import Disagreement, Effect, Series, Signal
 from monitor.evidence.timeline import BEGINNING, Pattern, Shape
 from monitor.records import Interval, Level
 from monitor.settings.detection import DetectionSettings
+
+Tested = TypeVar("Tested", bound=Series)
 
 WATCH_SHORTFALL = log(10)
 """A `watch` needs a tenth of the evidence that an `act` does."""
@@ -99,7 +101,7 @@ class Tester:
         scan = sequential.scan_for_offset(self._begin(series), floor, sides, self.detection.min_points)
         return self._conclude(series, "offset", scan, floor)
 
-    def _begin(self, series: sequential.Tested) -> sequential.Tested:
+    def _begin(self, series: Tested) -> Tested:
         if self.tested is not None:
             raise RuntimeError("a detector's share of the budget pays for one test; register another detector")
         if len(series.informative) != len(self._judged):

@@ -49,7 +49,7 @@ class CheckedReads(Judged):
         """`key` is each response's read by the expert."""
         own, expert = (ledger.categories(r, scales) for r in (timeline.reads, key[ledger.response[timeline.reads]]))
         both, steps = (own >= 0) & (expert >= 0), np.array([scale.step for scale in scales])
-        usable = both.any(axis=1)
+        usable = np.any(both, axis=1)
         gaps = ((expert - own) * both)[usable] @ steps / both[usable].sum(axis=1)
         return cls(timeline[usable], ledger, np.full(len(gaps), -1), gaps, float(steps.mean()))
 

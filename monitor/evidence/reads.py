@@ -101,7 +101,7 @@ class RaterReads(Judged):
 
     @cached_property
     def partners(self) -> Ints:
-        return _read_only(self.ledger.rater[self.table["partner_read"]])
+        return _read_only(self.ledger.rater.take(self.table["partner_read"]))
 
     @cached_property
     def severity(self) -> Signal:

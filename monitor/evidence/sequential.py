@@ -6,14 +6,11 @@ e-process, so by Ville's inequality the chance that it ever reaches 1/α is at m
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.evidence.signals import Disagreement, Series, Signal
-
-Tested = TypeVar("Tested", Signal, Disagreement)
 
 LEAST_READS = 10
 """Nothing is said of fewer reads than this."""
@@ -99,9 +96,9 @@ def scan_for_offset(series: Series, floor: float, sides: int, least: float) -> S
     if any(np.sign(effect.estimate) * series.contrast(half, None).estimate < limit for half in (earlier, ~earlier)):
         return NOTHING  # it has not been so all along
     error = np.array(effect.error)
-    excess = _as_if_normal(np.array(excess), error, np.array(reads.sum() - 1.0))
+    shrunk = _as_if_normal(np.array(excess), error, np.array(reads.sum() - 1.0))
     beyond = series.effect(floor + least, None) - limit
-    return Scan(float(_normal_evidence(excess, error, beyond, beyond) - np.log(sides)))
+    return Scan(float(_normal_evidence(shrunk, error, beyond, beyond) - np.log(sides)))
 
 
 def scan_for_spread(disagreement: Disagreement, direction: int, horizon: float) -> Scan:
@@ -183,7 +180,7 @@ def _trend_evidence(signal: Signal, least: float, horizon: float, inflation: flo
     leverage = weight @ place**2
     slope = weight @ (place * values) / leverage
     error = np.sqrt(np.sum((weight * (values - slope * place)) ** 2) / total / leverage * inflation + 1e-12)
-    slope = _as_if_normal(slope, error, max(total**2 / (weight @ weight) - 2, 1))
+    slope = _as_if_normal(slope, error, np.maximum(total**2 / (weight @ weight) - 2, 1))
     return float(np.logaddexp(*_normal_evidence(slope, error, 0, TREND_SPEEDS * least)) - np.log(2))
 
 

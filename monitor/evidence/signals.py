@@ -83,7 +83,7 @@ class Signal:
             influence = influence - self.precision * outside / (self.precision @ outside + 1e-300)
         load = influence * self.shared
         common = np.sum(np.bincount(self.sources, load) ** 2) - load @ load
-        return float(1 + max(common, 0) / (np.sum(influence**2 / (self.precision + 1e-300)) + 1e-300))
+        return float(1 + max(float(common), 0) / (np.sum(influence**2 / (self.precision + 1e-300)) + 1e-300))
 
     def excess_scatter(self, affected: Bools, later: Bools) -> float:
         """Return the factor by which `later` reads vary more than earlier ones, less a standard error for chance.

@@ -93,4 +93,4 @@ def _coupled(category: Ints, given: Floats, wanted: Floats) -> Floats:
     mass, top = (np.take_along_axis(p, category.clip(min=0)[None], axis=0) for p in (given, given.cumsum(axis=0)))
     reached = ((wanted.cumsum(axis=0) - (top - mass)) / (mass + 1e-300)).clip(0, 1)
     reached[-1] = 1
-    return np.diff(reached, axis=0, prepend=0)
+    return np.asarray(np.diff(reached, axis=0, prepend=0))

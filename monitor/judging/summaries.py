@@ -1,6 +1,6 @@
 """Puts a pool's and a rater's standing into the records that `status` and the dashboard show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -138,7 +138,7 @@ def rater_fit(pool: Pool, rater: int, draws: Mapping[str, Floats]) -> RaterFit:
     return RaterFit(estimates=tuple(ordered), curves=tuple(curves), examples=examples(reads, None))
 
 
-def _estimates(name: str, draws: Mapping[str, Floats], labels: list[dict[str, object]]) -> list[Estimate]:
+def _estimates(name: str, draws: Mapping[str, Floats], labels: Sequence[Mapping[str, object]]) -> list[Estimate]:
     values = draws[name].reshape(len(draws[name]), -1)
     summary = np.vstack([values.mean(axis=0), np.quantile(values, [0.025, 0.975], axis=0)]).round(4).T.tolist()
     return [

@@ -75,7 +75,7 @@ class AlertingSettings(Section):
 class DigestSettings(Section):
     enabled: bool = True
     at: time = time(17)
-    timezone: ZoneInfo | None = None
+    time_zone: ZoneInfo | None = None
     """The machine's own if none is named."""
     channels: Channels = ()
     """Every channel but the retraining one if none is named."""

@@ -199,7 +199,7 @@ class Pool:
             return np.zeros(0, np.int64)
         timeline = self.timeline(rater)
         timeline = timeline[~self.ledger.is_criterion[timeline.reads]]
-        changed = timeline.reads[timeline.within(spans) != self._distrusted[timeline.reads]]
+        changed: Ints = timeline.reads[timeline.within(spans) != self._distrusted[timeline.reads]]
         self._distrusted[changed] ^= True
         return changed
 

@@ -63,8 +63,8 @@ class PoolModel:
             saved[name] = tuple(saved[name])
         for name, fit in saved["fits"].items():
             shared = {key: np.array(value) for key, value in fit["shared"].items()}
-            arrays = (np.array(fit[key]) for key in ("positions", "prior_mean", "prior_sd"))
-            saved["fits"][name] = PoolFit(shared, *arrays, converged=fit["converged"])  # type: ignore[misc]
+            arrays = {key: np.array(fit[key]) for key in ("positions", "prior_mean", "prior_sd")}
+            saved["fits"][name] = PoolFit(**fit | arrays | {"shared": shared})
         saved["scales"] = tuple(Scale(tuple(points)) for points in saved["scales"])
         return cls(**saved | {"linked": np.array(saved["linked"], np.int64)})
 
@@ -78,7 +78,7 @@ def fit_pool(
     """
     warnings, linked = tuple(design_warnings(reads)), linked_sets(reads)
     reads = _largest_groups(reads)
-    usable = (reads.category >= 0).any(axis=1)
+    usable = np.any(reads.category >= 0, axis=1)
     compared = int((np.bincount(reads.response, usable) > 1).sum())
     usable[set_aside] = False
     twice = usable & (np.bincount(reads.response, usable) > 1)[reads.response]

@@ -123,7 +123,8 @@ class Posteriors:
     def _named(self, rater: int, comparisons: Comparisons, posteriors: dict[str, Posterior]) -> Mapping[str, Floats]:
         roster, state, others = self._pool.roster, self._pool.raters[rater], comparisons.others
         standard = roster.standard(rater)
-        draws = {name: v - standard[name] for name, v in roster.parameters(FACETS, posteriors[FACETS].draws).items()}
+        named = roster.parameters(FACETS, posteriors[FACETS].draws)
+        draws: dict[str, Floats] = {name: values - standard[name] for name, values in named.items()}
         if SIGNAL in posteriors:
             draws |= roster.parameters(SIGNAL, posteriors[SIGNAL].draws)
         state.checked, state.criterion_gap, self._criterion_gaps = int(others.is_criterion.sum()), None, None

@@ -66,7 +66,7 @@ class RaterProblem:
     def normal_draws(self, count: int, seed: int) -> Floats:
         """Return draws from the normal approximation, in mirrored pairs so that their mean is the mode."""
         half = np.random.default_rng(seed).standard_normal((count // 2, len(self.mode))) @ self._root.T
-        return self.mode + np.concatenate([half, -half])
+        return np.concatenate([self.mode + half, self.mode - half])
 
     def sample(self, seed: int) -> Posterior:
         """Draw with BlackJAX until every parameter passes its diagnostics, or the attempts run out."""

@@ -81,13 +81,13 @@ def test_mistakes_in_the_settings_are_reported_together_under_their_keys(office)
             },
             routes=[{"channels": ["leeds"], "detectors": ["laps"]}],
             retraining={"detectors": [], "channel": "platform"},
-            digest={"at": 17, "timezone": "Nowhere/Land"},
+            digest={"at": 17, "time_zone": "Nowhere/Land"},
         )
     keys = {line.split(":")[0].strip() for line in str(raised.value).splitlines()[1:]}
     assert keys == {
         *("channels.leads.webhook_url", "channels.mail.sender", "channels.mail.recipients", "channels.plain"),
         *("routes.0.channels.0", "routes.0.detectors.0", "retraining.detectors", "retraining.channel"),
-        *("digest.at", "digest.timezone"),
+        *("digest.at", "digest.time_zone"),
     }
     assert "hunter2" not in str(raised.value)
 
@@ -109,7 +109,7 @@ def test_a_trouble_is_told_once_and_one_that_flaps_is_damped(office):
 
 
 def test_one_digest_a_day_at_local_time_with_watch_items_and_that_days_agreement(office):
-    office.configure(digest={"at": "17:00", "timezone": "America/New_York"})
+    office.configure(digest={"at": "17:00", "time_zone": "America/New_York"})
     office.now = datetime(2027, 3, 13, 12, tzinfo=UTC)
     add_pool(office.store)
     add_scores(office.store, [(1, "R1", 2), (1, "R2", 2), (2, "R1", 1), (2, "R2", 3)])

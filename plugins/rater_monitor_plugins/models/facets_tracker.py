@@ -4,8 +4,6 @@ A rater's position is their severity in the reference group and its change in ea
 log centrality. The priors are tighter than the paper's, so that a rater's first few reads already give a proper fit.
 """
 
-import functools
-import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,7 +111,7 @@ class FacetsTracker:
             (values.reshape(2, -1, 1) * member).sum(axis=1) for values in (position, constants)
         )
         tilt = jnp.exp((old_severity - severity) * higher + (jnp.exp(old_centrality) - jnp.exp(centrality)) * further)
-        less_likely = functools.reduce(operator.mul, sum(chances * tilt[:, :, None]))
+        less_likely = (chances * tilt[:, :, None]).sum(axis=0).prod(axis=0)
         return jnp.log((weights / less_likely).sum(axis=0))
 
     def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:

@@ -1,0 +1,115 @@
+"""Times refits and replays against NumPyro's one fit of 10,000 ratings, in the same run.
+
+refit    one due rater refitted, judged and saved, in stores of 100,000 and a million ratings (3 minutes)
+replay   whole `replay` processes on the default window, and on ten times as much (6 minutes)
+growth   the compiles, memory and disk of a store that grows from empty to a million ratings (6 minutes)
+files    `replay` on every real file (6 minutes)
+"""
+
+import argparse
+import resource
+import statistics
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from benchmarks.fit_speed import PEER, TEN_THOUSAND, Bench, run
+from benchmarks.studies import SHARED
+from monitor.cycle import Cycle
+from monitor.intake import read_ratings
+from monitor.logs import configure_logs
+from monitor.operations import Context
+from monitor.plugin_loader import Plugins
+from monitor.settings import Settings
+from monitor.storage import ratings, results
+from monitor.storage.store import Store
+
+TEN_TIMES = "--raters", "400"
+STORES = {"40 raters": (), "400 raters": TEN_TIMES, "40 raters, ten times as long": ("--per-rater", "6000")}
+TIMED_RATERS = 20
+
+
+def refit(bench, peer_seconds):
+    """The last 25 responses of some raters are held back, then given to the cycle one rater at a time."""
+    for name, design in STORES.items():
+        rows = read_ratings(bench.make_window(*design), Settings()).rows
+        held = [np.flatnonzero(rows.rater_id == f"R{n + 1:04d}")[-100:] for n in range(TIMED_RATERS)]
+        path, seconds = bench.folder / f"{name}.duckdb", []
+        with Store(path) as store, Cycle(Context(Settings(), Plugins(), store)) as cycle:
+            ratings.add_rows(store, rows[np.setdiff1d(rows.arrival, held)])
+            cycle.catch_up(datetime.now(UTC))
+            before = results.refit_counts(store)["rater"]
+            for due in held:
+                ratings.add_rows(store, rows[due])
+                start = time.perf_counter()
+                cycle.catch_up(datetime.now(UTC))
+                seconds.append(time.perf_counter() - start)
+            counts = results.refit_counts(store)
+        median = statistics.median(seconds)
+        print(
+            f"refit with {len(rows):,} ratings stored ({name}): {1000 * median:.0f} ms, {peer_seconds / median:.0f} "
+            f"times as quick; {counts['rater'] - before} refits, median ESS {counts['median_ess']:.0f}",
+            flush=True,
+        )
+
+
+def replay_file(name, file, peer_seconds):
+    result = run("-m", "monitor", "replay", file, "--format", "json")
+    print(
+        f"replay of {name}: {result.seconds:.1f} s, {result.seconds / peer_seconds:.2f} of NumPyro's time, "
+        f"{result.gibibytes:.2f} GiB, {result.output['refits']}, {len(result.output['warnings'])} warnings",
+        flush=True,
+    )
+
+
+def replay(bench, peer_seconds):
+    for name, design in ("the default window", ()), ("400 raters", TEN_TIMES):
+        replay_file(name, bench.make_window(*design), peer_seconds)
+
+
+def growth(bench, peer_seconds):
+    rows = read_ratings(bench.make_window("--raters", "2000", "--per-rater", "120"), Settings()).rows
+    compiles, path = [], bench.folder / "growing.duckdb"
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, *_, **__: compiles.append(event) if event.endswith("backend_compile_duration") else None
+    )
+    ends = np.unique(np.geomspace(100, len(rows), 200).astype(int) // 4 * 4)
+    with Store(path) as store, Cycle(Context(Settings(), Plugins(), store)) as cycle:
+        for step, (start, end) in enumerate(zip([0, *ends], ends, strict=False), 1):
+            ratings.add_rows(store, rows[start:end])
+            cycle.catch_up(datetime.now(UTC))
+            if (len(ends) - step) % 25 == 0 and end > 10_000:
+                store.cursor().execute("CHECKPOINT")
+                memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+                disk = path.stat().st_size / 2**20
+                print(
+                    f"{end:,} ratings: {len(compiles)} compiles, {memory:.2f} GiB, {disk:.0f} MiB on disk", flush=True
+                )
+
+
+def files(bench, peer_seconds):
+    for file in sorted((SHARED / "data/long").glob("*.csv")):
+        replay_file(file.stem, file, peer_seconds)
+
+
+def main():
+    cases = {case.__name__: case for case in (refit, replay, growth, files)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--cases", nargs="+", choices=cases, default=["refit", "replay"])
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    configure_logs("warning")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), arguments.seed)
+        peer = run(PEER, "numpyro", bench.make_window(*TEN_THOUSAND))
+        print(f"NumPyro on 10,000 ratings: {peer}", flush=True)
+        for case in arguments.cases:
+            cases[case](bench, peer.seconds)
+
+
+if __name__ == "__main__":
+    main()

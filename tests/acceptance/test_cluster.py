@@ -1,0 +1,53 @@
+"""Pool fits and `plan` on a real Dask cluster, one of whose workers is killed in the middle of a job."""
+
+import os
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from monitor.errors import SettingsError
+from monitor.planning import plan
+from monitor.settings import Settings
+from monitor.settings.detection import ClusterSettings
+from monitor.simulation import Design, Fault, Window
+from monitor.workers import Workers, in_thread
+from tests.support.monitoring import acts, replayed, small_window
+from tests.support.receivers import free_port, wait_until
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def test_a_killed_worker_changes_nothing(cluster):
+    rows = small_window(Fault("severity_drift", 0.9, 0.3), per_rater=100).rows
+    in_second_pool = np.char.endswith(rows.response_id.astype(str), "0")
+    window = Window(replace(rows, pool=np.where(in_second_pool, "b", "a").astype(object)), ())
+    pids = cluster.run(os.getpid)
+
+    on_cluster = in_thread(lambda: replayed(window, cluster={"address": cluster.scheduler.address}))
+    busy = wait_until(lambda: [worker for worker, jobs in cluster.processing().items() if jobs])
+    os.kill(pids[busy[0]], signal.SIGKILL)
+
+    assert on_cluster.result(300) == replayed(window)
+    assert acts(on_cluster.result()) == [("R0001", "severity_drift")]
+    assert pids[busy[0]] not in cluster.run(os.getpid).values()
+
+
+def test_plan_gives_the_same_answer_on_a_cluster(cluster):
+    there = Settings(cluster=ClusterSettings(address=cluster.scheduler.address))
+    answers = [plan(Design(raters=4, per_rater=80), 1.0, 2, 0, each, lambda *_: None) for each in (there, Settings())]
+    assert answers[0] == answers[1]
+    assert answers[0]["false_alarms"]["sound_raters_simulated"] == 6
+
+
+def test_a_cluster_that_is_not_there_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr("monitor.workers.CONNECT_SECONDS", 0.2)
+    with pytest.raises(SettingsError, match="cannot be reached"):
+        Workers(ClusterSettings(address=f"tcp://127.0.0.1:{free_port()}"))
