@@ -70,7 +70,7 @@ class Cycle:
         """Deal with every change to the store's ratings, and save the results with their alerts."""
         store = self._context.store
         rows, change = ratings.changes(store, self._position.change)
-        outcome = self._review(rows, now)
+        outcome = self._review(rows, probations(store), now)
         writes = self._writes()
         if change != self._position.change:
             self._position = fits.Position(change, int(rows.arrival.max(initial=self._position.arrival)))
@@ -79,7 +79,7 @@ class Cycle:
 
     def step(self, rows: Rows, now: datetime, ratings_seen: int) -> None:
         """Deal with rows that did not come through the store. Alerts are recorded; the rest waits for `save`."""
-        self._record(self._review(rows, now), [], now, ratings_seen)
+        self._record(self._review(rows, [], now), [], now, ratings_seen)
 
     def save(self, now: datetime) -> None:
         self._record(Outcome(), self._writes(), now, 0)
@@ -102,13 +102,13 @@ class Cycle:
             self.judges[name] = Judge(Pool(name, self._context.settings, self._trackers), self._panel)
         return self.judges[name]
 
-    def _review(self, rows: Rows, now: datetime) -> Outcome:
+    def _review(self, rows: Rows, on_probation: list[Probation], now: datetime) -> Outcome:
         for name, its_rows in by_pool(rows):
             self._judge(name).absorb(its_rows, self._known_arrival)
         self._known_arrival = -1  # from here on, the ledgers see for themselves what is corrected
         self._fit_pools()
 
-        known, self._probations = self._probations, probations(self._context.store)
+        known, self._probations = self._probations, on_probation
         for probation in self._probations:
             if probation not in known and probation.pool in self.judges:
                 self.judges[probation.pool].begin_probation(probation)

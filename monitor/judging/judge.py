@@ -16,7 +16,7 @@ from monitor.judging.docket import Docket, Outcome
 from monitor.judging.panel import Detector, Panel, Trial
 from monitor.judging.probation import fresh_reads, judge_probation
 from monitor.judging.summaries import trend_points
-from monitor.records import Probation, TrendPoint
+from monitor.records import Probation, RaterSummary, TrendPoint
 from monitor.rows import Rows
 from monitor.tracking.pool import Pool
 from monitor.tracking.pool_fit import PoolModel
@@ -35,6 +35,8 @@ class Unsaved:
 
     model: bool = False
     raters: set[int] = field(default_factory=set)
+    counts: set[int] = field(default_factory=set)
+    """Raters with new reads, whose standing can wait until they are next looked at."""
     latest: dict[int, Refit] = field(default_factory=dict)
     refits: list[tuple[int, str, float, list[TrendPoint]]] = field(default_factory=list)
     """The rater, the fit's id, its least ESS, and where the rater then stood."""
@@ -45,6 +47,8 @@ class Judge:
     def __init__(self, pool: Pool, panel: Panel) -> None:
         self.pool, self.panel, self.posteriors = pool, panel, Posteriors(pool)
         self.unsaved = Unsaved()
+        self.summaries: dict[int, RaterSummary] = {}
+        """As last saved."""
         self.due: set[int] = set()
         self._unseen: Counter[int] = Counter()
         self._patience: dict[int, float] = {}
@@ -55,7 +59,7 @@ class Judge:
         pool, ledger = self.pool, self.pool.ledger
         touched, corrected = pool.absorb(rows, known_arrival)
         raters, response = set(ledger.rater[touched].tolist()), ledger.response[touched]
-        self.unsaved.raters |= raters
+        self.unsaved.counts |= raters
         self.due |= {rater for rater in raters if self.is_due(rater)} | set(ledger.rater[corrected].tolist())
         self._unseen.update(ledger.rater[touched[pool.references.slots[response, 1] >= 0]].tolist())
         self._corrected |= set(ledger.rater[pool.references.beside(ledger, corrected)].tolist())
@@ -170,7 +174,6 @@ class Judge:
                     self.unsaved.findings[rater, name] = reads, alert.finding
         if state.cases != before:
             self.pool.review_trust(rater)
-            self.unsaved.raters.add(rater)
 
     def _weigh(self, rater: int, reads: RaterReads | None = None) -> tuple[RaterReads, dict[str, Trial]]:
         reads = self.pool.reads_of(rater) if reads is None else reads
@@ -187,6 +190,7 @@ class Judge:
         shortfalls = (-t.surplus for name, t in trials.items() if name not in acting and (t.alert or t.surplus < 0))
         self._patience[rater] = min(min(shortfalls, default=np.inf) / EVIDENCE_A_READ, MOST_UNSEEN)
         self._unseen.pop(rater, None)
+        self.unsaved.raters.add(rater)
         return reads, trials
 
     def _accusing(self, trials: dict[str, Trial], docket: Docket) -> list[Trial]:
@@ -215,7 +219,6 @@ class Judge:
             if judge_probation(docket, reads, fresh, on_all, on_fresh, self.panel.detection):
                 pool.review_trust(rater)
                 self.due.add(rater)
-                self.unsaved.raters.add(rater)
 
     def _look_at_pool(self, outcome: Outcome) -> None:
         pool = self.pool

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from monitor.judging.judge import Judge, Unsaved
 from monitor.judging.rescore import rescore_list
-from monitor.judging.summaries import pool_summary, rater_fit, rater_summary
+from monitor.judging.summaries import pool_summary, rater_counts, rater_fit, rater_summary
 from monitor.storage import fits
 from monitor.storage.results import RESCORE_LIST, TREND
 from monitor.tracking.pool import Pool
@@ -23,8 +23,12 @@ def take_changes(judges: Iterable[Judge]) -> fits.Changes:
         row = {"pool": pool.name, "summary": summary, "refits": model.number if model else 0, "history": history}
         changes.pools.append(row | {"model": model.to_json()} if model and unsaved.model else row)
 
-        for rater in sorted(unsaved.raters):
-            summary, state = rater_summary(pool, rater).model_dump_json(), pool.raters[rater].model_dump_json()
+        for rater in sorted(unsaved.raters | unsaved.counts):
+            if rater in unsaved.raters or rater not in judge.summaries:
+                judge.summaries[rater] = rater_summary(pool, rater)
+            else:
+                judge.summaries[rater] = judge.summaries[rater].model_copy(update=rater_counts(pool, rater))
+            summary, state = judge.summaries[rater].model_dump_json(), pool.raters[rater].model_dump_json()
             changes.raters.append(_row(pool, rater, summary=summary, state=state))
             if refit := unsaved.latest.get(rater):
                 changes.raters[-1]["fit"] = rater_fit(pool, rater, refit.draws).model_dump_json()

@@ -54,9 +54,16 @@ def _limits(pool: Pool) -> Iterator[str]:
         yield "The scale has two points, so centrality cannot be judged."
 
 
+def rater_counts(pool: Pool, rater: int) -> dict[str, object]:
+    """Return the fields of a rater's summary that need no fit."""
+    ledger, reads = pool.ledger, np.array(pool.own_reads[rater])
+    responses = np.unique(ledger.response[reads[~np.isnan(ledger.scores[reads]).all(axis=1)]])
+    compared = int((pool.references.slots[responses, 1] >= 0).sum())
+    return {"team": ledger.teams.get(ledger.raters.labels[rater]), "responses": len(responses), "compared": compared}
+
+
 def rater_summary(pool: Pool, rater: int) -> RaterSummary:
-    ledger, state, own = pool.ledger, pool.raters[rater], pool.own_reads[rater]
-    rater_id, responses = ledger.raters.labels[rater], np.unique(ledger.response[own])
+    ledger, state = pool.ledger, pool.raters[rater]
     reads = pool.reads_of(rater) if pool.model else None
     everything = np.ones(0 if reads is None else len(reads), bool)
     severity, centrality = (None, None) if reads is None else _means(reads, everything)
@@ -77,10 +84,8 @@ def rater_summary(pool: Pool, rater: int) -> RaterSummary:
     return RaterSummary.model_validate(
         {
             "pool": pool.name,
-            "rater_id": rater_id,
-            "team": ledger.teams.get(rater_id),
-            "responses": len(responses),
-            "compared": int((pool.references.slots[responses, 1] >= 0).sum()),
+            "rater_id": ledger.raters.labels[rater],
+            **rater_counts(pool, rater),
             "standing": next(standing for standing, holds in standings.items() if holds),
             "severity": severity,
             "centrality": centrality,

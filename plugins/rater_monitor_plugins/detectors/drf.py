@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, DetectorSettings, Evidence, posterior_interval
+from monitor.api import Alert, DetectorSettings, Evidence, Finding, posterior_interval
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, nearer_or_farther
 
 ADVICE = (
@@ -26,23 +26,21 @@ class CentralitySettings(Settings):
 def drf_severity(evidence: Evidence, settings: Settings) -> Alert | None:
     if settings.rule == "paper":
         return _interval_excludes_zero(evidence, "drf_severity", "severity")
-    if not (gap := evidence.find_gap(evidence.severity)):
-        return None
-    message = (
-        f"{evidence.rater_id} has scored group {gap.group} {gap.amount} {lower_or_higher(gap)} "
-        f"than {evidence.other_groups(gap.group)} for work of the same quality {grounds(gap)}"
-    )
-    return Alert(message, ADVICE, gap, about_fairness=True)
+    gap = evidence.find_gap(evidence.severity)
+    return _alert(evidence, gap, lower_or_higher(gap)) if gap else None
 
 
 def drf_centrality(evidence: Evidence, settings: CentralitySettings) -> Alert | None:
     if settings.rule == "paper":
         return _interval_excludes_zero(evidence, "drf_centrality", "log centrality")
-    if not (gap := evidence.find_gap(evidence.centrality)):
-        return None
+    gap = evidence.find_gap(evidence.centrality)
+    return _alert(evidence, gap, nearer_or_farther(gap)) if gap else None
+
+
+def _alert(evidence: Evidence, gap: Finding, direction: str) -> Alert:
     message = (
-        f"{evidence.rater_id} has scored group {gap.group} {gap.amount} {nearer_or_farther(gap)} "
-        f"than {evidence.other_groups(gap.group)} for work of the same quality {grounds(gap)}"
+        f"{evidence.rater_id} has scored group {gap.group} {gap.amount} {direction} "
+        f"than {evidence.other_groups(gap.group)} {grounds(gap)}"
     )
     return Alert(message, ADVICE, gap, about_fairness=True)
 
