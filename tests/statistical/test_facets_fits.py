@@ -84,6 +84,12 @@ def test_other_anchors_do_not_spread_one_raters_bias(ratings, anchor):
     assert np.median(means(result, "drf_severity")) == pytest.approx(0, abs=0.1)
 
 
+def test_without_drf_a_named_anchor_is_the_origin(ratings):
+    assert [
+        (row.mean, row.sd) for row in fit(ratings, "rfm", anchor="R2", draws=200).select("severity", rater_id="R2")
+    ] == [(0, 0)]
+
+
 def test_a_fixed_rater_sets_the_origin(ratings, full):
     result = fit(ratings, fixed={"R2": {"severity": 1}}, draws=400)
     assert [(row.mean, row.sd) for row in result.select("severity", rater_id="R2")] == [(1, 0)]

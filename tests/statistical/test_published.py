@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from monitor.analysis import fit, load
+from rater_monitor_plugins.models import grid
 from tests.support import published
 
 
@@ -20,6 +22,13 @@ def test_wind_writing_against_tam_with_a_fine_grid(shared):
 
 def test_order_of_ellipse_severities(shared):
     assert published.ellipse(shared / "data", draws=400) > 0.9
+
+
+def test_the_grid_reaches_ellipses_weakest_essays(shared, monkeypatch):
+    ratings = load(shared / "data/long/ellipse_all.csv")
+    usual = fit(ratings, "rfm", draws=100).diagnostics.log_likelihood
+    monkeypatch.setattr(grid, "LEAST_REACH", 9.0)
+    assert usual == pytest.approx(fit(ratings, "rfm", draws=100).diagnostics.log_likelihood, abs=0.2)
 
 
 def test_carcinoma_is_finite_where_maximum_likelihood_is_not(shared):

@@ -22,6 +22,11 @@ def accuracy(reads: Reads, priors: FacetsPriors) -> Target:
             "The accuracy model needs responses that both a rater and the expert scored. "
             "Mark the expert's scores in an `is_criterion` column."
         )
+    if np.bincount(reads.response, compared.sum(axis=1)).max() < 2:
+        raise ModelError(
+            "Each response that the expert scored has just one other score, so the accuracy model cannot tell how hard "
+            "responses are to score. For agreement with the expert, fit another model with its checks."
+        )
     matches = trimmed(
         replace(
             reads,

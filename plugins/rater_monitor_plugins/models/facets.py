@@ -103,7 +103,10 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
 
     sizes = np.bincount(reads.response_group[present] + 1, minlength=1 + max(1, len(reads.groups)))[1:]
     share = (sizes + 1e-9) / (sizes + 1e-9).sum()
-    spread = spread_in_scores(reads) if near is None else spread_at(near, categories, share, len(present))
+    spread = spread_in_scores(reads)
+    if near is not None:
+        fitted = spread_at(near, categories, share, len(present))
+        spread = fitted._replace(reach=max(fitted.reach, spread.reach))
     grid = Grid(spread, scores[present], padded)
     kinds, sums = (
         np.pad(kinds, ((0, kind_room - len(kinds)), (0, 0))),

@@ -69,8 +69,9 @@ def facets_target(
         warnings.append("A scale of two points has no middle, so centrality is not estimated.")
 
     scores = np.bincount(design.data.rater, design.data.counts.sum(axis=(1, 2)), len(reads.rater_ids))
+    anchored = [effect for effect in effects if effect.startswith("drf_")] or effects
     structure = Structure(
-        anchors={effect: Anchor.of(scores, _known(reads, options, effect)) for effect in effects},
+        anchors={effect: Anchor.of(scores, _known(reads, options, effect, anchored)) for effect in effects},
         step_basis=step_basis(categories),
         prior=np.array([options.prior_variance, *options.precision_prior]),
     )
@@ -104,12 +105,12 @@ def facets_target(
     return target(design)
 
 
-def _known(reads: Reads, options: FacetsOptions, effect: RaterEffect) -> dict[int, float]:
+def _known(reads: Reads, options: FacetsOptions, effect: RaterEffect, anchored: list[RaterEffect]) -> dict[int, float]:
     trusted = [] if options.anchor in ("sum", "median") else [options.anchor]
     for rater in (*trusted, *options.fixed):
         if rater not in reads.rater_ids:
             raise ModelError(f"There are no scores by a rater called {rater!r}, who is to be fixed or the anchor.")
-    known = {rater: 0.0 for rater in trusted if effect.startswith("drf_")}
+    known = {rater: 0.0 for rater in trusted if effect in anchored}
     known |= {rater: values[effect] for rater, values in options.fixed.items() if effect in values}
     return {reads.rater_ids.index(rater): value for rater, value in known.items()}
 
@@ -119,7 +120,7 @@ def _start_and_scale(
 ) -> tuple[Position, Position]:
     """Start where evenly spaced steps give the scores' own means and variances."""
     data, raters, groups = design.data, len(reads.rater_ids), len(design.data.group_share)
-    within, between = score_variances(reads)
+    within, between, _ = score_variances(reads)
     logits_per_category = min(1 / within, 20 / data.categories.max())
     counts = data.counts.sum(axis=0)
     category, middle = np.arange(counts.shape[1]), (data.categories - 1) / 2

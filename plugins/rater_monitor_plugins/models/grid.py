@@ -13,6 +13,8 @@ from monitor.api.models import Floats, Ints, Reads, ladder
 STEP_PER_SD = 1.45
 """At this spacing the error is 0.0002, for the responses whose ability is best known."""
 LEAST_REACH, MOST_REACH = 5.0, 10.0
+BEYOND_FURTHEST = 2.3
+"""Real abilities have heavier tails than the normal, and a response at the end of the scale may lie well past it."""
 MOST_POINTS = 4096
 INTERPOLATED_FROM = 12
 
@@ -60,11 +62,21 @@ class Grid:
         return (np.arange(0.5, size) * 2 / size - 1) * self._reach
 
 
-def score_variances(reads: Reads) -> tuple[float, float]:
-    """Return the variance of one response's scores, net of raters and domains, and that of responses' true scores."""
+class ScoreVariances(NamedTuple):
+    """Of the raw categories, net of raters and domains."""
+
+    within: float
+    """Among one response's scores."""
+    between: float
+    """Among responses' true scores."""
+    furthest: float
+    """How many SDs from the mean the most unusual response's true score is likely to be."""
+
+
+def score_variances(reads: Reads) -> ScoreVariances:
     read, domain = np.nonzero(reads.category >= 0)
     if not len(read):
-        return 1.0, 1.0
+        return ScoreVariances(1.0, 1.0, 0.0)
     response, residual = reads.response[read], reads.category[read, domain].astype(float)
     means = []
     for facet in (domain, response, reads.rater[read], response):
@@ -72,14 +84,16 @@ def score_variances(reads: Reads) -> tuple[float, float]:
         residual = residual - means[-1]
     sizes = np.bincount(response)
     within = (residual @ residual + 0.3) / (len(read) - np.count_nonzero(sizes) + 1)
-    between = (means[1] + means[3]).var() - within * np.mean(1 / sizes[response])
-    return float(within), float(max(between, within / 20))
+    level, error = means[1] + means[3], within / sizes[response]
+    between = max(level.var() - error.mean(), within / 20)
+    furthest = np.abs(level * np.sqrt(between) / (between + error)).max()
+    return ScoreVariances(float(within), float(between), float(furthest))
 
 
 def spread_in_scores(reads: Reads) -> Spread:
     """Guess the spread from raw scores: their variance v is the information, and the score rises by v a logit."""
-    within, between = score_variances(reads)
-    return Spread(information=between / within)
+    within, between, furthest = score_variances(reads)
+    return Spread(information=between / within, reach=furthest + BEYOND_FURTHEST)
 
 
 def _lagrange_matrix(points: Floats, finer: Floats) -> Floats:

@@ -19,7 +19,8 @@ class FacetsPriors(Section):
 
 class FacetsOptions(FacetsPriors):
     anchor: str = "sum"
-    """`sum`: rater effects sum to zero. `median`: the median rater's are zero. A rater's id: they have no DRF."""
+    """`sum`: rater effects sum to zero. `median`: the median rater's are zero. A rater's id: their DRF is
+    zero or, in a model without DRF, their severity and centrality are."""
     fixed: dict[str, dict[RaterEffect, FiniteFloat]] = Field(default_factory=dict)
     """Known values, by rater. An effect that is fixed for someone no longer sums to zero."""
     steps: Literal["per-domain", "shared"] = "per-domain"
