@@ -3,10 +3,10 @@
 from itertools import product
 
 import numpy as np
-from scipy.stats import fisher_exact
+from scipy.stats import fisher_exact, norm
 
 from benchmarks.studies import by_rater, print_header, print_row, study_arguments
-from monitor.analysis import fit
+from monitor.analysis import Fit, fit
 from tests.support.worlds import as_frame, facets_scores, random_pairs
 
 SEVERITY = np.array([0, 0, 0, 0, -0.5, -0.5, -0.5, 0.5, 0.5, 0.5])
@@ -23,8 +23,15 @@ PAPER = {
 TESTED = list(product(("drf_severity", "drf_centrality"), range(2, 11)))
 
 
-def replicate(rng: np.random.Generator, domains: int, categories: int, responses: int) -> list[bool]:
-    response, rater = random_pairs(rng, responses, len(SEVERITY))
+def neighbouring_pairs(rng: np.random.Generator, responses: int, raters: int) -> tuple[np.ndarray, np.ndarray]:
+    first = rng.integers(raters, size=responses)
+    return np.tile(np.arange(responses), 2), np.append(first, (first + 1) % raters)
+
+
+def simulate_and_fit(
+    rng: np.random.Generator, domains: int, categories: int, responses: int, pairs=random_pairs
+) -> Fit:
+    response, rater = pairs(rng, responses, len(SEVERITY))
     focal = response % 2
     scores = facets_scores(
         rng,
@@ -34,8 +41,22 @@ def replicate(rng: np.random.Generator, domains: int, categories: int, responses
         np.linspace(-0.5, 0.5, domains),
         STEPS[categories],
     )
-    result = fit(as_frame(response, rater + 1, scores, group=focal), "ddrfm", anchor="R1", draws=1000)
+    return fit(as_frame(response, rater + 1, scores, group=focal), "ddrfm", anchor="R1", draws=1000)
+
+
+def replicate(rng: np.random.Generator, *cell: int) -> list[bool]:
+    result = simulate_and_fit(rng, *cell)
     return [by_rater(result.select(effect), "flagged")[f"R{number}"] for effect, number in TESTED]
+
+
+def print_expected_power(seed: int) -> None:
+    """The paper does not say how raters were paired. Scale a large sample's posterior SDs to 500 responses."""
+    print_header("pairs", "domains", "categories", *(f"{effect}, rater {n}" for effect, n in PAPER))
+    rng = np.random.default_rng(seed)
+    for pairs, cell in product((random_pairs, neighbouring_pairs), ((3, 5), (5, 5))):
+        result = simulate_and_fit(rng, *cell, 20_000, pairs)
+        sds = np.array([by_rater(result.select(effect), "sd")[f"R{n}"] for effect, n in PAPER]) * np.sqrt(20_000 / 500)
+        print_row([pairs.__name__, *cell, *(f"{100 * power:.0f}" for power in norm.cdf(0.5 / sds - 1.96))])
 
 
 def main() -> None:
@@ -56,6 +77,7 @@ def main() -> None:
         false_positives.append(100 * flags[:, fair].mean())
         print_row([*cell, *power, f"{false_positives[-1]:.1f}"])
     print(f"False positives overall: {np.mean(false_positives):.1f}%")
+    print_expected_power(arguments.seed)
 
 
 if __name__ == "__main__":

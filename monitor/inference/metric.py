@@ -108,7 +108,8 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
 
 def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
     """Undo the eigenvalues furthest from one, which Lanczos iteration finds first."""
-    steps, vector = len(starts), np.zeros(starts.shape[1])
+    steps = len(starts)
+    vector: Floats = np.zeros(starts.shape[1])
     basis, images = np.zeros((2, *starts.shape))
     for step, start in enumerate(starts):
         vector = vector + 1e-10 * start  # starts afresh whenever the directions so far span all their images
