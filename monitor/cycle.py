@@ -1,5 +1,6 @@
 """One pass from new ratings to alerts. `run`, `replay`, `plan` and the demo all go through it."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,7 +12,7 @@ import structlog
 
 from monitor.alerting import desk
 from monitor.alerting.trouble import clear_trouble, report_trouble, troubles
-from monitor.errors import ModelError, MonitorError
+from monitor.errors import ClusterError, ModelError, MonitorError
 from monitor.judging.docket import Outcome
 from monitor.judging.judge import Judge
 from monitor.judging.panel import Panel
@@ -28,6 +29,7 @@ from monitor.tracking.pool_fit import FACETS, SIGNAL, PoolModel
 from monitor.tracking.protocol import Tracker
 from monitor.workers import Workers
 
+RETRY_SECONDS = 60
 REFIT_SECONDS = 2.0
 """In the background, a pass spends no longer on a backlog of refits, so that new evidence is not kept waiting."""
 
@@ -45,6 +47,7 @@ class Cycle:
         self._workers = Workers(context.settings.cluster, background)
         self.judges: dict[str, Judge] = {}
         self._fitting: dict[str, Future[PoolModel]] = {}
+        self._retry_at: dict[str, float] = {}
         self._probations: list[Probation] = []
         self._told: dict[str, str | None] = {each.key: each.message for each in troubles(context.store)}
         self._position = fits.position(context.store)
@@ -86,13 +89,11 @@ class Cycle:
 
     def reconfigure(self, context: Context) -> None:
         if context.settings.cluster != self._context.settings.cluster:
-            workers = Workers(context.settings.cluster, self._background)
             self._workers.close()
-            self._workers = workers
+            self._workers = Workers(context.settings.cluster, self._background)
         self._context, self._panel = context, Panel(context.settings, context.plugins)
         for judge in self.judges.values():
-            judge.panel = self._panel
-            judge.pool.reconsider(context.settings)
+            judge.reconfigure(context.settings, self._panel)
 
     def close(self) -> None:
         self._workers.close()
@@ -112,7 +113,7 @@ class Cycle:
         for probation in self._probations:
             if probation not in known and probation.pool in self.judges:
                 self.judges[probation.pool].begin_probation(probation)
-        outcome, deadline = Outcome(), time.monotonic() + (REFIT_SECONDS if self._background else float("inf"))
+        outcome, deadline = Outcome(), time.monotonic() + (REFIT_SECONDS if self._background else math.inf)
         for name, judge in self.judges.items():
             judge.review(
                 {each.rater_id: each for each in self._probations if each.pool == name}, now, deadline, outcome
@@ -121,6 +122,9 @@ class Cycle:
 
     def _fit_pools(self) -> None:
         for name, judge in self.judges.items():
+            if self._retry_at.get(name, math.inf) <= time.monotonic():
+                del self._retry_at[name]
+                judge.pool.fit_again()
             try:
                 if name not in self._fitting and (job := judge.pool.fit_job()):
                     self._fitting[name] = self._workers.submit(job)
@@ -131,6 +135,11 @@ class Cycle:
                 continue
             try:
                 model = self._fitting.pop(name).result()
+            except ClusterError as error:
+                if not self._background:
+                    raise
+                self.judges[name].fail(str(error))
+                self._retry_at[name] = time.monotonic() + RETRY_SECONDS
             except Exception as error:
                 log.warning("pool fit failed", pool=name, exc_info=not isinstance(error, MonitorError))
                 self.judges[name].fail(str(error) or type(error).__name__)

@@ -17,6 +17,10 @@ class ModelError(MonitorError):
     """A model cannot be fitted to these ratings."""
 
 
+class ClusterError(MonitorError):
+    """The cluster cannot take a job."""
+
+
 class StoreError(MonitorError):
     """The store cannot be opened or written."""
 

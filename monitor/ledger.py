@@ -84,7 +84,7 @@ class Ledger:
         np.minimum.at(self.arrival, read, rows.arrival)
 
         grouped, named = rows.group != "", self.group[read]
-        self.group[read] = -1
+        self.group[read[~np.isnan(previous)]] = -1  # a row that replaces another can take its group away
         self.group[read[grouped]] = self.groups.add(rows.group[grouped])
         regrouped = read[(named >= 0) & (named != self.group[read])]
         teamed = rows.team != ""

@@ -1,5 +1,6 @@
 """What monitoring concludes, as it is stored, sent and shown. Times are UTC."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Literal
 
@@ -131,6 +132,12 @@ class RaterSummary(Record):
     discrimination: Interval | None = None
     """The mean of d over the domains."""
     gaps: tuple[GroupGap, ...] = ()
+
+    def standing_given(self, levels: Collection[Level]) -> str:
+        """Return the standing that follows from the levels of the alerts that people have left standing."""
+        if levels:
+            return "alert" if "act" in levels else "watch"
+        return "dismissed" if self.standing in ("alert", "watch") else self.standing
 
 
 class RaterFit(Record):

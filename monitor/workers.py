@@ -1,15 +1,16 @@
 """Runs jobs here, in a thread, or on the Dask cluster that the settings name."""
 
+import asyncio
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
-from monitor.errors import SettingsError
+from monitor.errors import ClusterError
 from monitor.settings.detection import ClusterSettings
 
 Result = TypeVar("Result")
-CONNECT_SECONDS = 10
+CONNECT_SECONDS, WORKER_SECONDS, JOB_SECONDS = 10, 60, 3600
 
 
 def in_thread(job: Callable[[], Result]) -> "Future[Result]":
@@ -30,18 +31,18 @@ class Workers:
     """Without a cluster, a job runs at once, or in a thread if `background`. Dask reruns a lost worker's jobs."""
 
     def __init__(self, cluster: ClusterSettings, background: bool = False) -> None:
-        self._background = background
-        self._client = _connect(cluster.address) if cluster.address else None
+        self._address, self._background = cluster.address, background
+        self._client: Any = None
         self._one_at_a_time = threading.Lock()
 
     def submit(self, job: Callable[[], Result]) -> "Future[Result]":
+        """Return the job's outcome, which is a `ClusterError` if the cluster cannot take it."""
+        if self._address is not None:
+            return in_thread(lambda: self._on_cluster(job))
+        if self._background:
+            return in_thread(lambda: self._in_turn(job))
         outcome: Future[Result] = Future()
-        if self._client is not None:
-            outcome = self._client.get_executor(pure=False).submit(job)
-        elif self._background:
-            outcome = in_thread(lambda: self._in_turn(job))
-        else:
-            _settle(outcome, job)
+        _settle(outcome, job)
         return outcome
 
     def close(self) -> None:
@@ -52,13 +53,17 @@ class Workers:
         with self._one_at_a_time:
             return job()
 
-
-def _connect(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise SettingsError("cluster.address: a cluster needs the package's `dask` extra to be installed") from None
-    try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"cluster.address: the Dask scheduler cannot be reached: {error}") from None
+    def _on_cluster(self, job: Callable[[], Result]) -> Result:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ClusterError("cluster.address needs the package's `dask` extra to be installed") from None
+        try:
+            with self._one_at_a_time:
+                if self._client is None or self._client.status != "running":
+                    self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+                self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            result: Result = self._client.submit(job, pure=False).result(timeout=JOB_SECONDS)
+        except (OSError, CancelledError, asyncio.CancelledError) as error:
+            raise ClusterError(f"The Dask cluster cannot be reached, or has no worker: {error}") from None
+        return result

@@ -18,7 +18,7 @@ from monitor.cli.common import (
 )
 from monitor.cli.reading import Reading, reading_options
 
-URGENCY = ("alert", "fit failed", "watch", "not enough evidence yet", "no problem found", "expert")
+URGENCY = ("alert", "fit failed", "watch", "dismissed", "not enough evidence yet", "no problem found", "expert")
 MOST_RATERS_SHOWN = 100
 SHARE = click.FloatRange(0, 1)
 

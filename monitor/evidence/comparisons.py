@@ -66,10 +66,16 @@ class References:
         slot = (self.slots[response] >= 0).sum(axis=1) + np.arange(len(new)) - np.searchsorted(response, response)
         self.slots[response[slot < SLOTS], slot[slot < SLOTS]] = new[slot < SLOTS]
 
-        keys = reads[ledger.is_criterion[reads]]
-        self.key[ledger.response[keys]] = keys
-        crowded_out = keys[(self.slots[ledger.response[keys]] != keys[:, None]).all(axis=1) & self._listed[keys]]
+        keys = reads[ledger.is_criterion[reads] & self._listed[reads]]
+        crowded_out = keys[(self.slots[ledger.response[keys]] != keys[:, None]).all(axis=1)]
         self.slots[ledger.response[crowded_out], -1] = crowded_out
+
+        responses = np.unique(ledger.response[reads])
+        owner, place = np.nonzero(self.slots[responses] >= 0)
+        listed = self.slots[responses[owner], place]
+        keys = listed[ledger.is_criterion[listed] & ~np.isnan(ledger.scores[listed]).all(axis=1)]
+        self.key[responses] = -1
+        self.key[ledger.response[keys]] = keys
         return int((slot == 1).sum())
 
     def beside(self, ledger: Ledger, reads: Ints) -> Ints:

@@ -99,7 +99,8 @@ class Tester:
         """Look for a mean beyond `floor`, by default the standing one: in either direction, or only above."""
         floor = max(self.detection.standing_points if floor is None else floor, self._leftover)
         scan = sequential.scan_for_offset(self._begin(series), floor, sides, self.detection.min_points)
-        return self._conclude(series, "offset", scan, floor)
+        finding = self._conclude(series, "offset", scan, floor)
+        return finding if finding and sequential.has_held_throughout(series, floor) else None
 
     def _begin(self, series: Tested) -> Tested:
         if self.tested is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import pydantic
 
 from monitor.arrays import Floats, Ints
 from monitor.evidence.findings import Finding, Tester
@@ -14,13 +15,13 @@ from monitor.records import Interval, Level
 from monitor.settings.detection import DetectionSettings
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True)
 class Alert:
     """A detector's conclusion. With a finding, that sets its level, size, onset, examples and rescore list."""
 
     message: str
     advice: str = ""
-    finding: Finding | None = None
+    finding: pydantic.InstanceOf[Finding] | None = None
     level: Level = "watch"
     """Used only without a finding. An `act` raised that way is outside the false-alarm budget."""
     domains: tuple[str, ...] = ()

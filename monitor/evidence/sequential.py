@@ -92,13 +92,17 @@ def scan_for_offset(series: Series, floor: float, sides: int, least: float) -> S
     excess = (abs(effect.estimate) if sides == 2 else effect.estimate) - limit
     if excess <= 0:
         return NOTHING
-    earlier = reads.cumsum() <= reads.sum() / 2
-    if any(np.sign(effect.estimate) * series.contrast(half, None).estimate < limit for half in (earlier, ~earlier)):
-        return NOTHING  # it has not been so all along
     error = np.array(effect.error)
     shrunk = _as_if_normal(np.array(excess), error, np.array(reads.sum() - 1.0))
     beyond = series.effect(floor + least, None) - limit
     return Scan(float(_normal_evidence(shrunk, error, beyond, beyond) - np.log(sides)))
+
+
+def has_held_throughout(series: Series, floor: float) -> bool:
+    """Return whether the mean of each half of the reads lies beyond `floor` score points, on the same side."""
+    earlier = series.informative.cumsum() <= series.informative.sum() / 2
+    first, second = (series.contrast(half, None).estimate for half in (earlier, ~earlier))
+    return first * second > 0 and min(abs(first), abs(second)) >= series.effect(floor, None)
 
 
 def scan_for_spread(disagreement: Disagreement, direction: int, horizon: float) -> Scan:

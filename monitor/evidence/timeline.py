@@ -50,11 +50,8 @@ class Timeline:
         return Timeline(self.reads[which], self.rated_at[which], self.arrival[which])
 
     def moment(self, index: int) -> Moment:
-        """Return the place just before a read, or just after the last if `index` is the length."""
-        if not len(self):
-            return BEGINNING
-        at = min(index, len(self) - 1)
-        return Moment(int(self.rated_at.view(np.int64)[at]), int(self.arrival[at]) + (index > at))
+        """Return the place just before a read."""
+        return Moment(int(self.rated_at.view(np.int64)[index]), int(self.arrival[index]))
 
     def since(self, moment: Moment) -> Bools:
         time = self.rated_at.view(np.int64)

@@ -16,6 +16,7 @@ from monitor.evidence.reads import RaterReads
 from monitor.evidence.signals import Disagreement
 from monitor.judging.panel import Detector, Trial
 from monitor.records import Level
+from monitor.tracking.state import Case
 
 Examine = Callable[[Detector, RaterReads, float], Trial]
 
@@ -67,6 +68,8 @@ def weigh(
             reads = reads.shifted("centrality", flattening * best.affected)
         for name in sorted(undecided):
             trial = replace(examine(trials[name].detector, reads, leftover), after=after)
+            if _is_offset(trials[name]):  # whether a standing fault has ended is judged on the reads as they are
+                trial = replace(trial, tested=trials[name].tested)
             waits = trials[winner].level() != "act" and name not in acting and is_rival(trial)
             trials[name] = trial.doubted("Another kind of fault may explain this.") if waits else trial
     return trials
@@ -81,6 +84,19 @@ def _lead(examine: Examine, reads: RaterReads, one: Trial, other: Trial) -> floa
         pairs = (one, other), (other, one)
         one, other = (examine(trial.detector, _without(reads, _finding(rival)), 0.0) for trial, rival in pairs)
     return float(np.nan_to_num(one.log_evidence - other.log_evidence))
+
+
+def is_correction(trial: Trial, cases: Collection[Case]) -> bool:
+    """Whether a trial found only that a rater with a standing fault has moved back towards the standard."""
+    if not is_rival(trial) or (change := _finding(trial)).pattern.shape != "change":
+        return False
+    standing = (case for case in cases if case.pattern and case.pattern.shape == "offset")
+    return any(
+        case.series == change.series.name
+        and case.points * change.size.mean < 0
+        and abs(change.size.mean) < 2 * abs(case.points)
+        for case in standing
+    )
 
 
 def main_partner(reads: RaterReads, finding: Finding) -> int | None:
@@ -108,6 +124,10 @@ def _support(finding: Finding, reads: RaterReads, trial: Trial, sign: int) -> fl
         return 0.0
     seen, size = trial.tested.part(finding.domain).contrast(*reads.split(finding.pattern)), finding.effect.estimate
     return (sign * seen.estimate * size - size**2 / 2) / seen.error**2
+
+
+def _is_offset(trial: Trial) -> bool:
+    return bool(trial.alert and trial.alert.finding and trial.alert.finding.pattern.shape == "offset")
 
 
 def _finding(trial: Trial) -> Finding:

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from math import log
 from typing import Literal
 
-import numpy as np
-
 from monitor.evidence.findings import WATCH_SHORTFALL, Finding
 from monitor.evidence.rater import Alert
 from monitor.evidence.reads import Judged, RaterReads
@@ -41,24 +39,25 @@ class Docket:
         case = self.history.case(trial.detector.name, alert.subject)
         return case is None or (case.level, trial.level(alert)) == ("watch", "act")
 
-    def report(self, trial: Trial, alert: Alert, reads: Judged) -> bool:
+    def report(self, trial: Trial, alert: Alert, reads: Judged) -> None:
         """Open or update the alert's case, unless the finding is now of something else than what was sent."""
         finding, level = alert.finding, trial.level(alert)
         if level is None:
-            return False
+            return
         case = self.history.case(trial.detector.name, alert.subject)
         if case is not None and case.level == "act":
             if level != "act" or not _is_same_fault(case, finding):
-                return False
+                return
         else:
             if case is not None:
                 self.history.close(case)
-            raised = reads.timeline.moment(len(reads))
+            raised = int(reads.timeline.arrival.max(initial=-1))
             case = Case(detector=trial.detector.name, subject=alert.subject, level=level, raised=raised)
             self.history.cases.append(case)
         case.good_news, case.distrusts = alert.good_news, is_rival(trial)
         if finding is not None:
-            case.pattern, case.domain, case.sign = finding.pattern, finding.domain, int(np.sign(finding.size.mean))
+            case.pattern, case.domain, case.series = finding.pattern, finding.domain, finding.series.name
+            case.points, case.effect = finding.size.mean, finding.effect.estimate
         self.outcome.concerns.append(
             Concern(
                 pool=self.pool,
@@ -80,7 +79,6 @@ class Docket:
                 fit_id=self.fit_id,
             )
         )
-        return True
 
     def resolve(self, trials: dict[str, Trial], reads: Judged, detection: DetectionSettings) -> bool:
         """Close the `act` cases that reads made since show to be over. Return whether there were any."""
@@ -101,12 +99,12 @@ class Docket:
                 reason = "The detector is no longer running."
             elif trial.failed or any(alert.subject == case.subject for alert in trial.alerts):
                 continue
-            elif corrected:
+            elif corrected and trial.surplus < FADED:
                 reason = "After corrections to the ratings, the evidence no longer stands."
             elif not refitted:
                 continue
             elif case.pattern is None:
-                if reads.timeline.since(case.raised).any():
+                if (reads.timeline.arrival > case.raised).any():
                     self.history.close(case)
                     self.tell("resolved", "With fresh reads, the detector no longer finds it.", case)
                 continue
@@ -144,5 +142,5 @@ def _is_same_fault(case: Case, finding: Finding | None) -> bool:
     if finding is None or case.pattern is None:
         return True
     if finding.pattern.group == case.pattern.group:
-        return finding.size.mean * case.sign > 0
+        return finding.size.mean * case.points > 0
     return finding.pattern.onset == case.pattern.onset == BEGINNING

@@ -11,13 +11,14 @@ import numpy as np
 from monitor.evidence.findings import Finding
 from monitor.evidence.reads import RaterReads
 from monitor.evidence.sequential import LEAST_READS
-from monitor.judging.attribution import is_own_fault, main_partner, weigh
+from monitor.judging.attribution import is_correction, is_own_fault, main_partner, weigh
 from monitor.judging.docket import Docket, Outcome
 from monitor.judging.panel import Detector, Panel, Trial
 from monitor.judging.probation import fresh_reads, judge_probation
 from monitor.judging.summaries import trend_points
 from monitor.records import Probation, RaterSummary, TrendPoint
 from monitor.rows import Rows
+from monitor.settings import Settings
 from monitor.tracking.pool import Pool
 from monitor.tracking.pool_fit import PoolModel
 from monitor.tracking.posteriors import Posteriors, Refit
@@ -25,6 +26,7 @@ from monitor.tracking.posteriors import Posteriors, Refit
 EVIDENCE_A_READ = 0.7
 MOST_UNSEEN = 10
 """A rater is looked at again once new reads could have closed the way to an alert at that rate, or are this many."""
+FREQUENT_PARTNER, NEWCOMER_READS = 3, 300
 POOL_GROWTH = 0.02
 """The pool is looked at again once its expert-scored reads have grown by this share."""
 
@@ -40,7 +42,6 @@ class Unsaved:
     latest: dict[int, Refit] = field(default_factory=dict)
     refits: list[tuple[int, str, float, list[TrendPoint]]] = field(default_factory=list)
     """The rater, the fit's id, its least ESS, and where the rater then stood."""
-    findings: dict[tuple[int, str], tuple[RaterReads, Finding]] = field(default_factory=dict)
 
 
 class Judge:
@@ -76,8 +77,17 @@ class Judge:
             self.posteriors.forget_draws()
             self.unsaved.latest.clear()
             self.due |= {rater for rater, state in enumerate(self.pool.raters) if state.refits}
+        self.due |= {rater for rater, state in enumerate(self.pool.raters) if state.problem}
         self.pool.install(model)
         self.unsaved.model = True
+
+    def reconfigure(self, settings: Settings, panel: Panel) -> None:
+        """Adopt new settings, and look again at whoever has a case from a detector that they switch off."""
+        self.pool.reconsider(settings)
+        self.panel, self._checked_patience = panel, 0
+        for rater, state in enumerate(self.pool.raters):
+            if any(case.detector not in panel.for_raters for case in state.cases):
+                self._unseen[rater] += MOST_UNSEEN
 
     def fail(self, problem: str) -> None:
         """Note that the pool could not be fitted. Any earlier fit stays in use."""
@@ -99,7 +109,7 @@ class Judge:
                 self._refit(rater, now)
                 refitted.add(rater)
 
-        ready = {r for r, unseen in self._unseen.items() if unseen >= self._patience.get(r, LEAST_READS)}
+        ready = {r for r, unseen in self._unseen.items() if unseen >= self._patience.get(r, 0)}
         accused = []
         for rater in sorted(refitted | ready | self._corrected | (on_probation.keys() & self._unseen.keys())):
             if pool.is_expert(rater):
@@ -149,6 +159,8 @@ class Judge:
         ):
             self._refit(rater, now)
             docket = self._docket(rater, outcome)
+        for partner in self._unknown_partners(rater):
+            self._refit(partner, now)
         self.pool.refresh(self.pool.current(rater).reads)
         reads, trials = self._weigh(rater)
         for trial in self._accusing(trials, docket):
@@ -157,6 +169,13 @@ class Judge:
                     "It is not yet clear whether their usual partner is the cause."
                 )
         self._conclude(rater, docket, reads, trials, refitted=True)
+
+    def _unknown_partners(self, rater: int) -> list[int]:
+        """Return the rater's frequent partners whose fit rests on under a third of their reads: newcomers, mostly."""
+        pool, reads = self.pool, self.pool.reads_of(rater)
+        frequent = np.flatnonzero(np.bincount(reads.partners[reads.compared]) >= FREQUENT_PARTNER).tolist()
+        fitted = {each: max(pool.roster.fitted_reads[each], pool.raters[each].fitted_reads) for each in frequent}
+        return [each for each in frequent if 3 * fitted[each] < len(pool.own_reads[each]) < NEWCOMER_READS]
 
     def _conclude(
         self, rater: int, docket: Docket, reads: RaterReads, trials: dict[str, Trial], refitted: bool
@@ -168,10 +187,10 @@ class Judge:
             for trial in self._accusing(trials, docket):
                 trials[trial.detector.name] = trial.doubted("An earlier fault has only just ended.")
         docket.withdraw(trials, reads, corrected=rater in self._corrected, refitted=refitted)
-        for name, trial in trials.items() if state.refits and state.problem is None else ():
+        for trial in trials.values() if state.refits and state.problem is None else ():
             for alert in trial.alerts:
-                if (refitted or docket.is_news(trial, alert)) and docket.report(trial, alert, reads) and alert.finding:
-                    self.unsaved.findings[rater, name] = reads, alert.finding
+                if refitted or docket.is_news(trial, alert):
+                    docket.report(trial, alert, reads)
         if state.cases != before:
             self.pool.review_trust(rater)
 
@@ -186,9 +205,13 @@ class Judge:
             return self.panel.examine(detector, rater, reads, self.posteriors, leftover)
 
         trials = weigh(examine, detectors, reads, acting)
+        for name, trial in trials.items():
+            if name not in acting and is_correction(trial, self.pool.raters[rater].acting):
+                trials[name] = trial.doubted("This is a move back towards the standard.")
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
         shortfalls = (-t.surplus for name, t in trials.items() if name not in acting and (t.alert or t.surplus < 0))
         self._patience[rater] = min(min(shortfalls, default=np.inf) / EVIDENCE_A_READ, MOST_UNSEEN)
+        self._patience[rater] = max(self._patience[rater], LEAST_READS - len(reads))
         self._unseen.pop(rater, None)
         self.unsaved.raters.add(rater)
         return reads, trials

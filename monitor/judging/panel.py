@@ -115,10 +115,8 @@ class Panel:
         try:
             built_in = detector.plugin.origin.name == "rater-monitor"
             alerts = tuple(alert for alert in (call() if built_in else _with_deadline(call)) if alert is not None)
-            if not all(
-                isinstance(a, Alert) and isinstance(a.message, str) and a.level in ("watch", "act") for a in alerts
-            ):
-                raise TypeError("a detector returns an Alert, with a message and a level of watch or act, or None")
+            if not all(isinstance(alert, Alert) for alert in alerts):
+                raise TypeError("a detector returns an Alert or None")
         except _Hung:
             detector.hung = True
             problem = f"gave no answer in {PATIENCE_SECONDS} s, and is switched off until the settings are reloaded"

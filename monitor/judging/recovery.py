@@ -37,7 +37,8 @@ def log_odds_mended(reads: Judged, series: Series, case: Case, fresh: Bools, det
     before, now = series.contrast(affected & ~fresh, old_baseline), series.contrast(affected & fresh, new_baseline)
     least = series.effect(detection.standing_points if baseline is None else detection.min_points, old_baseline)
     doubt = before.error if np.isfinite(before.error) else 0.0
-    size, remaining = max(case.sign * before.estimate - doubt, least), case.sign * now.estimate
+    sign = np.sign(case.points)
+    size, remaining = max(sign * before.estimate - doubt, least), sign * now.estimate
     if remaining < 0 and isinstance(series, Disagreement):
         remaining = 0.0  # steadier than before is no fault
     if remaining < -least - 3 * now.error:
@@ -50,10 +51,13 @@ def log_odds_mended(reads: Judged, series: Series, case: Case, fresh: Bools, det
 
 def find_end(reads: Judged, series: Series, case: Case, detection: DetectionSettings) -> Moment | None:
     """Return about when a fault ended, if the reads made since its alert show that it has."""
-    since_alert = int(reads.timeline.since(case.raised).sum())
-    starts = [len(reads) - count for count in (*LOOKBACKS, since_alert) if LEAST_READS <= count <= since_alert]
-    odds = [log_odds_mended(reads, series, case, np.arange(len(reads)) >= start, detection) for start in starts]
-    return reads.timeline.moment(starts[int(np.argmax(odds))]) if max(odds, default=0) >= RESOLVED else None
+    since_alert = np.flatnonzero(reads.timeline.arrival > case.raised)
+    counts = [count for count in (*LOOKBACKS, len(since_alert)) if LEAST_READS <= count <= len(since_alert)]
+    fresh = (np.isin(np.arange(len(reads)), since_alert[-count:]) for count in counts)
+    odds = [log_odds_mended(reads, series, case, each, detection) for each in fresh]
+    if max(odds, default=0) < RESOLVED:
+        return None
+    return reads.timeline.moment(since_alert[-counts[int(np.argmax(odds))]])
 
 
 def _log_density(distance: float, sd: float) -> float:

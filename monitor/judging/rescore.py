@@ -8,6 +8,7 @@ from monitor.evidence.findings import Finding
 from monitor.evidence.reads import RaterReads
 from monitor.evidence.signals import Disagreement
 from monitor.records import Example, Rescore
+from monitor.tracking.state import Case
 
 EXAMPLES = 3
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
@@ -31,15 +32,15 @@ def examples(reads: RaterReads, finding: Finding | None) -> tuple[Example, ...]:
     )
 
 
-def rescore_list(
-    reads: RaterReads, finding: Finding, rater: tuple[float, float], cut_score: float | None
-) -> list[Rescore]:
+def rescore_list(reads: RaterReads, case: Case, rater: tuple[float, float], cut_score: float | None) -> list[Rescore]:
     """Return the responses scored under a fault, by the chance that it changed a score or, given a cut, the result.
 
     `rater` is the fitted severity and log centrality. The score without the fault is the one that lies at the same
     quantile of the rater's distribution for that response, once the fault's shift is taken away.
     """
-    which = np.flatnonzero(finding.affected & ~np.isnan(reads.scores).all(axis=1))
+    if case.pattern is None or case.good_news:
+        return []
+    which = np.flatnonzero(reads.split(case.pattern)[0] & ~np.isnan(reads.scores).all(axis=1))
     curves, table = reads.curves, reads.table[which]
     category = reads.ledger.categories(reads.timeline.reads[which], curves.scales).T
     scored, location, centrality = category >= 0, table["ability"] - rater[0], np.array([rater[1]])
@@ -47,7 +48,7 @@ def rescore_list(
     score, unit = np.nanmean(reads.scores[which], axis=1), curves.points_per_category
 
     chance, score_without = np.zeros(len(which)), np.zeros(len(which))
-    for shift, weight in _shifts(reads, finding, which):
+    for shift, weight in _shifts(reads, case, which):
         without = _coupled(category, with_fault, curves.probabilities(location + shift, centrality))
         mean, variance = curves.moments(without)
         moved = unit @ ((mean - category) * scored) / scored.sum(axis=0)
@@ -74,14 +75,14 @@ def rescore_list(
     ]
 
 
-def _shifts(reads: RaterReads, finding: Finding, which: Ints) -> list[tuple[Floats, float]]:
+def _shifts(reads: RaterReads, case: Case, which: Ints) -> list[tuple[Floats, float]]:
     """Return how many logits higher each response would have seemed without the fault, as weighted possibilities."""
-    table, logits = reads.table[which], finding.size.mean / reads.curves.points_per_severity
-    if finding.series.name in ("severity", "centrality"):
-        return [(logits * (table["lean"] if finding.series.name == "centrality" else np.ones(len(which))), 1.0)]
+    table, logits = reads.table[which], case.points / reads.curves.points_per_severity
+    if case.series in ("severity", "centrality"):
+        return [(logits * (table["lean"] if case.series == "centrality" else np.ones(len(which))), 1.0)]
     # Added error: where there is another read, the fault owns its share of the gap to it.
     compared = table["severity_weight"] > 0
-    owned = compared * (-np.expm1(-abs(finding.effect.estimate)) if isinstance(finding.series, Disagreement) else 0.5)
+    owned = compared * (-np.expm1(-abs(case.effect)) if case.series == "disagreement" else 0.5)
     mean, spread = owned * table["severity"] / reads.curves.points_per_severity, abs(logits) * np.sqrt(1 - owned)
     return [
         (mean + node * spread, weight) for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True)

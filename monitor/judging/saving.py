@@ -1,6 +1,6 @@
 """Carries judges to the store and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from monitor.judging.judge import Judge, Unsaved
 from monitor.judging.rescore import rescore_list
@@ -32,14 +32,20 @@ def take_changes(judges: Iterable[Judge]) -> fits.Changes:
             changes.raters.append(_row(pool, rater, summary=summary, state=state))
             if refit := unsaved.latest.get(rater):
                 changes.raters[-1]["fit"] = rater_fit(pool, rater, refit.draws).model_dump_json()
+            changes.rescore_lists += _rescore_lists(pool, rater)
         for rater, fit_id, min_ess, points in unsaved.refits:
             trend = TREND.dump_json(points).decode()
             changes.rater_refits.append(_row(pool, rater, fit_id=fit_id, min_ess=min_ess, trend=trend))
-        for (rater, detector), (reads, finding) in unsaved.findings.items():
-            fitted = pool.roster.values.severity[rater], pool.roster.values.centrality[rater]
-            listed = RESCORE_LIST.dump_json(rescore_list(reads, finding, fitted, pool.settings.scale.cut_score))
-            changes.rescore_lists.append(_row(pool, rater, detector=detector, responses=listed.decode()))
     return changes
+
+
+def _rescore_lists(pool: Pool, rater: int) -> Iterator[dict[str, object]]:
+    """A mere `watch` does not replace the list of a fault that is over."""
+    state = pool.raters[rater]
+    for case in state.acting if state.mended else state.cases:
+        fitted = pool.roster.values.severity[rater], pool.roster.values.centrality[rater]
+        listed = rescore_list(pool.reads_of(rater), case, fitted, pool.settings.scale.cut_score)
+        yield _row(pool, rater, detector=case.detector, responses=RESCORE_LIST.dump_json(listed).decode())
 
 
 def _row(pool: Pool, rater: int, **columns: object) -> dict[str, object]:
@@ -54,5 +60,5 @@ def restore(judge: Judge, saved: fits.SavedPool) -> None:
         pool.raters[pool.ledger.raters.numbers[rater_id]] = RaterState.model_validate_json(state)
     if saved.model is not None:
         pool.install(PoolModel.from_json(saved.model))
-    pool.reconsider(pool.settings)
+    judge.reconfigure(pool.settings, judge.panel)
     judge.due = set(filter(judge.is_due, range(len(pool.raters))))

@@ -114,7 +114,9 @@ class Pool:
                 self.roster.positions[name][rater] = position
             self._mark_distrusted(rater)
         everything = np.arange(len(ledger))
-        fitted = everything[: model.reads]
+        covered = [state.fitted_reads * (state.pool_fit == model.number) for state in self.raters]
+        refitted = [read for own, count in zip(self.own_reads, covered, strict=True) for read in own[:count]]
+        fitted = np.union1d(everything[: model.reads], np.array(refitted, np.int64))
         twice = self.references.slots[ledger.response[fitted], 1] >= 0
         self.roster.settle(fitted if model.uses_single_reads else fitted[twice])
         self.residuals = np.zeros(len(ledger), residual_type(len(model.domains)))
@@ -124,12 +126,16 @@ class Pool:
         self._off_scale.clear()
         self._note_off_scale(everything[model.reads :], model)
 
+    def fit_again(self) -> None:
+        """Make a fit due, whatever has changed since the last attempt."""
+        self._last_attempt = None
+
     def reconsider(self, settings: Settings) -> None:
         """Adopt new settings, and fit again if they change the scale, the reference group or the cut score."""
         self.settings, self._scale_in_doubt = settings, True
         reference = self.ledger.group_order(settings.groups.reference)[:1]
         if self.model and (self.model.groups[:1], self.model.cut_score) != (reference, settings.scale.cut_score):
-            self._last_attempt = None
+            self.fit_again()
 
     def compare(self, reads: Ints, without: int = -1) -> Comparisons:
         return self.references.compare(self.ledger, reads, self.roster.model.scales, self._distrusted, without)
@@ -147,7 +153,10 @@ class Pool:
         """Return a rater's reads outside any fault that is over; an expert's only if they made no others."""
         timeline = self.timeline(rater)
         as_rater = ~self.ledger.is_criterion[timeline.reads]
-        return timeline[~timeline.within(self.raters[rater].mended) & (as_rater | ~as_rater.any())]
+        over = timeline.within(self.raters[rater].mended)
+        if self.history.mended:  # the pool had drifted against the expert
+            over |= timeline.within(self.history.mended) & (self.residuals["criterion_share"][timeline.reads] > 0.5)
+        return timeline[~over & (as_rater | ~as_rater.any())]
 
     def is_expert(self, rater: int) -> bool:
         reads = self.own_reads[rater]

@@ -42,6 +42,7 @@ class Posteriors:
         current = pool.current(rater).reads[-MOST_READS:]
         comparisons = self._compare(current)
         if not len(comparisons):
+            state.problem = state.discrimination = state.criterion_gap = None
             return None
         posteriors = self._sample(rater, comparisons)
         problems = [f"{name} had {posterior.problem}" for name, posterior in posteriors.items() if posterior.problem]
@@ -52,7 +53,8 @@ class Posteriors:
         state.pool_fit = roster.model.number
         state.positions = {name: positions[rater].tolist() for name, positions in roster.positions.items()}
         roster.settle(comparisons.own.read)
-        pool.refresh(current)
+        # A first refit can move a rater far from the prior, and so their partners' residuals too.
+        pool.refresh(pool.references.beside(pool.ledger, current) if state.refits == 1 else current)
         self._update_dispersion(rater, current)
 
         if rater in self._latest:

@@ -12,11 +12,15 @@ class Case(BaseModel):
     detector: str
     subject: str = ""
     level: Level
-    raised: Moment
-    """Only reads from here on can resolve it."""
+    raised: int
+    """The latest arrival when it was raised. Only later ones can resolve it."""
     pattern: Pattern | None = None
     domain: int | None = None
-    sign: int = 0
+    series: str = ""
+    """The name of the built-in series that the fault is in, if it is."""
+    points: float = 0.0
+    effect: float = 0.0
+    """Its size, in score points and in the series' own units."""
     good_news: bool = False
     distrusts: bool = False
     """Whether reads since the onset are unfit to judge other raters by."""

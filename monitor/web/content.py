@@ -217,10 +217,8 @@ def _shown_raters(raters: Iterable[RaterSummary], alerts: Iterable[ShownAlert]) 
             problems.setdefault((alert.pool, alert.rater_id), []).append(alert)
     shown = []
     for rater in sorted(raters, key=lambda rater: (rater.pool, natural_order(rater.rater_id))):
-        if theirs := problems.get((rater.pool, rater.rater_id), []):
-            standing = "alert" if any(alert.level == "act" for alert in theirs) else "watch"
-        else:
-            standing = "dismissed" if rater.standing in ("alert", "watch") else rater.standing
+        theirs = problems.get((rater.pool, rater.rater_id), [])
+        standing = rater.standing_given([alert.level for alert in theirs])
         detectors = tuple(alert.detector for alert in theirs)
         shown.append(ShownRater(**vars(rater) | {"standing": standing, "detectors": detectors}))
     return shown

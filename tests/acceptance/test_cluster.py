@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from monitor.errors import SettingsError
+from monitor.errors import ClusterError
 from monitor.planning import plan
 from monitor.settings import Settings
 from monitor.settings.detection import ClusterSettings
@@ -49,5 +49,5 @@ def test_plan_gives_the_same_answer_on_a_cluster(cluster):
 
 def test_a_cluster_that_is_not_there_is_a_clear_error(monkeypatch):
     monkeypatch.setattr("monitor.workers.CONNECT_SECONDS", 0.2)
-    with pytest.raises(SettingsError, match="cannot be reached"):
-        Workers(ClusterSettings(address=f"tcp://127.0.0.1:{free_port()}"))
+    with pytest.raises(ClusterError, match="cannot be reached"):
+        Workers(ClusterSettings(address=f"tcp://127.0.0.1:{free_port()}")).submit(int).result()

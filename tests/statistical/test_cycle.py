@@ -1,15 +1,17 @@
 """The cycle over a store: restarts, corrections, recovery, and what goes wrong."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from monitor.operations.alerts import alerts, dismiss
 from monitor.operations.holds import holds, retrained
 from monitor.simulation import Fault
 from monitor.storage import ratings, results
 from monitor.tracking import refit
-from tests.support.monitoring import Monitor, small_window
+from tests.support.monitoring import Monitor, shifted, small_window
 
 DRIFT = Fault("severity_drift", 0.9, onset=0.25)
 OPEN = [("R0001", "severity_drift", "open")]
@@ -125,3 +127,59 @@ def test_pools_are_judged_apart(tmp_path):
             monitor.feed(replace(rows, pool=np.full(len(rows), name, object)), batch=3000)
         flagged = [rater["pool"] for rater in monitor.status()["raters"] if rater["standing"] == "alert"]
     assert flagged == ["grade 4"]
+
+
+def test_a_restart_remembers_raters_who_joined_after_the_pool_was_fitted(tmp_path):
+    rows = small_window(per_rater=100).rows
+    joined = len(rows) * 6 // 10 // 4 * 4
+    late = (rows.arrival >= joined) & np.isin(rows.rater_id, ["R0007", "R0008"])
+    rows = shifted(replace(rows, rater_id=np.where(late, rows.rater_id + " new", rows.rater_id)), late, -1)
+    for start, end in itertools.pairwise([0, *range(joined, len(rows) + 100, 100)]):
+        with Monitor(tmp_path) as monitor:
+            monitor.feed(rows[start:end], batch=10**6)
+            flagged = {rater for rater, _, _ in monitor.states()}
+    assert flagged == {"R0007 new", "R0008 new"}
+
+
+def test_the_rescore_list_has_a_flagged_raters_very_last_responses(tmp_path):
+    rows = small_window(DRIFT).rows
+    last = rows.arrival[rows.rater_id == "R0001"][-8:]
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(rows[~np.isin(rows.arrival, last)], batch=10**6)
+        monitor.feed(rows[last])
+        listed = {each.response_id for each in results.rescore_list(monitor.store, "", "R0001", "severity_drift")}
+    assert set(rows.response_id[last]) <= listed
+
+
+def test_switching_a_detector_off_withdraws_its_alerts_and_a_dismissed_one_leaves_the_status(tmp_path):
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(small_window(DRIFT, Fault("drf_severity", 1.0, 0)).rows, batch=10**6)
+        unfair = next(alert for alert in alerts(monitor.context)["alerts"] if alert["detector"] == "drf_severity")
+        dismiss(monitor.context, unfair["id"], "lead", "Checked by hand")
+        assert monitor.rater("R0002")["standing"] == "dismissed"
+    with Monitor(tmp_path, detectors={"severity_drift": {"enabled": False}}) as monitor:
+        monitor.catch_up()
+        assert ("R0001", "severity_drift", "withdrawn") in monitor.states()
+
+
+def test_a_plugin_that_returns_a_malformed_alert_stops_no_other(tmp_path):
+    (tmp_path / "plugins").mkdir()
+    (tmp_path / "plugins" / "odd.py").write_text(
+        "from monitor.api import Alert, hookimpl\n"
+        "@hookimpl\n"
+        "def register_detectors(register):\n"
+        "    register('odd', lambda evidence, settings: Alert('Odd.', None, level='act'))\n"
+    )
+    with Monitor(tmp_path, plugins={"folder": "plugins"}) as monitor:
+        monitor.feed(small_window(DRIFT).rows, batch=10**6)
+        assert monitor.states() == OPEN
+        assert [trouble["key"] for trouble in monitor.status()["health"]["troubles"]] == ["detector:odd"]
+    with Monitor(tmp_path) as monitor:
+        monitor.catch_up()
+        assert monitor.status()["health"]["troubles"] == []
+
+
+def test_a_harsh_rater_who_mends_is_resolved_and_not_said_to_drift(tmp_path):
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(small_window(Fault("severity_drift", 0.7, onset=0, end=0.5), per_rater=240).rows)
+        assert monitor.states() == [("R0001", "severity", "resolved")]

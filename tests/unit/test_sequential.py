@@ -58,7 +58,8 @@ def test_a_fault_is_found_near_its_onset(name, fault):
 def test_a_change_is_not_a_standing_offset():
     values = np.random.default_rng(3).normal(0, 0.3, 400)
     assert sequential.scan_for_offset(Signal(values + 0.6), 0.25, 2, LEAST).log_evidence > 20
-    assert sequential.scan_for_offset(Signal(values + 1.2 * (np.arange(400) > 200)), 0.25, 2, LEAST).log_evidence < 0
+    assert sequential.has_held_throughout(Signal(values + 0.6), 0.25)
+    assert not sequential.has_held_throughout(Signal(values + 1.2 * (np.arange(400) > 200)), 0.25)
 
 
 def test_one_wild_read_is_not_a_change():
