@@ -7,6 +7,7 @@ files    `replay` on every real file (6 minutes)
 """
 
 import argparse
+import json
 import resource
 import statistics
 import tempfile
@@ -64,11 +65,19 @@ def replay_file(name, file, peer_seconds):
         f"{result.gibibytes:.2f} GiB, {result.output['refits']}, {len(result.output['warnings'])} warnings",
         flush=True,
     )
+    return result.output["alerts"]
 
 
 def replay(bench, peer_seconds):
     for name, design in ("the default window", ()), ("400 raters", TEN_TIMES):
-        replay_file(name, bench.make_window(*design), peer_seconds)
+        file = bench.make_window(*design)
+        flagged = {alert["rater_id"] for alert in replay_file(name, file, peer_seconds) if alert["level"] == "act"}
+        truth = json.loads((file.parent / "truth.json").read_text())
+        faulty = {fault["rater_id"] for fault in truth["faults"]}
+        sound = len(truth["raters"]) - len(faulty)
+        print(
+            f"  accused {len(flagged - faulty)} of {sound} sound raters, and {len(flagged & faulty)} of {len(faulty)} faulty"
+        )
 
 
 def growth(bench, peer_seconds):

@@ -35,6 +35,7 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
 
     headers = (Column(Text(printable(column)), overflow="fold") for column in columns)
     table = Table(*headers, title=Text(printable(title), "bold"), title_justify="left", box=box.SIMPLE_HEAD)
+    table.min_width = len(title)
     for row in rows:
         table.add_row(*(Text(printable(value)) for value in row))
     Console(width=None if sys.stdout.isatty() else 160).print(table)

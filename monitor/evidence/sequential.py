@@ -15,7 +15,7 @@ from monitor.evidence.signals import Disagreement, Series, Signal
 LEAST_READS = 10
 """Nothing is said of fewer reads than this."""
 LEAST_RIVAL_READS = 3
-"""A gap in so few is weighed all the same, or a large one would be mistaken for another fault in the meantime."""
+"""A shift in so few is weighed all the same, or a large one would be mistaken for another fault in the meantime."""
 GAP_FROM_THE_START = 0.8
 """The prior share of gaps between groups that are there from the first read; they are the slowest to show."""
 ALL_DOMAINS = 0.75
@@ -173,7 +173,7 @@ def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation:
     centre, wider = centre * least, error**2 + (spread * least) ** 2
     density = share * (np.exp(-((shift - centre) ** 2) / wider / 2) + np.exp(-((shift + centre) ** 2) / wider / 2))
     log_odds = (shift / error) ** 2 / 2 + np.log((density / np.sqrt(wider)).sum(axis=0) * error / 2 + 1e-300)
-    enough = (count[0] >= (LEAST_RIVAL_READS if pooled.ndim > 1 else LEAST_READS)) & (count[1] >= LEAST_READS)
+    enough = (count[0] >= LEAST_RIVAL_READS) & (count[1] >= LEAST_READS)
     return np.where(enough, log_odds, -np.inf)
 
 

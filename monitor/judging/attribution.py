@@ -26,6 +26,7 @@ STANDING_BONUS = log(100)
 """An alert that has been sent gives way only to a much better explanation."""
 LEFTOVER = 0.6
 """A second fault must be this share of the first's size, or it may be only what the first's fit left over."""
+LOPSIDED = 0.5
 LEAST_PARTNER_SHARE = 0.15
 OWN_FAULT_ODDS = log(50)
 
@@ -53,6 +54,10 @@ def weigh(
         )
 
     while rivals := [name for name in sorted(undecided) if is_rival(trials[name])]:
+        if len(rivals) > 1 and _is_lopsided(reads):
+            causes = {name: _cause(_finding(trials[name])) for name in rivals}
+            twins = {("centrality", shape) for series, shape in causes.values() if series == "severity"}
+            rivals = [name for name in rivals if causes[name] not in twins]
         winner = reduce(lambda best, name: best if lead(best, name) >= 0 else name, rivals)
         best = _finding(trials[winner])
         alike = [name for name in rivals if _cause(_finding(trials[name])) == _cause(best)]
@@ -124,6 +129,15 @@ def _support(finding: Finding, reads: RaterReads, trial: Trial, sign: int) -> fl
         return 0.0
     seen, size = trial.tested.part(finding.domain).contrast(*reads.split(finding.pattern)), finding.effect.estimate
     return (sign * seen.estimate * size - size**2 / 2) / seen.error**2
+
+
+def _is_lopsided(reads: RaterReads) -> bool:
+    """Whether responses lie so far to one end of the scale that more central and harsher, or more lenient, are alike.
+
+    The fault is then called severity, which is what the scores show.
+    """
+    weight, lean = reads.table["severity_weight"], reads.table["lean"]
+    return bool((weight @ lean) ** 2 > LOPSIDED * weight.sum() * (weight @ lean**2))
 
 
 def _is_offset(trial: Trial) -> bool:
