@@ -75,9 +75,7 @@ def replay(bench, peer_seconds):
         truth = json.loads((file.parent / "truth.json").read_text())
         faulty = {fault["rater_id"] for fault in truth["faults"]}
         sound = len(truth["raters"]) - len(faulty)
-        print(
-            f"  accused {len(flagged - faulty)} of {sound} sound raters, and {len(flagged & faulty)} of {len(faulty)} faulty"
-        )
+        print(f"  accused {len(flagged - faulty)} of {sound} sound raters, and {len(flagged & faulty)} faulty ones")
 
 
 def growth(bench, peer_seconds):
