@@ -1,5 +1,7 @@
 """Which responses a fault may have changed, and which show it best."""
 
+from datetime import UTC
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -62,17 +64,17 @@ def rescore_list(reads: RaterReads, case: Case, rater: tuple[float, float], cut_
             spread = np.sqrt(unit**2 @ (variance * scored)) / scored.sum(axis=0) + 1e-9
             chance += weight * ndtr(np.where(score >= cut_score, -1, 1) * (score + moved - boundary) / spread)
 
-    return [
-        Rescore(
-            response_id=reads.response_ids[which[place]],
-            rated_at=reads.timeline.time(which[place]),
-            group=reads.groups[which[place]] or None,
-            score=round(score[place], 3),
-            score_without_fault=round(score_without[place], 2),
-            chance=round(chance[place].clip(0, 1), 3),
-        )
-        for place in np.argsort(-chance, kind="stable")
-    ]
+    columns = {
+        "response_id": reads.response_ids[which],
+        "rated_at": np.array([time and time.replace(tzinfo=UTC) for time in reads.rated_at[which].tolist()], object),
+        "group": np.where(reads.groups == "", np.array(None), reads.groups)[which],
+        "score": score.round(3),
+        "score_without_fault": score_without.round(2),
+        "chance": chance.clip(0, 1).round(3),
+    }
+    order = np.argsort(-chance, kind="stable")
+    rows = zip(*(column[order].tolist() for column in columns.values()), strict=True)
+    return [Rescore.model_validate(dict(zip(columns, row, strict=True))) for row in rows]
 
 
 def _shifts(reads: RaterReads, case: Case, which: Ints) -> list[tuple[Floats, float]]:

@@ -24,15 +24,16 @@ def take_changes(judges: Iterable[Judge]) -> fits.Changes:
         changes.pools.append(row | {"model": model.to_json()} if model and unsaved.model else row)
 
         for rater in sorted(unsaved.raters | unsaved.counts):
-            if rater in unsaved.raters or rater not in judge.summaries:
-                judge.summaries[rater] = rater_summary(pool, rater)
-            else:
-                judge.summaries[rater] = judge.summaries[rater].model_copy(update=rater_counts(pool, rater))
+            before = None if rater in unsaved.raters else judge.summaries.get(rater)
+            judge.summaries[rater] = (
+                before.model_copy(update=rater_counts(pool, rater)) if before else rater_summary(pool, rater)
+            )
             summary, state = judge.summaries[rater].model_dump_json(), pool.raters[rater].model_dump_json()
             changes.raters.append(_row(pool, rater, summary=summary, state=state))
             if refit := unsaved.latest.get(rater):
                 changes.raters[-1]["fit"] = rater_fit(pool, rater, refit.draws).model_dump_json()
-            changes.rescore_lists += _rescore_lists(pool, rater)
+            if before is None or before.responses != judge.summaries[rater].responses:
+                changes.rescore_lists += _rescore_lists(pool, rater)
         for rater, fit_id, min_ess, points in unsaved.refits:
             trend = TREND.dump_json(points).decode()
             changes.rater_refits.append(_row(pool, rater, fit_id=fit_id, min_ess=min_ess, trend=trend))

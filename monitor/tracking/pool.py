@@ -1,5 +1,6 @@
 """One pool as it stands: its reads, its latest fit, and every read's residuals under that fit."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -47,7 +48,7 @@ class Pool:
         """Why the last pool fit failed."""
         self.history = History()
         self.raters: list[RaterState] = []
-        self.own_reads: list[list[int]] = []
+        self.own_reads: list[array[int]] = []
         self.expert_shift: tuple[Moment, float, float] | None = None
         """When the pool drifted against the expert, by how many points, and the share of reads since then."""
         self.compared = 0
@@ -65,7 +66,7 @@ class Pool:
         touched, corrected = ledger.absorb(rows, known_arrival)
         for _ in range(len(self.raters), len(ledger.raters)):
             self.raters.append(RaterState())
-            self.own_reads.append([])
+            self.own_reads.append(array("q"))
         for read, rater in enumerate(ledger.rater[known : len(ledger)].tolist(), known):
             self.own_reads[rater].append(read)
         self.compared += references.add(ledger, touched)
@@ -160,7 +161,7 @@ class Pool:
 
     def is_expert(self, rater: int) -> bool:
         reads = self.own_reads[rater]
-        return bool(self.ledger.is_criterion[reads[0]] and self.ledger.is_criterion[reads].all())
+        return bool(self.ledger.is_criterion[reads[0]] and self.ledger.is_criterion[np.array(reads)].all())
 
     def reads_of(self, rater: int, timeline: Timeline | None = None, without: int | None = None) -> RaterReads:
         """Return a rater's current reads or some of them, if need be as they would look `without` another rater."""
