@@ -137,14 +137,15 @@ def plan(
     click.echo(
         f"False alarms: {alarms['accused']} of {alarms['sound_raters_simulated']} simulated sound raters were accused "
         f"({alarms['rate']:.1%}; 95% sure it is under {alarms['rate_upper']:.1%}).\n"
-        f"Among {design['raters']:,} sound raters the budget allows {alarms['budgeted']:.1f} in a window.\n"
+        f"Among {design['raters']:,} sound raters that is {alarms['expected']:.1f} in a window, "
+        f"and the budget allows {alarms['budgeted']:.1f}.\n"
     )
     rows = (
         [
             f["detector"],
             f["planted"],
             f"{f['caught']:.0%}",
-            f"{f['median_delay']:.0f}" if f["median_delay"] else "never",
+            f"{f['median_delay']:.0f}" if f["median_delay"] else "past the end of the window",
         ]
         for f in result["faults"]
     )
