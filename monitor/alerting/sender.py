@@ -1,6 +1,5 @@
 """Calls a channel plugin, so that neither its exceptions, its secrets nor its hanging reach anyone else."""
 
-import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,6 +9,7 @@ from monitor.api.channels import Channel, DeliveryError, Message, Notice, one_li
 from monitor.logs import describe_error, keep_secret, mask
 from monitor.plugin_loader import Plugins
 from monitor.settings import Settings
+from monitor.workers import in_thread
 
 LONGEST_REASON = 500
 Outcome = DeliveryError | None
@@ -24,10 +24,7 @@ class Sender:
         keep_secret(self.choice)
 
     def start(self, message: Message) -> Future[Outcome]:
-        """Send in a thread that cannot keep the process alive."""
-        sending = Future[Outcome]()
-        threading.Thread(target=lambda: sending.set_result(self._send(message)), name=self.name, daemon=True).start()
-        return sending
+        return in_thread(lambda: self._send(message))
 
     def _send(self, message: Message) -> Outcome:
         if self.choice is None or self._plugin is None:

@@ -90,9 +90,8 @@ class Pool:
         if not self._fit_is_due(size):
             return None
         self._last_attempt, self._corrected = size, 0
-        mended = [
-            self.timeline(r).reads[self.timeline(r).within(s.mended)] for r, s in enumerate(self.raters) if s.mended
-        ]
+        histories = ((self.timeline(rater), state.mended) for rater, state in enumerate(self.raters) if state.mended)
+        mended = [timeline.reads[timeline.within(spans)] for timeline, spans in histories]
         set_aside = np.concatenate([self._suspect_keys, *mended])
         reads = ledger.snapshot(self.settings)
         if max(map(len, reads.scales)) < 2:

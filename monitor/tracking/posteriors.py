@@ -10,6 +10,7 @@ import numpy as np
 from monitor.arrays import Floats, Ints
 from monitor.evidence.calibration import dispersion
 from monitor.evidence.comparisons import Comparisons
+from monitor.evidence.findings import Z_95
 from monitor.evidence.rater import CriterionGaps, posterior_interval
 from monitor.tracking.pool import Pool
 from monitor.tracking.pool_fit import FACETS, SIGNAL
@@ -92,7 +93,7 @@ class Posteriors:
         if self._criterion_gaps is None:
             self._criterion_gaps = np.array([other.criterion_gap for other in self._pool.raters], float)
         others = np.delete(self._criterion_gaps, rater)
-        error = (state.discrimination.upper - state.discrimination.lower) / (2 * 1.96)
+        error = (state.discrimination.upper - state.discrimination.lower) / (2 * Z_95)
         return CriterionGaps(state.criterion_gap, error, state.checked, others[~np.isnan(others)])
 
     def groups(self) -> tuple[str, ...]:
