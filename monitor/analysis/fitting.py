@@ -158,12 +158,13 @@ def _sample(
         posterior.sample(wanted, progress)
         quantities, estimates = summarise(posterior, pool)
         ess = min(estimate.ess for estimate in estimates)
-        if (ess < posterior.count / 8 or posterior.divergences > posterior.count / 500) and posterior.adapt_further():
+        if posterior.start_again_if_poor(ess):
+            wanted = draws or DRAWS
             continue
         most = min(MOST_DRAWS, MOST_WORK // (posterior.steps * len(posterior.mode)))
         if draws or ess >= WANTED_ESS or posterior.count >= most:
             return quantities, estimates
-        gain = 2 if ess < posterior.count / 3 and posterior.lengthen() else 1
+        gain = 2 if ess < posterior.count / 3 and posterior.decorrelate() else 1
         more = posterior.count * (1.2 * WANTED_ESS / ess - 1) / gain
         wanted = posterior.count + int(np.ceil(min(more, most - posterior.count)))
 

@@ -16,6 +16,7 @@ PROBES = 24
 """Raters are nudged in this many sets to measure their blocks."""
 WIDEST_SD = 20.0
 """Stands in where the log density is flat."""
+MOST_RIDGES, LEAST_RIDGE = 4, 0.5
 
 Gradient = Callable[[Floats], Floats]
 
@@ -102,8 +103,17 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
         return np.asarray(metric.pull(slope - gradient(mode + 1e-3 * metric.push(whitened))) / 1e-3)
 
     correction = _extremes(curvature, rng.normal(size=(min(len(mode), 60 + 2 * (size + len(shared))), len(mode))))
-    unchanged = Blocks(np.tile(np.eye(size), (raters, 1, 1)), np.eye(len(shared)))
-    return metric._replace(factors=(factor, correction, unchanged))
+    return _corrected(metric, correction)
+
+
+def _corrected(metric: Metric, correction: LowRank) -> Metric:
+    """The last factor is always blocks, for `adapted` to change. A dense metric keeps its shape, and so its code."""
+    first = metric.factors[0]
+    assert isinstance(first, Blocks)
+    if not len(first.raters):
+        return metric._replace(factors=(first._replace(shared=correction.times(first.shared)),))
+    unchanged = Blocks(*(np.broadcast_to(np.eye(block.shape[-1]), block.shape) for block in first))
+    return metric._replace(factors=(*metric.factors, correction, unchanged))
 
 
 def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
@@ -143,6 +153,23 @@ def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric
         centre=metric.centre + metric.push(shift), factors=(*outer, Blocks(*map(np.matmul, last, change)))
     )
     return metric, lambda positions: undo.times(positions - shift)
+
+
+def widened(metric: Metric, chains: Floats) -> tuple[Metric, Callable[[Floats], Floats]] | None:
+    """Stretch any ridges along which whitened chains crawl. Return what `adapted` does, or None if there are none.
+
+    A ridge shows in the covariance of each draw with the next, which is otherwise noise about zero.
+    """
+    centred, size = chains - chains.mean(axis=(0, 1)), chains.shape[-1]
+    before, after = centred[:, :-1].reshape(-1, size), centred[:, 1:].reshape(-1, size)
+    lagged = before.T @ after / len(before)
+    values, vectors = np.linalg.eigh((lagged + lagged.T) / 2)
+    values, directions = values[-MOST_RIDGES:], vectors.T[-MOST_RIDGES:]
+    is_ridge = values > LEAST_RIDGE + np.sqrt(2 * size / len(before))  # the noise's largest eigenvalue
+    if not is_ridge.any():
+        return None
+    stretch = np.sqrt(1 + values * is_ridge)
+    return _corrected(metric, LowRank(directions, stretch)), LowRank(directions, 1 / stretch).times
 
 
 def _covariance(draws: Floats) -> Floats:

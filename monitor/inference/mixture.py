@@ -129,7 +129,7 @@ def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Arra
         weights *= (counts / total)[:, None]
         if tier.refine is not None:
             weights = weights @ tier.refine.T
-        gradient = totals[1].at[rows].add(weights, **IN_BOUNDS)
+        gradient = totals[1].at[rows.T].add(weights[:, None], **IN_BOUNDS)  # neighbouring adds must not share a row
         return totals[0] + value, gradient
 
     totals = jnp.zeros(()), jnp.zeros_like(table)

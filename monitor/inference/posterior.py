@@ -81,17 +81,20 @@ class Posterior:
             self.divergences += int(batch.divergent.sum())
         self.draws = np.concatenate(parts, axis=1)
 
-    def adapt_further(self) -> bool:
-        """Throw the draws away and warm up at length, unless that has been done. Return whether it was needed."""
-        if self._sampler is None or not self._sampler.is_easy:
+    def start_again_if_poor(self, ess: float) -> bool:
+        """If the draws are poor, throw them away and go on with more care. Return whether that was done."""
+        if self._sampler is None:
             return False
-        self._sampler.warm_up_at_length()
+        divergent = self.divergences / self.count
+        poor = divergent > 1 / 500 or ess < self.count / 30 if self._sampler.is_easy else divergent > 1 / 200
+        if not (poor and self._sampler.take_care()):
+            return False
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
         return True
 
-    def lengthen(self) -> bool:
-        """Make further draws less correlated, at about twice the cost each. Return whether that was still possible."""
-        return self._sampler is not None and self._sampler.lengthen()
+    def decorrelate(self) -> bool:
+        """Make further draws about half as correlated. Return whether that was still possible."""
+        return self._sampler is not None and self._sampler.decorrelate()
 
     @property
     def count(self) -> int:

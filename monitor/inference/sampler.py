@@ -1,5 +1,6 @@
 """Runs whitened HMC chains: briefly tuned when the posterior is nearly normal, and adapted at length when it is not."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from statistics import NormalDist
@@ -13,7 +14,7 @@ from jax import Array
 from monitor.arrays import Bools, Floats
 from monitor.inference.density import Density, Layout, LogDensity, value_and_gradient
 from monitor.inference.hmc import JITTER, hmc_step
-from monitor.inference.metric import Metric, adapted
+from monitor.inference.metric import Metric, adapted, widened
 
 CHAINS = 4
 BATCH = 25
@@ -22,10 +23,12 @@ TRAJECTORY = 1.85
 """A little over a quarter turn, which makes up for rejected moves."""
 LONG_TRAJECTORY = 4.2
 """Reaches into long tails, where motion is slow, and still leaves the other directions uncorrelated."""
-EASY_ACCEPTANCE, HARD_ACCEPTANCE = 0.78, 0.85
+EASY_ACCEPTANCE, HARD_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.78, 0.85, 0.95
 MOST_STEPS = 128
 LONG_WARM_UP = (2, 4, 8)
 """The batches between one adaptation of the metric and the next."""
+MOST_WIDENED = 1000
+"""With more parameters than this, a few thousand draws cannot tell a ridge from noise."""
 
 
 class Batch(NamedTuple):
@@ -64,7 +67,9 @@ class Sampler:
     def __init__(self, density: Density, metric: Metric, rng: np.random.Generator, threads: Executor) -> None:
         self.density, self.rng, self.threads = density, rng, threads
         self.step_size, self.trajectory, self.jitter = TRAJECTORY / 3, TRAJECTORY, JITTER
-        self.metric = metric
+        self.metric, self._aim = metric, EASY_ACCEPTANCE
+        self._drawn: list[Floats] = []
+        self._is_widened = False
         self._place(np.array([self._start() for _ in range(CHAINS)]))
 
     @property
@@ -86,21 +91,40 @@ class Sampler:
 
     def warm_up_at_length(self) -> None:
         """Adapt to a posterior with walls or funnels. Widely varied steps get a chain out of its narrow parts."""
-        self.jitter = 0.6
+        self.jitter, self._aim = 0.6, HARD_ACCEPTANCE
         for batches in LONG_WARM_UP:
             batch = self._tune(batches)
             widest = np.std(self._adapt(batch)(batch.positions), axis=(0, 1)).max()
             self.trajectory = TRAJECTORY * float(np.clip(widest / 1.2, 1, 3))
         self._tune(3)
 
-    def lengthen(self) -> bool:
-        """Take long trajectories from now on. Return whether that is a change."""
-        before, self.trajectory = self.trajectory, max(self.trajectory, LONG_TRAJECTORY)
-        return self.trajectory > 1.5 * before
+    def decorrelate(self) -> bool:
+        """Stretch any ridges. With none, or at a second try, take long trajectories. Return whether it may help."""
+        wider = widened(self.metric, np.concatenate(self._drawn, axis=1)) if self._drawn else None
+        before = self.trajectory
+        if self._is_widened or not wider:
+            self.trajectory = max(before, LONG_TRAJECTORY)
+        if wider:
+            self._change(*wider)
+            self._aim, self._is_widened = max(self._aim, HARD_ACCEPTANCE), True
+            self._tune(2)
+        return bool(wider) or self.trajectory > 1.5 * before
+
+    def take_care(self) -> bool:
+        """Warm up at length, or if that has been done, take shorter steps. Return whether either was still possible."""
+        if self.is_easy:
+            self.warm_up_at_length()
+        elif self._aim < CAREFUL_ACCEPTANCE:
+            self._aim, self.step_size = CAREFUL_ACCEPTANCE, 0.6 * self.step_size
+        else:
+            return False
+        return True
 
     def draw(self) -> tuple[Floats, Batch]:
         """Return the next batch, and its positions in the model's own terms."""
         batch = self._run()
+        if len(self.metric.centre) <= MOST_WIDENED:
+            self._drawn.append(batch.positions)
         return self.metric.centre + self.metric.push(batch.positions), batch
 
     def _run(self) -> Batch:
@@ -121,12 +145,12 @@ class Sampler:
 
     def _tune(self, batches: int) -> Batch:
         """Run, and after each batch move the step size towards the one that would have given the wanted acceptance."""
-        results, aim = [], EASY_ACCEPTANCE if self.is_easy else HARD_ACCEPTANCE
+        results = []
         for _ in range(batches):
             results.append(batch := self._run())
             by_chain = batch.acceptance.mean(axis=1)
             # Acceptance is 2Φ(−e) for an energy error e that grows as the square of the step size.
-            wanted, found = (NormalDist().inv_cdf(a / 2) for a in (aim, by_chain.mean().clip(1e-4, 0.999)))
+            wanted, found = (NormalDist().inv_cdf(a / 2) for a in (self._aim, by_chain.mean().clip(1e-4, 0.999)))
             change = float(np.clip(np.sqrt(wanted / found), 0.3, 1.5))
             if batch.divergent.any():
                 change = min(change, 1 - min(0.5, 5 * float(batch.divergent.mean())))
@@ -140,11 +164,13 @@ class Sampler:
         moved = batch.acceptance.mean(axis=1) > 0.3
         if moved.sum() < 2:
             return lambda positions: positions
-        self.metric, convert = adapted(
-            self.metric, *map(np.concatenate, (batch.positions[moved], batch.gradients[moved]))
-        )
-        self._place(convert(np.array([state.position for state in self._states])))
+        metric, convert = adapted(self.metric, *map(np.concatenate, (batch.positions[moved], batch.gradients[moved])))
+        self._change(metric, convert)
         return convert
+
+    def _change(self, metric: Metric, convert: Callable[[Floats], Floats]) -> None:
+        self.metric, self._drawn = metric, []
+        self._place(convert(np.array([state.position for state in self._states])))
 
     def _place(self, positions: Floats) -> None:
         self._on_device = jax.device_put(self.metric)

@@ -14,7 +14,7 @@ from scipy.special import digamma, polygamma
 
 from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sample_whitened
 from monitor.inference.diagnostics import geweke_z
-from monitor.inference.metric import curvature_metric
+from monitor.inference.metric import curvature_metric, widened
 from monitor.inference.posterior import Posterior
 
 
@@ -86,6 +86,18 @@ def test_a_skewed_posterior_is_sampled_exactly():
     draws, sd = posterior.positions()["logs"], np.sqrt(polygamma(1, shapes))
     assert (draws.mean(axis=0) - digamma(shapes)) / sd == pytest.approx(0, abs=0.06)
     assert draws.std(axis=0) == pytest.approx(sd, rel=0.07)
+
+
+def test_a_ridge_is_stretched_and_noise_is_not():
+    rng, size = np.random.default_rng(3), 200
+    metric = curvature_metric(np.negative, np.zeros(size), np.ones(size), np.zeros((0, 0), int))
+    chains, ridge = rng.normal(size=(4, 500, size)), np.full(size, size**-0.5)
+    assert widened(metric, chains) is None
+    chains += lfilter([1], [1, -0.8], rng.normal(size=(4, 500)))[..., None] * ridge
+    wider, convert = widened(metric, chains)
+    assert wider.push(convert(chains)) == pytest.approx(metric.push(chains))
+    assert np.std(convert(chains) @ ridge) == pytest.approx(1, abs=0.15)
+    assert np.linalg.svd(wider.push(np.eye(size)), compute_uv=False)[1:] == pytest.approx(1)
 
 
 def test_an_impossible_start_is_a_clear_error():

@@ -1,13 +1,15 @@
 """The fast likelihoods against slow, obvious ones."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 from scipy.special import expit, logsumexp
 from scipy.stats import norm
 
 from monitor.api.models import ModelError, Scale, distinct_rows
-from rater_monitor_plugins.models import facets, signal
+from rater_monitor_plugins.models import facets, signal, signal_posterior
 from rater_monitor_plugins.models.constraints import Anchor, step_basis
 from tests.support.reads import awkward_reads, make_reads
 
@@ -131,3 +133,26 @@ def test_distinct_rows_survive_keys_too_large_for_one_integer():
     rows, place = distinct_rows(matrix)
     assert (rows[place] == matrix).all()
     assert len(rows) == len(np.unique(matrix, axis=0))
+
+
+@pytest.mark.parametrize(("categories", "classes"), [(2, 2), (5, 5), (4, 6)])
+def test_the_signal_jacobian_is_that_of_the_map_to_d_thresholds_and_shares(categories, classes):
+    rng = np.random.default_rng(5)
+    shapes = {
+        "discrimination": (3, 1),
+        "middle": (3, 1),
+        "gaps": (3, 1, categories - 2),
+        "share_logits": (1, classes - 1),
+    }
+    flat, position = ravel_pytree({name: rng.normal(size=shape) for name, shape in shapes.items()})
+    data = signal_posterior.SignalPrior(None, np.ones((3, 1)), None), None
+
+    def constrained(flat):
+        discrimination, thresholds, log_shares = signal_posterior.natural(position(flat))
+        return jnp.concatenate([discrimination.ravel(), thresholds.ravel(), jax.nn.softmax(log_shares)[0, 1:]])
+
+    gaps = [
+        np.linalg.slogdet(jax.jacfwd(constrained)(point))[1] - signal_posterior.log_jacobian(position(point), data)
+        for point in (flat, -2 * flat)
+    ]
+    assert gaps[0] == pytest.approx(gaps[1])

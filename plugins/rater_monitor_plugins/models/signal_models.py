@@ -7,7 +7,14 @@ import numpy as np
 from monitor.api.models import Floats, ModelError, Position, Reads, Target
 from rater_monitor_plugins.models.options import CriterionOptions, LcsdtOptions, SignalOptions
 from rater_monitor_plugins.models.signal import Blocks, Restriction, Within, signal_data, signal_incidence
-from rater_monitor_plugins.models.signal_posterior import SignalPrior, log_jacobian, log_likelihood, log_prior, optimum
+from rater_monitor_plugins.models.signal_posterior import (
+    KNEE,
+    SignalPrior,
+    log_jacobian,
+    log_likelihood,
+    log_prior,
+    optimum,
+)
 from rater_monitor_plugins.models.signal_results import SignalResults
 
 START_DISCRIMINATION = 3.0
@@ -93,18 +100,19 @@ def _start_and_scale(use: Floats, classes: int) -> tuple[Position, Position]:
     """Start with every rater at the optimum, and the classes as common as the scores nearest them."""
     categories, scores = use.shape[2], use.sum(axis=2)
     discrimination = START_DISCRIMINATION * np.sign(scores) * max(1, (categories - 1) / (classes - 1) / 2)
-    thresholds = discrimination[..., None] * (classes - 1) * optimum(categories)
+    unit = np.hypot(1, discrimination / KNEE)
+    gaps = (discrimination / unit)[..., None] * (classes - 1) * np.diff(optimum(categories))
     counts = np.interp(np.linspace(0, categories - 1, classes), np.arange(categories), use.sum(axis=(0, 1))) + 1
     start = {
-        "discrimination": discrimination,
-        "middle": thresholds[..., (categories - 1) // 2],
-        "gaps": np.diff(thresholds),
+        "discrimination": np.arcsinh(discrimination / KNEE),
+        "middle": np.zeros(scores.shape),
+        "gaps": gaps,
         "share_logits": np.log(counts[None, 1:] / counts[0]),
     }
     scale = {
-        "discrimination": (1 + scores * classes / 20) ** -0.5,
-        "middle": (1 + scores / 15) ** -0.5,
-        "gaps": (1 + use[..., 1:-1] / 15) ** -0.5,
+        "discrimination": (1 + scores / 10) ** -0.5,
+        "middle": (1 + scores / 5) ** -0.5,
+        "gaps": (1 + use[..., 1:-1] / 5) ** -0.5,
         "share_logits": (1 + counts[None, 1:] / 5) ** -0.5,
     }
     return start, scale

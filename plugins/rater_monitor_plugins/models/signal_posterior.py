@@ -11,6 +11,9 @@ from monitor.api.models import Floats, Position
 from rater_monitor_plugins.models import signal
 from rater_monitor_plugins.models.signal import Signal, SignalData
 
+KNEE = 2.0
+"""Beyond about this, d is sampled on a log scale."""
+
 
 class SignalPrior(NamedTuple):
     """Pseudo-data, as with Latent GOLD's Bayes constants, and a wide normal.
@@ -28,15 +31,21 @@ class SignalPrior(NamedTuple):
 
 
 def natural(position: Position) -> Signal:
-    """Return the parameters. Thresholds run outwards from the middle one by positive gaps. Works on NumPy draws too."""
+    """Return the parameters. Works on NumPy draws too.
+
+    Two reads leave d with a long tail, along which the thresholds spread and grow vague. So d is sampled as an inverse
+    sinh, and the thresholds in a unit that grows with it. They run outwards from the middle one by positive gaps.
+    """
     xp = position["middle"].__array_namespace__()
+    discrimination, unit = KNEE * xp.sinh(position["discrimination"]), xp.cosh(position["discrimination"])[..., None]
     gaps = xp.logaddexp(position["gaps"], 0)
     step, gap = np.arange(gaps.shape[-1] + 1), np.arange(gaps.shape[-1])[:, None]
     outwards = (gap < step) * 1.0 - (gap < len(step) // 2)
     logits = position["share_logits"]
+    best = discrimination[..., None] * logits.shape[-1] * optimum(len(step) + 1)[len(step) // 2]
     return Signal(
-        discrimination=position["discrimination"],
-        thresholds=position["middle"][..., None] + gaps @ outwards,
+        discrimination=discrimination,
+        thresholds=best + unit * (position["middle"][..., None] + gaps @ outwards),
         log_shares=xp.concatenate([xp.zeros((*logits.shape[:-1], 1)), logits], axis=-1),
     )
 
@@ -57,7 +66,7 @@ def log_prior(position: Position, data: tuple[SignalPrior, SignalData]) -> Array
     log_probs = signal.score_log_probs(discrimination, thresholds, scores.categories, classes)
     offsets = thresholds - discrimination[..., None] * (classes - 1) * optimum(thresholds.shape[-1] + 1)
     wide = (discrimination**2 + (offsets**2).sum(axis=-1)) / prior.sd**2
-    unread = discrimination**2 + position["middle"] ** 2 + (position["gaps"] ** 2).sum(axis=-1)
+    unread = position["discrimination"] ** 2 + position["middle"] ** 2 + (position["gaps"] ** 2).sum(axis=-1)
     density: Array = (
         jax.nn.log_softmax(log_shares).mean()
         + (prior.pseudo_scores * log_probs.mean(axis=-1)).sum()
@@ -67,5 +76,6 @@ def log_prior(position: Position, data: tuple[SignalPrior, SignalData]) -> Array
 
 
 def log_jacobian(position: Position, data: tuple[SignalPrior, SignalData]) -> Array:
-    gaps = data[0].has_scores[..., None] * jax.nn.log_sigmoid(position["gaps"])
-    return jnp.sum(gaps) + jax.nn.log_softmax(natural(position).log_shares).sum()
+    gaps, unit = position["gaps"], jnp.cosh(position["discrimination"])
+    by_rater = (gaps.shape[-1] + 2) * jnp.log(unit) + jax.nn.log_sigmoid(gaps).sum(axis=-1)
+    return jnp.sum(data[0].has_scores * by_rater) + jax.nn.log_softmax(natural(position).log_shares).sum()
