@@ -60,6 +60,8 @@ class Ledger:
         self.rated_at = np.zeros(0, "datetime64[us]")
         self.is_criterion = np.zeros(0, bool)
         self.scores = np.zeros((0, 0))
+        self.is_scored = np.zeros(0, bool)
+        """Whether a read has any score."""
         self.teams: dict[str, str] = {}
 
     def __len__(self) -> int:
@@ -79,6 +81,7 @@ class Ledger:
         previous = self.scores[read, domain]
         corrected = read[(~np.isnan(previous) & (previous != score)) | (rows.arrival <= known_arrival)]
         self.scores[read, domain] = score
+        self.is_scored[read] = ~np.isnan(self.scores[read]).all(axis=1)
         self.response[read], self.rater[read], self.is_criterion[read] = response, rater, rows.is_criterion
         self.rated_at[read] = rows.rated_at
         np.minimum.at(self.arrival, read, rows.arrival)
@@ -98,7 +101,7 @@ class Ledger:
         self.rated_at, self.is_criterion = grown(self.rated_at, size, "NaT"), grown(self.is_criterion, size, False)
         if new_domains := len(self.domains) - self.scores.shape[1]:
             self.scores = np.pad(self.scores, ((0, 0), (0, new_domains)), constant_values=np.nan)
-        self.scores = grown(self.scores, size, np.nan)
+        self.scores, self.is_scored = grown(self.scores, size, np.nan), grown(self.is_scored, size, False)
 
     def group_order(self, reference: str | None) -> tuple[str, ...]:
         """Return the groups in sort order, with the reference first."""

@@ -59,7 +59,7 @@ class References:
         """List those of `reads` that have a score and are not yet listed. Return how many are a response's second."""
         self.slots, self.key = grown(self.slots, len(ledger.responses), -1), grown(self.key, len(ledger.responses), -1)
         self._listed = grown(self._listed, len(ledger), False)
-        new = reads[~self._listed[reads] & ~np.isnan(ledger.scores[reads]).all(axis=1)]
+        new = reads[~self._listed[reads] & ledger.is_scored[reads]]
         self._listed[new] = True
         new = new[np.argsort(ledger.response[new], kind="stable")]
         response = ledger.response[new]
@@ -73,7 +73,7 @@ class References:
         responses = np.unique(ledger.response[reads])
         owner, place = np.nonzero(self.slots[responses] >= 0)
         listed = self.slots[responses[owner], place]
-        keys = listed[ledger.is_criterion[listed] & ~np.isnan(ledger.scores[listed]).all(axis=1)]
+        keys = listed[ledger.is_criterion[listed] & ledger.is_scored[listed]]
         self.key[responses] = -1
         self.key[ledger.response[keys]] = keys
         return int((slot == 1).sum())

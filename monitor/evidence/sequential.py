@@ -150,7 +150,7 @@ def _terms(signal: Signal) -> Floats:
 
 def _sums_from(terms: Floats, onsets: Ints) -> Floats:
     """Return the sums of `terms` from each onset to the end."""
-    return np.asarray(terms[..., ::-1].cumsum(axis=-1)[..., -1 - onsets])
+    return np.asarray(np.add.reduceat(terms, onsets, axis=-1)[..., ::-1].cumsum(axis=-1)[..., ::-1])
 
 
 def _shift_evidence(inside: Floats, everything: Floats, least: float, inflation: float | Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Which responses a fault may have changed, and which show it best."""
 
-from datetime import UTC
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -9,7 +9,7 @@ from monitor.arrays import Floats, Ints
 from monitor.evidence.findings import Finding
 from monitor.evidence.reads import RaterReads
 from monitor.evidence.signals import Disagreement
-from monitor.records import Example, Rescore
+from monitor.records import Example
 from monitor.tracking.state import Case
 
 EXAMPLES = 3
@@ -34,9 +34,12 @@ def examples(reads: RaterReads, finding: Finding | None) -> tuple[Example, ...]:
     )
 
 
-def rescore_list(reads: RaterReads, case: Case, rater: tuple[float, float], cut_score: float | None) -> list[Rescore]:
+def rescore_list(
+    reads: RaterReads, case: Case, rater: tuple[float, float], cut_score: float | None
+) -> list[dict[str, Any]]:
     """Return the responses scored under a fault, by the chance that it changed a score or, given a cut, the result.
 
+    Each has the fields of a `Rescore`; there may be thousands, made afresh at every look, so none is validated here.
     `rater` is the fitted severity and log centrality. The score without the fault is the one that lies at the same
     quantile of the rater's distribution for that response, once the fault's shift is taken away.
     """
@@ -64,17 +67,18 @@ def rescore_list(reads: RaterReads, case: Case, rater: tuple[float, float], cut_
             spread = np.sqrt(unit**2 @ (variance * scored)) / scored.sum(axis=0) + 1e-9
             chance += weight * ndtr(np.where(score >= cut_score, -1, 1) * (score + moved - boundary) / spread)
 
+    times, groups, none = reads.rated_at[which], reads.groups[which], np.array(None)
     columns = {
         "response_id": reads.response_ids[which],
-        "rated_at": np.array([time and time.replace(tzinfo=UTC) for time in reads.rated_at[which].tolist()], object),
-        "group": np.where(reads.groups == "", np.array(None), reads.groups)[which],
+        "rated_at": np.where(np.isnat(times), none, np.datetime_as_string(times, timezone="UTC")),
+        "group": np.where(groups == "", none, groups),
         "score": score.round(3),
         "score_without_fault": score_without.round(2),
         "chance": chance.clip(0, 1).round(3),
     }
     order = np.argsort(-chance, kind="stable")
     rows = zip(*(column[order].tolist() for column in columns.values()), strict=True)
-    return [Rescore.model_validate(dict(zip(columns, row, strict=True))) for row in rows]
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _shifts(reads: RaterReads, case: Case, which: Ints) -> list[tuple[Floats, float]]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from pydantic_core import to_json
+
 from monitor.judging.judge import Judge, Unsaved
 from monitor.judging.rescore import rescore_list
 from monitor.judging.summaries import pool_summary, rater_counts, rater_fit, rater_summary
 from monitor.storage import fits
-from monitor.storage.results import RESCORE_LIST, TREND
+from monitor.storage.results import TREND
 from monitor.tracking.pool import Pool
 from monitor.tracking.pool_fit import PoolModel
 from monitor.tracking.state import History, RaterState
@@ -46,7 +48,7 @@ def _rescore_lists(pool: Pool, rater: int) -> Iterator[dict[str, object]]:
     for case in state.acting if state.mended else state.cases:
         fitted = pool.roster.values.severity[rater], pool.roster.values.centrality[rater]
         listed = rescore_list(pool.reads_of(rater), case, fitted, pool.settings.scale.cut_score)
-        yield _row(pool, rater, detector=case.detector, responses=RESCORE_LIST.dump_json(listed).decode())
+        yield _row(pool, rater, detector=case.detector, responses=to_json(listed).decode())
 
 
 def _row(pool: Pool, rater: int, **columns: object) -> dict[str, object]:

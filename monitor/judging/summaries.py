@@ -57,7 +57,7 @@ def _limits(pool: Pool) -> Iterator[str]:
 def rater_counts(pool: Pool, rater: int) -> dict[str, object]:
     """Return the fields of a rater's summary that need no fit."""
     ledger, reads = pool.ledger, np.array(pool.own_reads[rater])
-    responses = np.sort(ledger.response[reads[np.isfinite(ledger.scores.take(reads, axis=0)).any(axis=1)]])
+    responses = np.sort(ledger.response[reads[ledger.is_scored[reads]]])
     responses = responses[np.diff(responses, prepend=-1) > 0]
     compared = int((pool.references.slots[responses, 1] >= 0).sum())
     return {"team": ledger.teams.get(ledger.raters.labels[rater]), "responses": len(responses), "compared": compared}
