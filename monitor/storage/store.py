@@ -44,8 +44,11 @@ class Store:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close()
+        # DuckDB checks a block only when it is first read, and has no class of error for a bad one.
+        if isinstance(error, duckdb.Error) and "Corrupt database file" in str(error):
+            raise StoreError(f"The store {self.path} is damaged; `restore` a backup. {_first_line(error)}") from error
 
     def close(self) -> None:
         self._invalidated = False

@@ -99,6 +99,17 @@ def test_a_damaged_store_is_refused_with_a_message(path):
         Store(path)
 
 
+def test_damage_that_only_a_query_meets_gets_a_message(path):
+    with Store(path) as store, store.transaction() as cursor:
+        cursor.execute("CREATE TABLE filler AS SELECT hash(range) FROM range(300000)")
+    whole = bytearray(path.read_bytes())
+    whole[len(whole) // 2] ^= 0xFF
+    path.write_bytes(whole)
+    store = Store(path)
+    with pytest.raises(StoreError, match=r"is damaged.*Corrupt"), store:
+        store.query("FROM filler")
+
+
 def test_a_store_whose_creation_was_cut_short_opens(path):
     path.touch()
     path.with_name(f"{path.name}.new").write_bytes(b"half a header")
