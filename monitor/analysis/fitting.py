@@ -158,11 +158,13 @@ def _sample(
         posterior.sample(wanted, progress)
         quantities, estimates = summarise(posterior, pool)
         ess = min(estimate.ess for estimate in estimates)
-        if posterior.start_again_if_poor(ess):
+        most = draws or min(MOST_DRAWS, MOST_WORK // (posterior.steps * len(posterior.mode)))
+        is_last = posterior.count >= most
+        least = min(LEAST_ESS, posterior.count / 8) if is_last else posterior.count / 30
+        if posterior.start_again_if_poor(crawling=ess < least):
             wanted = draws or DRAWS
             continue
-        most = min(MOST_DRAWS, MOST_WORK // (posterior.steps * len(posterior.mode)))
-        if draws or ess >= WANTED_ESS or posterior.count >= most:
+        if is_last or ess >= WANTED_ESS:
             return quantities, estimates
         gain = 2 if ess < posterior.count / 3 and posterior.decorrelate() else 1
         more = posterior.count * (1.2 * WANTED_ESS / ess - 1) / gain

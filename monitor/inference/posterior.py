@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import jax
@@ -21,10 +20,6 @@ from monitor.inference.target import Position, Target
 
 POSTERIOR, WITHOUT_JACOBIAN, LIKELIHOOD = np.array([[1.0, 1, 1], [1, 1, 0], [1, 0, 0]])
 MOST_REFINEMENTS = 3
-FITS_BETWEEN_CLEARINGS = 40
-"""Code compiled for each shape holds memory maps, of which a process may have only so many."""
-
-_fits = count(1)
 
 
 @dataclass(frozen=True)
@@ -41,8 +36,6 @@ class Posterior:
     """Finds the mode when it is made. `sample` then adds draws."""
 
     def __init__(self, target: Target, seed: np.random.SeedSequence) -> None:
-        if next(_fits) % FITS_BETWEEN_CLEARINGS == 0:
-            jax.clear_caches()  # type: ignore[no-untyped-call]
         self.layout = Layout.of(target.start)
         self._scale = self.layout.flatten({name: (target.scale or {}).get(name, 1.0) for name in target.start})
         self._use(target)
@@ -81,12 +74,12 @@ class Posterior:
             self.divergences += int(batch.divergent.sum())
         self.draws = np.concatenate(parts, axis=1)
 
-    def start_again_if_poor(self, ess: float) -> bool:
+    def start_again_if_poor(self, *, crawling: bool) -> bool:
         """If the draws are poor, throw them away and go on with more care. Return whether that was done."""
         if self._sampler is None:
             return False
         divergent = self.divergences / self.count
-        poor = divergent > 1 / 500 or ess < self.count / 30 if self._sampler.is_easy else divergent > 1 / 200
+        poor = (crawling or divergent > 1 / 500) if self._sampler.is_easy else divergent > 1 / 200
         if not (poor and self._sampler.take_care()):
             return False
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0

@@ -25,7 +25,7 @@ EXACT_READS = 32
 CHUNKS_A_CALL = 4
 NEWTON_STEPS = 40
 CHAINS, DRAWS, DISCARDED = 4, 44, 2
-ATTEMPTS = ((2, 1.8), (4, 1.8), (16, 4.7), (32, 7.9), (48, 7.9), (96, 7.9))
+ATTEMPTS = ((2, 1.8), (4, 1.8), (16, 4.7), (32, 7.9), (48, 7.9), *[(96, 7.9)] * 5)
 """Steps, and the trajectory's length: near an odd number of quarter turns, and longer for a skewed posterior."""
 LEAST_ESS, MOST_RHAT = 100, 1.1
 

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import arviz
 import jax
@@ -13,6 +15,7 @@ from scipy.signal import lfilter
 from scipy.special import digamma, polygamma
 
 from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sample_whitened
+from monitor.inference import compiled
 from monitor.inference.diagnostics import geweke_z
 from monitor.inference.metric import curvature_metric, widened
 from monitor.inference.posterior import Posterior
@@ -128,3 +131,27 @@ def test_compiled_code_is_cached_only_in_a_private_folder(tmp_path, folder):
     assert bool(list(cache.glob("*"))) == (folder == "new")
     if folder == "new":
         assert cache.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_ever_new_shapes_do_not_use_up_the_memory_maps(monkeypatch):
+    def maps():
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    @jax.jit
+    def chain_of_kernels(values):
+        for _ in range(10):
+            values = jnp.sin(values).cumsum()[1:]
+        return values
+
+    def maps_after(size):
+        assert len(chain_of_kernels(np.ones(size))) == size - 10
+        return maps()
+
+    jax.clear_caches()
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(maps_after, (20, 21)))
+        base = maps_after(22)
+        each = maps_after(23) - base
+        monkeypatch.setattr(compiled, "MOST_MEMORY_MAPS", base + 2 * each)
+        assert max(threads.map(maps_after, range(24, 44))) < base + 8 * each
