@@ -53,6 +53,7 @@ CASES = {
     "read-once": (8, own_world(double=0.15, checked=0.05), {}),
     "schools": (8, own_world(school_sd=0.5, double=0.5), {}),
     "ability-trend": (8, own_world(ability_trend=1.5), {}),
+    "harder-responses": (8, own_world(late_error=1.7), {}),
     "uneven-groups": (8, own_world(group_shares=(0.7, 0.2, 0.1)), {}),
     "check-papers": (8, own_world(common_checks=0.1, double=0.1, checked=0.0), {}),
     # Real raters do differ, so on real ratings the standing detectors are not counted.

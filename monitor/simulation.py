@@ -62,6 +62,8 @@ class Design:
     faults: tuple[Fault, ...] = ()
     start: datetime = datetime(2026, 3, 2, 8)
     length: timedelta = timedelta(days=10)
+    late_error: float = 1.0
+    """How many times as large everyone's error is on the second half of the responses, which are harder to score."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ def _perceive(
     stretch = np.append(random.lognormal(0, 0.06, design.raters), 1)[schedule.rater, None]
     error = np.append(random.lognormal(0, 0.1, design.raters), EXPERT_ERROR)[schedule.rater, None]
     noise = random.normal(0, IMPRESSION_SD, (len(quality), 1)) + random.normal(0, SCORE_SD, quality.shape)
+    noise *= np.where(schedule.time < 0.5, 1, design.late_error)[:, None]
     seen = stretch * quality - severity + error * noise
 
     for rater, fault in enumerate(design.faults):

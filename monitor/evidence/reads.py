@@ -133,11 +133,12 @@ class RaterReads(Judged):
             table["flatness"] -= points
         return replace(self, table=table)
 
-    def steadied(self, reads: Bools, ratio: float) -> Self:
-        """Return these reads, allowing for `ratio` times the usual variance in some of them."""
+    def steadied(self, ratio: Floats) -> Self:
+        """Return these reads, allowing for so many times the usual variance: reads × series, or reads × 1."""
         table = self.table.copy()
-        table["severity_weight"][reads] /= ratio
-        table["usual"][reads] *= ratio
+        table["severity_weight"] /= ratio[:, 0]
+        table["flatness_weight"] /= ratio[:, 0]
+        table["usual"] *= ratio
         return replace(self, table=table)
 
     def _signal(self, name: str, values: Floats, weights: Floats) -> Signal:

@@ -157,4 +157,4 @@ def _without(reads: RaterReads, finding: Finding) -> RaterReads:
     if not isinstance(finding.series, Disagreement):
         return reads.shifted(finding.series.name, finding.effect.estimate * finding.affected)
     overall = reads.disagreement.contrast(*reads.split(finding.pattern))
-    return reads.steadied(finding.affected, float(np.exp(overall.estimate)))
+    return reads.steadied(np.exp(overall.estimate * finding.affected)[:, None])

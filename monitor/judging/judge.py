@@ -14,6 +14,7 @@ from monitor.evidence.sequential import LEAST_READS
 from monitor.judging.attribution import is_correction, is_own_fault, main_partner, weigh
 from monitor.judging.docket import Docket, Outcome
 from monitor.judging.panel import Detector, Panel, Trial
+from monitor.judging.peers import beside_peers
 from monitor.judging.probation import fresh_reads, judge_probation
 from monitor.judging.summaries import trend_points
 from monitor.records import Probation, RaterSummary, TrendPoint
@@ -208,6 +209,8 @@ class Judge:
         for name, trial in trials.items():
             if name not in acting and is_correction(trial, self.pool.raters[rater].acting):
                 trials[name] = trial.doubted("This is a move back towards the standard.")
+            else:
+                trials[name] = beside_peers(examine, trial, self.pool, rater, reads, is_new=name not in acting)
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
         shortfalls = (-t.surplus for name, t in trials.items() if name not in acting and (t.alert or t.surplus < 0))
         self._patience[rater] = min(min(shortfalls, default=np.inf) / EVIDENCE_A_READ, MOST_UNSEEN)

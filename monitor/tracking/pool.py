@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from monitor.arrays import Ints
+from monitor.arrays import Bools, Ints
 from monitor.evidence.calibration import Calibration
 from monitor.evidence.comparisons import Comparisons, References
 from monitor.evidence.pool import CheckedReads
@@ -121,7 +121,7 @@ class Pool:
         self.roster.settle(fitted if model.uses_single_reads else fitted[twice])
         self.residuals = np.zeros(len(ledger), residual_type(len(model.domains)))
         self.refresh(everything)
-        usual = np.flatnonzero(~ledger.is_criterion[everything] & ~self._distrusted[everything])
+        usual = np.flatnonzero(self.is_trusted(everything))
         self.calibration = Calibration.of(self.residuals[usual], usual, ledger.rater, model.curves)
         self._off_scale.clear()
         self._note_off_scale(everything[model.reads :], model)
@@ -146,6 +146,10 @@ class Pool:
             some = reads[start : start + READS_AT_A_TIME]
             self.residuals[some] = find_residuals(self.compare(some), self.roster.model.curves, self.roster.values)
 
+    def is_trusted(self, reads: Ints) -> Bools:
+        """Whether each is a rater's read that others may be judged by."""
+        return np.asarray(~self.ledger.is_criterion[reads] & ~self._distrusted[reads])
+
     def timeline(self, rater: int) -> Timeline:
         return Timeline.of(self.ledger, np.array(self.own_reads[rater], np.int64))
 
@@ -163,7 +167,7 @@ class Pool:
         return bool(self.ledger.is_criterion[reads[0]] and self.ledger.is_criterion[np.array(reads)].all())
 
     def reads_of(self, rater: int, timeline: Timeline | None = None, without: int | None = None) -> RaterReads:
-        """Return a rater's current reads or some of them, if need be as they would look `without` another rater."""
+        """Return a rater's current reads, or those of `timeline`, if need be as they would look `without` someone."""
         timeline, roster = self.current(rater) if timeline is None else timeline, self.roster
         if without is None:
             table = self.residuals.take(timeline.reads)

@@ -47,6 +47,27 @@ def test_how_responses_are_dealt_is_not_held_against_raters(design):
     assert acts(replayed(small_window(**design))) == []
 
 
+def test_responses_that_are_harder_for_everyone_accuse_only_the_rater_who_does_worse_still():
+    raised = replayed(small_window(Fault("discrimination_drop", 1.25, 0.7), raters=16, per_rater=200, late_error=1.7))
+    assert acts(raised) == [("R0001", "discrimination_drop")]
+    doubted = [alert for alert in raised if "harder to score" in alert["message"]]
+    assert doubted
+    assert {alert["level"] for alert in doubted} == {"watch"}
+
+
+def test_a_rater_who_returns_or_joins_when_responses_are_harder_is_not_accused():
+    rows = small_window(raters=16, per_rater=300, late_error=2.0).rows
+    share = rows.arrival / len(rows)
+    away = ((rows.rater_id == "R0001") & (share > 0.2)) | (rows.rater_id == "R0002")
+    assert acts(replayed(Window(rows[~away | (share > 0.55)], ()))) == []
+
+
+@pytest.mark.parametrize("raters", [2, 3])
+def test_a_rater_with_few_or_no_peers_to_compare_is_still_caught(raters):
+    window = small_window(Fault("discrimination_drop", 1.2), raters=raters, per_rater=300, checked=0.5)
+    assert acts(replayed(window)) == [("R0001", "discrimination_drop")]
+
+
 def test_cutting_the_end_off_leaves_earlier_alerts_unchanged():
     window = small_window(Fault("severity_drift", 0.8, 0.3), Fault("discrimination_drop", 1.0, 0.7))
     whole, cut = replayed(window), 3503
