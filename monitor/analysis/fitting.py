@@ -27,6 +27,8 @@ MOST_DRAWS = 8000
 MOST_WORK = 80_000_000
 """Gradients × parameters. Drawing goes on for the sake of `WANTED_ESS` only within this and `MOST_DRAWS`."""
 LEAST_ESS = 400
+POOR_SHARE, HOPELESS_SHARE = 1 / 8, 1 / 30
+"""Of ESS to draws. A fit starts again if it ends below the first, or is below the second on the way."""
 MOST_RHAT = 1.05
 MOST_DIVERGENT = 0.01
 RESPONSE_DRAWS = 100
@@ -160,7 +162,7 @@ def _sample(
         ess = min(estimate.ess for estimate in estimates)
         most = draws or min(MOST_DRAWS, MOST_WORK // (posterior.steps * len(posterior.mode)))
         is_last = posterior.count >= most
-        least = min(LEAST_ESS, posterior.count / 8) if is_last else posterior.count / 30
+        least = min(LEAST_ESS, POOR_SHARE * posterior.count) if is_last else HOPELESS_SHARE * posterior.count
         if posterior.start_again_if_poor(crawling=ess < least):
             wanted = draws or DRAWS
             continue

@@ -123,6 +123,12 @@ class RaterReads(Judged):
         usual, noise = self.table["usual"] * self.calibration.gap, blur(self.timeline.reads, self.curves)
         return Disagreement(self.table["gap"], usual, noise, self.calibration.quantiles)
 
+    def only(self, which: Bools) -> Self:
+        table, counts = self.table[which], self.partner_counts[which]
+        return replace(
+            self, timeline=self.timeline[which], group_numbers=table["group"], table=table, partner_counts=counts
+        )
+
     def shifted(self, name: str, points: Floats) -> Self:
         """Return these reads as they would be with `points` less severity or centrality on each."""
         table = self.table.copy()

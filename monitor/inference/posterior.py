@@ -20,6 +20,8 @@ from monitor.inference.target import Position, Target
 
 POSTERIOR, WITHOUT_JACOBIAN, LIKELIHOOD = np.array([[1.0, 1, 1], [1, 1, 0], [1, 0, 0]])
 MOST_REFINEMENTS = 3
+FEW_DIVERGENT, MANY_DIVERGENT = 0.002, 0.005
+"""The shares of draws that call for a long warm-up, and after that for shorter steps."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Posterior:
         if self._sampler is None:
             return False
         divergent = self.divergences / self.count
-        poor = (crawling or divergent > 1 / 500) if self._sampler.is_easy else divergent > 1 / 200
+        poor = (crawling or divergent > FEW_DIVERGENT) if self._sampler.is_easy else divergent > MANY_DIVERGENT
         if not (poor and self._sampler.take_care()):
             return False
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0

@@ -69,16 +69,12 @@ class Sampler:
         self.step_size, self.trajectory, self.jitter = TRAJECTORY / 3, TRAJECTORY, JITTER
         self.metric, self._aim = metric, EASY_ACCEPTANCE
         self._drawn: list[Floats] = []
-        self._is_widened = False
+        self.is_easy, self._is_widened = True, False
         self._place(np.array([self._start() for _ in range(CHAINS)]))
 
     @property
     def steps(self) -> int:
         return min(int(np.ceil(self.trajectory / self.step_size - 0.1)), MOST_STEPS)
-
-    @property
-    def is_easy(self) -> bool:
-        return self.jitter == JITTER
 
     def warm_up(self) -> None:
         for _ in range(2):
@@ -91,7 +87,7 @@ class Sampler:
 
     def warm_up_at_length(self) -> None:
         """Adapt to a posterior with walls or funnels. Widely varied steps get a chain out of its narrow parts."""
-        self.jitter, self._aim = 0.6, HARD_ACCEPTANCE
+        self.is_easy, self.jitter, self._aim = False, 0.6, HARD_ACCEPTANCE
         for batches in LONG_WARM_UP:
             batch = self._tune(batches)
             widest = np.std(self._adapt(batch)(batch.positions), axis=(0, 1)).max()

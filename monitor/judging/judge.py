@@ -14,7 +14,7 @@ from monitor.evidence.sequential import LEAST_READS
 from monitor.judging.attribution import is_correction, is_own_fault, main_partner, weigh
 from monitor.judging.docket import Docket, Outcome
 from monitor.judging.panel import Detector, Panel, Trial
-from monitor.judging.peers import beside_peers
+from monitor.judging.peers import allow_for_peers, could_be_the_responses, held_back
 from monitor.judging.probation import fresh_reads, judge_probation
 from monitor.judging.summaries import trend_points
 from monitor.records import Probation, RaterSummary, TrendPoint
@@ -195,22 +195,14 @@ class Judge:
         if state.cases != before:
             self.pool.review_trust(rater)
 
-    def _weigh(self, rater: int, reads: RaterReads | None = None) -> tuple[RaterReads, dict[str, Trial]]:
-        reads = self.pool.reads_of(rater) if reads is None else reads
-        acting = {case.detector for case in self.pool.raters[rater].acting}
-        detectors = self.panel.for_raters.values()
-
-        def examine(detector: Detector, reads: RaterReads, leftover: float) -> Trial:
-            if len(reads) < LEAST_READS:
-                return Trial(detector)
-            return self.panel.examine(detector, rater, reads, self.posteriors, leftover)
-
-        trials = weigh(examine, detectors, reads, acting)
-        for name, trial in trials.items():
-            if name not in acting and is_correction(trial, self.pool.raters[rater].acting):
-                trials[name] = trial.doubted("This is a move back towards the standard.")
-            else:
-                trials[name] = beside_peers(examine, trial, self.pool, rater, reads, is_new=name not in acting)
+    def _weigh(self, rater: int, *, in_probation: bool = False) -> tuple[RaterReads, dict[str, Trial]]:
+        """Return the rater's reads and trials, allowing for harder responses wherever they could change a decision."""
+        reads, cases = self.pool.reads_of(rater), self.pool.raters[rater].acting
+        trials, acting = self._trials(rater, reads), {case.detector for case in cases}
+        at_stake = in_probation or could_be_the_responses(trials, cases)
+        if at_stake and (allowed := allow_for_peers(self.pool, rater, reads)):
+            reads, first, trials = allowed, trials, self._trials(rater, allowed)
+            trials |= {name: held_back(first[name], trials[name]) for name in trials.keys() - acting}
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
         shortfalls = (-t.surplus for name, t in trials.items() if name not in acting and (t.alert or t.surplus < 0))
         self._patience[rater] = min(min(shortfalls, default=np.inf) / EVIDENCE_A_READ, MOST_UNSEEN)
@@ -218,6 +210,20 @@ class Judge:
         self._unseen.pop(rater, None)
         self.unsaved.raters.add(rater)
         return reads, trials
+
+    def _trials(self, rater: int, reads: RaterReads) -> dict[str, Trial]:
+        def examine(detector: Detector, reads: RaterReads, leftover: float) -> Trial:
+            if len(reads) < LEAST_READS:
+                return Trial(detector)
+            return self.panel.examine(detector, rater, reads, self.posteriors, leftover)
+
+        cases = self.pool.raters[rater].acting
+        acting = {case.detector for case in cases}
+        trials = weigh(examine, self.panel.for_raters.values(), reads, acting)
+        for name, trial in trials.items():
+            if name not in acting and is_correction(trial, cases):
+                trials[name] = trial.doubted("This is a move back towards the standard.")
+        return trials
 
     def _accusing(self, trials: dict[str, Trial], docket: Docket) -> list[Trial]:
         return [t for t in trials.values() if t.alert and t.level() == "act" and docket.is_news(t, t.alert)]
@@ -236,10 +242,9 @@ class Judge:
 
     def _look_in_probation(self, rater: int, probation: Probation, outcome: Outcome) -> None:
         pool = self.pool
-        reads = pool.reads_of(rater)
+        reads, on_all = self._weigh(rater, in_probation=True)
         fresh = fresh_reads(reads.timeline, probation)
-        on_all = self._weigh(rater, reads)[1]
-        on_fresh = self._weigh(rater, pool.reads_of(rater, reads.timeline[fresh]))[1]
+        on_fresh = self._trials(rater, reads.only(fresh))
         if pool.raters[rater].problem is None:
             docket = self._docket(rater, outcome)
             if judge_probation(docket, reads, fresh, on_all, on_fresh, self.panel.detection):

@@ -1,95 +1,66 @@
 """Tells a rater who has changed from responses that have become harder for everyone to score."""
 
 from dataclasses import replace
-from math import log
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from monitor.arrays import Bools, Floats, Ints
-from monitor.evidence.findings import Finding
+from monitor.arrays import Ints
+from monitor.evidence.hardness import against_peers
 from monitor.evidence.reads import RaterReads
 from monitor.evidence.sequential import LEAST_READS
-from monitor.evidence.signals import Disagreement, Effect
+from monitor.evidence.signals import Disagreement
 from monitor.evidence.timeline import BEGINNING, Timeline
-from monitor.judging.attribution import Examine, is_rival
+from monitor.judging.attribution import is_rival
 from monitor.judging.panel import Trial
 from monitor.tracking.pool import Pool
+from monitor.tracking.state import Case
 
-SAMPLE, MOST_ANCHORS = 2048, 128
-"""About this many reads are taken from each side of the onset, so that the cost does not grow with the pool."""
-SMOOTHED_OVER = 400
-LEAST_RISE = log(1.1)
-
-
-def beside_peers(examine: Examine, trial: Trial, pool: Pool, rater: int, reads: RaterReads, is_new: bool) -> Trial:
-    """Return a trial as it stands once any rise in everyone else's disagreement is allowed for.
-
-    Such a rise can pass for the start of any fault. Once an alert is out, it distorts only a size in disagreement.
-    """
-    if trial.level() != "act" or not (finding := trial.alert and trial.alert.finding):
-        return trial
-    has_begun = is_new and is_rival(trial) and finding.pattern.onset != BEGINNING
-    if not (has_begun or isinstance(finding.series, Disagreement)):
-        return trial
-    if (allowed := _allowing_for_peers(pool, rater, reads, finding)) is None:
-        return trial
-    again = examine(trial.detector, allowed, 0.0)
-    trial = replace(trial, log_evidence=again.log_evidence)
-    if again.level() == "act":
-        return replace(trial, alerts=again.alerts)
-    return trial.doubted("Other raters have come to disagree more too, so the responses may be harder to score.")
+SAMPLE, MOST_ANCHORS, RECENT = 2048, 128, 64
+"""About `SAMPLE` reads are taken near a rater's `RECENT` ones, and as many near the rest, whatever the pool's size."""
+HARDER = "Other raters have come to disagree more too, so the responses may be harder to score."
 
 
-def _allowing_for_peers(pool: Pool, rater: int, reads: RaterReads, finding: Finding) -> RaterReads | None:
-    """Return the reads, each measured against how much others disagreed at the time; None unless that has risen.
+def could_be_the_responses(trials: dict[str, Trial], acting: list[Case]) -> bool:
+    """Harder responses can pass for the start of any fault, and for poor discrimination that carries on."""
+    for name in trials.keys() - {case.detector for case in acting}:
+        trial = trials[name]
+        if trial.level() == "act" and trial.alert and (finding := trial.alert.finding):
+            has_begun = is_rival(trial) and finding.pattern.onset != BEGINNING
+            if has_begun or isinstance(finding.series, Disagreement):
+                return True
+    return any(case.series == Disagreement.name for case in acting)
 
-    The rater has the benefit of one standard error. Noisier scores also spread more widely, which is taken out too.
-    """
-    later = reads.timeline.since(finding.pattern.onset)
-    if len(sample := _peers_reads(pool, rater, reads.timeline.reads, later)) < 2 * LEAST_READS:
+
+def held_back(first: Trial, allowed: Trial) -> Trial:
+    """Return the trial that allows for peers. What would have been an `act` without that is still watched."""
+    if first.level() != "act" or allowed.level() == "act":
+        return allowed
+    return replace(allowed, alerts=allowed.alerts or first.alerts, doubt=HARDER)
+
+
+def allow_for_peers(pool: Pool, rater: int, reads: RaterReads) -> RaterReads | None:
+    """Return the reads as they look beside others' from the same times, taken without the rater; None if unchanged."""
+    if not len(reads) or len(sample := _sample(pool, rater, reads.timeline.reads)) < 3 * LEAST_READS:
         return None
-    peers = pool.reads_of(rater, Timeline.of(pool.ledger, sample), without=rater)
-    after = peers.timeline.since(reads.timeline.moment(int(later.argmax())))
-    sizes, usable = peers.disagreement.sizes.T, peers.disagreement.usual > 0
-    series = 0 if finding.domain is None else finding.domain + 1
-    rise = _log_variance_ratio(*(sizes[side & usable[:, series], series] for side in (~after, after)))
-    if rise.estimate < LEAST_RISE + 2 * rise.error:
-        return None
-
-    old, new = (_running_mean(sizes[side], usable[side]) for side in (~after, after))
-    variances = (np.concatenate([old, new * np.exp(rise.error / 2)]) / old.mean(axis=0)) ** 2
-    everyone = Timeline.of(pool.ledger, np.concatenate([peers.timeline.reads, reads.timeline.reads]))
-    is_peer = pool.ledger.rater[everyone.reads] != rater
-    latest_peer = np.maximum(is_peer.cumsum()[~is_peer] - 1, later * len(old))
-    widening = peers.centrality.contrast(after, ~after).estimate
-    return reads.steadied(variances[latest_peer]).shifted("centrality", widening * later)
+    peers = pool.reads_of(rater, Timeline.of(pool.ledger, sample), without=rater)  # the baseline cancels in a contrast
+    return against_peers(reads, peers)
 
 
-def _peers_reads(pool: Pool, rater: int, own: Ints, later: Bools) -> Ints:
-    """Return others' compared reads from around the time of the rater's own."""
-    earlier = np.arange(own.min()) if later.all() else own[~later]  # a newcomer has none of their own
-    sample = np.union1d(_around(earlier), _around(own[later]))
+def _sample(pool: Pool, rater: int, own: Ints) -> Ints:
+    """Return others' compared reads that arrived near the rater's own and, for a newcomer's sake, before them."""
+    stretches = np.arange(own.min()), own[:-RECENT], own[-RECENT:]
+    sample = np.unique(np.concatenate([_around(stretch) for stretch in stretches]))
     sample = sample[(sample >= 0) & (sample < len(pool.ledger))]
     compared = pool.residuals["partner_read"][sample] >= 0
     return np.asarray(sample[compared & (pool.ledger.rater[sample] != rater) & pool.is_trusted(sample)])
 
 
 def _around(reads: Ints) -> Ints:
-    """Return reads that arrived near these. They seldom change, or repeated looks would find a lucky sample."""
-    anchors = reads[:: 2 ** (len(reads) // MOST_ANCHORS).bit_length()]
-    reach = SAMPLE // 2 ** len(anchors).bit_length()
+    """Powers of two keep the choice the same from look to look, or repeated looks would find a lucky sample."""
+    anchors = reads[:: _power_of_two_above(len(reads) // MOST_ANCHORS)]
+    reach = SAMPLE // _power_of_two_above(len(anchors))
     return np.add.outer(anchors, np.arange(-reach, reach)).ravel()
 
 
-def _log_variance_ratio(before: Floats, after: Floats) -> Effect:
-    """Take it from the sizes of gaps, each of which may be there twice, once for each of its readers."""
-    if min(len(before), len(after)) < LEAST_READS:
-        return Effect(0.0, np.inf)
-    error = np.sqrt(sum(2 * sizes.var() / sizes.mean() ** 2 / len(sizes) for sizes in (before, after)))
-    return Effect(2 * float(np.log(after.mean() / before.mean())), 2 * float(error))
-
-
-def _running_mean(values: Floats, usable: Bools) -> Floats:
-    total, count = (uniform_filter1d(each * 1.0, SMOOTHED_OVER, axis=0) for each in (values, usable))
-    return np.asarray((total + 1e-6) / (count + 1e-6))
+def _power_of_two_above(number: int) -> int:
+    return 1 << number.bit_length()

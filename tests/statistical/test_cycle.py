@@ -83,6 +83,17 @@ def test_probation_passes_only_a_rater_who_changed(tmp_path, kind, mended):
         assert monitor.states() == [("R0001", kind, "resolved" if mended else "open")]
 
 
+@pytest.mark.parametrize("mended", [True, False])
+def test_probation_allows_for_responses_that_have_become_harder(tmp_path, mended):
+    fault = Fault("discrimination_drop", 1.2, 0.2, end=0.5 if mended else np.inf)
+    rows = small_window(fault, raters=12, per_rater=300, late_error=1.7).rows
+    with Monitor(tmp_path) as monitor:
+        monitor.feed(rows[: len(rows) // 2], batch=2000)
+        retrained(monitor.context, "R0001", "lead")
+        monitor.feed(rows[len(rows) // 2 :], batch=800)
+        assert monitor.states() == [("R0001", "discrimination_drop", "resolved" if mended else "open")]
+
+
 @pytest.mark.parametrize("cut_score", [None, 3])
 def test_the_rescore_list_starts_with_the_responses_that_the_fault_changed(tmp_path, cut_score):
     faulty, sound = small_window(replace(DRIFT, points=0.4), per_rater=250).rows, small_window(per_rater=250).rows

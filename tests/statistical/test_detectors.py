@@ -62,6 +62,13 @@ def test_a_rater_who_returns_or_joins_when_responses_are_harder_is_not_accused()
     assert acts(replayed(Window(rows[~away | (share > 0.55)], ()))) == []
 
 
+@pytest.mark.parametrize(("raters", "seed"), [(5, 0), (6, 1)])
+def test_two_careless_raters_in_a_small_pool_do_not_excuse_each_other(raters, seed):
+    window = small_window(*[Fault("discrimination_drop", 0.8, 0.4)] * 2, raters=raters, per_rater=400, seed=seed)
+    raised = replayed(Window(window.rows[: int(0.6 * len(window.rows))], ()))
+    assert sorted(acts(raised)) == [("R0001", "discrimination_drop"), ("R0002", "discrimination_drop")]
+
+
 @pytest.mark.parametrize("raters", [2, 3])
 def test_a_rater_with_few_or_no_peers_to_compare_is_still_caught(raters):
     window = small_window(Fault("discrimination_drop", 1.2), raters=raters, per_rater=300, checked=0.5)

@@ -106,7 +106,7 @@ def _start_and_scale(use: Floats, classes: int) -> tuple[Position, Position]:
     start = {
         "discrimination": np.arcsinh(discrimination / KNEE),
         "middle": np.zeros(scores.shape),
-        "gaps": gaps,
+        "gaps": np.log(np.expm1(gaps.clip(min=1e-3))),
         "share_logits": np.log(counts[None, 1:] / counts[0]),
     }
     scale = {
