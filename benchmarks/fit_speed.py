@@ -2,12 +2,12 @@
 
 window   10,000 ratings against NumPyro, with an empty and then a warm compile cache
 real     ellipse_gender and wind_writing against NumPyro
-signal   criterion-lcsdt on 100,000 ratings against NumPyro (the slowest case)
+signal   criterion-lcsdt on 100,000 ratings against NumPyro (10 minutes)
 models   every model on 100,000 ratings
 scale    ten times the raters and ratings
 large    2,000 raters and a million ratings
 files    the default model on every real file
-jags     10,000 ratings against JAGS
+jags     10,000 ratings against JAGS (10 minutes)
 """
 
 import argparse

@@ -3,6 +3,7 @@
 refit    one due rater refitted, judged and saved, in stores of 100,000 and a million ratings (3 minutes)
 replay   whole `replay` processes on the default window, and on ten times as much (6 minutes)
 growth   the compiles, memory and disk of a store that grows from empty to a million ratings (6 minutes)
+pools    `replay` of 36 pools, each with a layout of its own, with an empty and then a warm cache (5 minutes)
 files    `replay` on every real file (6 minutes)
 """
 
@@ -13,10 +14,12 @@ import statistics
 import tempfile
 import time
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 from benchmarks.fit_speed import PEER, TEN_THOUSAND, Bench, run
 from benchmarks.studies import SHARED
@@ -26,6 +29,7 @@ from monitor.logs import configure_logs
 from monitor.operations import Context
 from monitor.plugin_loader import Plugins
 from monitor.settings import Settings
+from monitor.simulation import Design, simulate
 from monitor.storage import ratings, results
 from monitor.storage.store import Store
 
@@ -58,8 +62,8 @@ def refit(bench, peer_seconds):
         )
 
 
-def replay_file(name, file, peer_seconds):
-    result = run("-m", "monitor", "replay", file, "--format", "json")
+def replay_file(name, file, peer_seconds, **environment):
+    result = run("-m", "monitor", "replay", file, "--format", "json", **environment)
     print(
         f"replay of {name}: {result.seconds:.1f} s, {result.seconds / peer_seconds:.2f} of NumPyro's time, "
         f"{result.gibibytes:.2f} GiB, {result.output['refits']}, {len(result.output['warnings'])} warnings",
@@ -98,13 +102,26 @@ def growth(bench, peer_seconds):
                 )
 
 
+def pools(bench, peer_seconds):
+    layouts = product(range(1, 7), (4, 5, 6), ((0.5, 0.5), (0.5, 0.3, 0.2)))
+    columns, frames = ("response_id", "rater_id", "domain", "score", "group", "rated_at", "is_criterion"), []
+    for number, (domains, categories, shares) in enumerate(layouts):
+        design = Design(raters=20, per_rater=100, domains=domains, categories=categories, group_shares=shares)
+        rows = simulate(design, bench.seed + number).rows
+        frames.append(pd.DataFrame({"pool": f"P{number}"} | {name: getattr(rows, name) for name in columns}))
+    pd.concat(frames).to_csv(file := bench.folder / "pools.csv", index=False)
+    for state in "an empty", "a warm":
+        name = f"{sum(map(len, frames)):,} ratings in {len(frames)} pools, with {state} cache"
+        replay_file(name, file, peer_seconds, JAX_COMPILATION_CACHE_DIR=str(bench.folder / "compiled"))
+
+
 def files(bench, peer_seconds):
     for file in sorted((SHARED / "data/long").glob("*.csv")):
         replay_file(file.stem, file, peer_seconds)
 
 
 def main():
-    cases = {case.__name__: case for case in (refit, replay, growth, files)}
+    cases = {case.__name__: case for case in (refit, replay, growth, pools, files)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=cases, default=["refit", "replay"])
     parser.add_argument("--seed", type=int, default=0)
