@@ -1,6 +1,8 @@
 """Turns draws into estimates."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, product
 from typing import Any
 
@@ -14,7 +16,8 @@ from monitor.inference.posterior import Posterior
 from monitor.inference.sampler import CHAINS
 from monitor.inference.target import Quantity
 
-COLUMNS_AT_ONCE = 256
+DIRECTIONS_AT_ONCE = 256
+COLUMNS_A_THREAD, MOST_THREADS = 20, 8
 
 
 def summarise(posterior: Posterior, pool: str | None) -> tuple[list[Quantity], list[Estimate]]:
@@ -36,9 +39,8 @@ def _estimates(quantity: Quantity, extra: dict[str, Floats], pool: str | None) -
     if not exists.any():
         return
     draws = quantity.draws.reshape(len(quantity.draws), -1)[:, exists]
-    chunks = [
-        _statistics(draws[:, first : first + COLUMNS_AT_ONCE]) for first in range(0, exists.sum(), COLUMNS_AT_ONCE)
-    ]
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as threads:
+        chunks = list(threads.map(_statistics, np.array_split(draws, -(-draws.shape[1] // COLUMNS_A_THREAD), axis=1)))
     columns: dict[str, Any] = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     columns |= {name: values.ravel()[exists] for name, values in extra.items()}
     if quantity.flagged_if_nonzero:
@@ -74,8 +76,8 @@ def _modes_and_errors(posterior: Posterior) -> list[dict[str, Floats]]:
 
     modes = [values[0] for values in results(posterior.mode[None])]
     variances = [np.zeros(np.shape(mode)) for mode in modes]
-    for first in range(0, size, COLUMNS_AT_ONCE):
-        directions = metric.push(np.eye(min(COLUMNS_AT_ONCE, size - first), size, first))
+    for first in range(0, size, DIRECTIONS_AT_ONCE):
+        directions = metric.push(np.eye(min(DIRECTIONS_AT_ONCE, size - first), size, first))
         for variance, mode, moved in zip(variances, modes, results(posterior.mode + nudge * directions), strict=True):
             variance += (((moved - mode) / nudge) ** 2).sum(axis=0)
     return [

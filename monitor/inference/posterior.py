@@ -67,14 +67,16 @@ class Posterior:
         if self._sampler is None:
             self._sampler = Sampler(self._density(POSTERIOR), self._metric, self.rng, self._threads)
             self._sampler.warm_up()
-        parts = [self.draws]
+        whitened = []
         for done in range(self.count, draws, CHAINS * BATCH):
             progress(done / draws)
-            positions, batch = self._sampler.draw()
-            parts.append(positions)
+            batch = self._sampler.draw()
+            whitened.append(batch.positions)
             self._log_densities.append(batch.log_density)
             self.divergences += int(batch.divergent.sum())
-        self.draws = np.concatenate(parts, axis=1)
+        # Not between batches: after a matrix product, BLAS's threads spin for a while on the chains' cores.
+        metric = self._sampler.metric
+        self.draws = np.concatenate([self.draws, *(metric.centre + metric.push(each) for each in whitened)], axis=1)
 
     def start_again_if_poor(self, *, crawling: bool) -> bool:
         """If the draws are poor, throw them away and go on with more care. Return whether that was done."""

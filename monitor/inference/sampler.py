@@ -116,12 +116,11 @@ class Sampler:
             return False
         return True
 
-    def draw(self) -> tuple[Floats, Batch]:
-        """Return the next batch, and its positions in the model's own terms."""
+    def draw(self) -> Batch:
         batch = self._run()
         if len(self.metric.centre) <= MOST_WIDENED:
             self._drawn.append(batch.positions)
-        return self.metric.centre + self.metric.push(batch.positions), batch
+        return batch
 
     def _run(self) -> Batch:
         shape = CHAINS, BATCH

@@ -22,7 +22,7 @@ from monitor.tracking.protocol import OwnReads, PoolFit, Tracker
 MOST_READS = 2048
 """A rater is fitted on no more than their newest so many reads."""
 EXACT_READS = 32
-CHUNKS_A_CALL = 4
+CHUNKS_A_CALL = 8
 NEWTON_STEPS = 40
 CHAINS, DRAWS, DISCARDED = 4, 44, 2
 ATTEMPTS = ((2, 1.8), (4, 1.8), (16, 4.7), (32, 7.9), (48, 7.9), *[(96, 7.9)] * 5)
