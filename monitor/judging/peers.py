@@ -10,6 +10,7 @@ from monitor.evidence.reads import RaterReads
 from monitor.evidence.sequential import LEAST_READS
 from monitor.evidence.signals import Disagreement
 from monitor.evidence.timeline import BEGINNING, Timeline
+from monitor.inference.mixture import ladder
 from monitor.judging.attribution import is_rival
 from monitor.judging.panel import Trial
 from monitor.tracking.pool import Pool
@@ -57,10 +58,6 @@ def _sample(pool: Pool, rater: int, own: Ints) -> Ints:
 
 def _around(reads: Ints) -> Ints:
     """Powers of two keep the choice the same from look to look, or repeated looks would find a lucky sample."""
-    anchors = reads[:: _power_of_two_above(len(reads) // MOST_ANCHORS)]
-    reach = SAMPLE // _power_of_two_above(len(anchors))
+    anchors = reads[:: ladder(len(reads) // MOST_ANCHORS + 1)]
+    reach = SAMPLE // ladder(len(anchors) + 1)
     return np.add.outer(anchors, np.arange(-reach, reach)).ravel()
-
-
-def _power_of_two_above(number: int) -> int:
-    return 1 << number.bit_length()
