@@ -13,8 +13,8 @@ from pathlib import Path
 
 import httpx
 
-from monitor.alerting.courier import Courier
-from monitor.simulation import Design, simulate
+from monitor.delivery.dispatcher import Dispatcher
+from monitor.simulation.windows import Design, simulate
 from monitor.storage import ratings
 from monitor.storage.agreement import agreement
 from monitor.storage.store import Store
@@ -76,7 +76,7 @@ def time_delivery(folder):
         office = Office(folder, channels={"platform": {"kind": "webhook", "url": receiver.url, "secret": "secret"}})
         for rater in range(MESSAGES):
             office.report(concern(f"R{rater}", message=WORDS))
-        ours = timed(lambda: Courier(office.context).flush(office.now), 1)
+        ours = timed(lambda: Dispatcher(office.context).flush(office.now), 1)
         assert len(receiver.accepted) == MESSAGES
         body = receiver.accepted[0].body
         peer = timed(lambda: [httpx.post(receiver.url, content=body) for _ in range(MESSAGES)], 1)

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import worlds
-from monitor.logs import configure_logs
-from monitor.settings.loading import check_settings
-from monitor.simulation import Design, Fault, simulate
-from monitor.trials import Score, replayed_alerts, score_alerts
+from monitor._util.logs import configure_logs
+from monitor.loading.settings import check_settings
+from monitor.simulation.scoring import Score, replayed_alerts, score_alerts
+from monitor.simulation.windows import Design, Fault, simulate
 
 LARGE_FAULTS = tuple(
     Fault(kind, points, onset=0.25)

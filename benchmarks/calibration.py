@@ -10,7 +10,7 @@ from scipy.stats import kstest
 from benchmarks.studies import print_header, print_row, study_arguments
 from monitor.analysis import fit
 from monitor.analysis.pools import load_with
-from monitor.plugin_loader import Plugins
+from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
 from tests.support.worlds import as_frame, facets_scores, random_pairs
 

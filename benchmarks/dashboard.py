@@ -12,15 +12,15 @@ from pathlib import Path
 
 import httpx
 
-from monitor.logs import configure_logs
-from monitor.operations import Context
-from monitor.operations.reports import report
+from monitor._util.logs import configure_logs
+from monitor.context import Context
+from monitor.loading.settings import check_settings
 from monitor.service.dashboard import serve_dashboard
-from monitor.settings.loading import check_settings
-from monitor.simulation import Design, Fault, simulate
+from monitor.simulation.windows import Design, Fault, simulate
 from monitor.storage import ratings
 from monitor.storage.alerts import find_alerts
 from monitor.storage.store import Store
+from monitor.web.report_command import report
 from tests.support.receivers import free_port
 
 PLAIN_AGREEMENT = """SELECT a.rater_id, avg((a.score = b.score)::INTEGER) FROM ratings AS a JOIN ratings AS b

@@ -19,8 +19,8 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from monitor.demo.platform import as_table
-from monitor.simulation import Design, Fault, simulate
+from monitor.cli.demo.platform import as_table
+from monitor.simulation.windows import Design, Fault, simulate
 from monitor.storage import outbox
 from monitor.storage.alerts import find_alerts
 from monitor.storage.store import Store
@@ -29,7 +29,8 @@ from tests.support.service import Site
 
 UNRULY_DETECTORS = """
 import time
-from monitor.api import DetectorSettings, hookimpl
+from monitor.api import DetectorSettings
+from monitor.api import hookimpl
 
 def raises(evidence, settings):
     raise RuntimeError("out of order")

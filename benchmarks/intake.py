@@ -14,13 +14,13 @@ from pathlib import Path
 import duckdb
 import structlog
 
+from monitor.context import Context
 from monitor.intake import read_ratings
 from monitor.intake.polling import Poller
-from monitor.ledger import Ledger
-from monitor.operations import Context
-from monitor.scales import choose_scales
+from monitor.loading.settings import check_settings
+from monitor.ratings.ledger import Ledger
+from monitor.ratings.scales import choose_scales
 from monitor.settings import Settings
-from monitor.settings.loading import check_settings
 from monitor.storage import ratings
 from monitor.storage.store import Store
 

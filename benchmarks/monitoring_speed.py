@@ -23,13 +23,13 @@ import pandas as pd
 
 from benchmarks.fit_speed import PEER, TEN_THOUSAND, Bench, run
 from benchmarks.studies import SHARED
+from monitor._util.logs import configure_logs
+from monitor.context import Context
 from monitor.cycle import Cycle
 from monitor.intake import read_ratings
-from monitor.logs import configure_logs
-from monitor.operations import Context
-from monitor.plugin_loader import Plugins
+from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.simulation import Design, simulate
+from monitor.simulation.windows import Design, simulate
 from monitor.storage import ratings, results
 from monitor.storage.store import Store
 

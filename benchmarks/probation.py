@@ -13,13 +13,13 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from monitor._util.logs import configure_logs
+from monitor.commands.holds import retrained
+from monitor.context import Context
 from monitor.cycle import Cycle
-from monitor.logs import configure_logs
-from monitor.operations import Context
-from monitor.operations.holds import retrained
-from monitor.plugin_loader import Plugins
+from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.simulation import Design, Fault, simulate
+from monitor.simulation.windows import Design, Fault, simulate
 from monitor.storage import ratings
 from monitor.storage.alerts import find_alerts, probations
 from monitor.storage.store import Store

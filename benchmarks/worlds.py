@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.studies import SHARED
 from monitor.intake import read_ratings
 from monitor.settings import Settings
-from monitor.simulation import Fault, Planted, Window
+from monitor.simulation.windows import Fault, Planted, Window
 
 
 def trial_window(seed, raters=40, per_rater=600, double=1.0, checked=0.1, copies=1):

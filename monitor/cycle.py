@@ -10,24 +10,24 @@ from typing import Self
 
 import structlog
 
-from monitor.alerting import desk
-from monitor.alerting.trouble import clear_trouble, report_trouble, troubles
+from monitor._util.workers import Workers
+from monitor.alerts import lifecycle
+from monitor.context import Context
+from monitor.delivery.alarms import clear_alarm, raise_alarm, troubles
+from monitor.detection.judging.docket import Outcome
+from monitor.detection.judging.judge import Judge
+from monitor.detection.judging.panel import Panel
+from monitor.detection.judging.saving import restore, take_changes
+from monitor.detection.tracking.pool import Pool
 from monitor.errors import ClusterError, ModelError, MonitorError
-from monitor.judging.docket import Outcome
-from monitor.judging.judge import Judge
-from monitor.judging.panel import Panel
-from monitor.judging.saving import restore, take_changes
-from monitor.ledger import by_pool
-from monitor.operations import Context
-from monitor.plugin_loader import Plugins
-from monitor.records import Probation
-from monitor.rows import Rows
+from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel
+from monitor.live_fit.protocol import Tracker
+from monitor.loading.plugins import Plugins
+from monitor.ratings.ledger import by_pool
+from monitor.ratings.rows import Rows
+from monitor.records.results import Probation
 from monitor.storage import fits, ratings
 from monitor.storage.alerts import probations
-from monitor.tracking.pool import Pool
-from monitor.tracking.pool_fit import FACETS, SIGNAL, PoolModel
-from monitor.tracking.protocol import Tracker
-from monitor.workers import Workers
 
 RETRY_SECONDS = 60
 REFIT_SECONDS = 2.0
@@ -44,7 +44,7 @@ class Cycle:
         self._context, self._background = context, background
         self._trackers = _trackers(context.plugins)
         self._panel = Panel(context.settings, context.plugins)
-        self._workers = Workers(context.settings.cluster, background)
+        self._workers = Workers(context.settings.cluster.address, background)
         self.judges: dict[str, Judge] = {}
         self._fitting: dict[str, Future[PoolModel]] = {}
         self._retry_at: dict[str, float] = {}
@@ -90,7 +90,7 @@ class Cycle:
     def reconfigure(self, context: Context) -> None:
         if context.settings.cluster != self._context.settings.cluster:
             self._workers.close()
-            self._workers = Workers(context.settings.cluster, self._background)
+            self._workers = Workers(context.settings.cluster.address, self._background)
         self._context, self._panel = context, Panel(context.settings, context.plugins)
         for judge in self.judges.values():
             judge.reconfigure(context.settings, self._panel)
@@ -159,12 +159,12 @@ class Cycle:
         with context.store.transaction():
             for write in writes:
                 write()
-            desk.record(context, outcome.concerns, outcome.verdicts, now=now, ratings_seen=ratings_seen)
+            lifecycle.record(context, outcome.concerns, outcome.verdicts, now=now, ratings_seen=ratings_seen)
             for key, message in news.items():
                 if message is None:
-                    clear_trouble(context, key, now)
+                    clear_alarm(context, key, now)
                 else:
-                    report_trouble(context, key, message, now)
+                    raise_alarm(context, key, message, now)
         self._told |= news
 
     def _alarms(self) -> dict[str, str | None]:

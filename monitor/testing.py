@@ -9,17 +9,17 @@ from typing import Any
 import structlog
 from pydantic import BaseModel
 
+from monitor._util.logs import configure_logs
 from monitor.api import DetectorSettings, PoolDetector
-from monitor.logs import configure_logs
-from monitor.operations import Context
-from monitor.operations.alerts import alerts
-from monitor.plugin_loader import Plugins
-from monitor.replay import replay
+from monitor.commands.alerts import alerts
+from monitor.commands.replay import replay
+from monitor.context import Context
+from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.simulation import Design, Fault, Planted, Window, simulate
+from monitor.simulation.scoring import Score, score_alerts
+from monitor.simulation.windows import Design, Fault, Planted, Window, simulate
+from monitor.storage.alarms import all_alarms
 from monitor.storage.store import Store
-from monitor.storage.troubles import all_troubles
-from monitor.trials import Score, score_alerts
 
 __all__ = ["Design", "Fault", "Planted", "TrialResult", "Window", "simulate", "try_detector"]
 
@@ -73,7 +73,7 @@ def try_detector(
         with Store(None) as store:
             context = Context(Settings(detectors={name: settings}), plugins, store)
             replay(context, each.rows)
-            for key, trouble in all_troubles(store).items():
+            for key, trouble in all_alarms(store).items():
                 if key == f"detector:{name}" or (key.startswith("fit") and trouble.standing):
                     raise AssertionError(trouble.message)
             its_own = [alert for alert in alerts(context, as_raised=True)["alerts"] if alert["detector"] == name]

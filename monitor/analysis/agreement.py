@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from monitor._util.arrays import Bools, Floats, Ints
 from monitor.analysis.results import Agreement, CategoryUse
-from monitor.arrays import Bools, Floats, Ints
-from monitor.reads import Reads
+from monitor.ratings.reads import Reads
 
 
 def category_use(reads: Reads) -> Iterator[CategoryUse]:

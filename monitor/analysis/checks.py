@@ -7,7 +7,7 @@ import numpy as np
 from monitor.analysis.results import MeanSquares
 from monitor.inference.mixture import draw_from
 from monitor.inference.posterior import Posterior
-from monitor.reads import Reads
+from monitor.ratings.reads import Reads
 
 DRAWS = 200
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
+from monitor._util.arrays import Floats
 from monitor.analysis.fitting import Progress, fit_pools
 from monitor.analysis.pools import load
 from monitor.analysis.request import Options, checked, find_model, refuse_strays, split_options
 from monitor.analysis.results import Diagnostics, Estimate, Fit
-from monitor.arrays import Floats
 from monitor.errors import ModelError
 from monitor.inference.target import ScoreCurve
 

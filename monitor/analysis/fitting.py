@@ -17,7 +17,7 @@ from monitor.analysis.summaries import summarise
 from monitor.errors import ModelError
 from monitor.inference.posterior import Posterior
 from monitor.inference.target import Quantity, ResponseResult, ScoreCurve, Target
-from monitor.reads import Reads
+from monitor.ratings.reads import Reads
 
 Progress = Callable[[int, int], None]
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from monitor._util.phrases import listed
 from monitor.analysis.request import Request
 from monitor.errors import ModelError
 from monitor.intake import read_ratings
-from monitor.ledger import gather_reads
-from monitor.linking import design_warnings
-from monitor.phrases import listed
-from monitor.plugin_loader import Plugins
-from monitor.reads import Reads
+from monitor.loading.plugins import Plugins
+from monitor.loading.settings import load_settings
+from monitor.ratings.ledger import gather_reads
+from monitor.ratings.linking import design_warnings
+from monitor.ratings.reads import Reads
+from monitor.ratings.trimming import category_counts, merge_rare, trimmed
 from monitor.settings import Settings
-from monitor.settings.loading import load_settings
-from monitor.trimming import category_counts, merge_rare, trimmed
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict, TypeVar
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from monitor.errors import ModelError
-from monitor.plugin_loader import Plugin, Plugins
+from monitor.loading.plugins import Plugin, Plugins
 from monitor.settings.base import Section
 
 Checked = TypeVar("Checked", bound=BaseModel)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from monitor._util.arrays import Floats
 from monitor.analysis.results import Estimate
-from monitor.arrays import Floats
 from monitor.errors import ModelError
 from monitor.inference.diagnostics import bulk_ess, geweke_z, rhat
 from monitor.inference.posterior import Posterior

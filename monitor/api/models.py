@@ -1,16 +1,16 @@
 """What a model plugin is given and must provide. Importing this loads JAX, and sets it to 64-bit numbers."""
 
-from monitor.arrays import Bools, Floats, Ints
+from monitor._util.arrays import Bools, Floats, Ints
 from monitor.errors import ModelError
 from monitor.inference.diagnostics import bulk_ess, rhat
 from monitor.inference.hmc import Chains, sample_whitened
 from monitor.inference.mixture import Patterns, collapse, distinct_rows, draw_from, ladder, mixture_log_likelihood
 from monitor.inference.mode import Mode, find_mode
 from monitor.inference.target import Model, Position, Prediction, Quantity, ResponseResult, ScoreCurve, Target
-from monitor.linking import linked_sets
-from monitor.reads import Reads
-from monitor.scales import Scale
-from monitor.trimming import trimmed
+from monitor.ratings.linking import linked_sets
+from monitor.ratings.reads import Reads
+from monitor.ratings.scales import Scale
+from monitor.ratings.trimming import trimmed
 
 __all__ = [
     "Bools",

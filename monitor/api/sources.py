@@ -1,47 +1,6 @@
 """What a source plugin is given and must provide."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Protocol
-
 from monitor.errors import IntakeError
+from monitor.records.batches import Batch, DatabaseTable, Holds, Source, SourceLockedError
 
 __all__ = ["Batch", "DatabaseTable", "Holds", "IntakeError", "Source", "SourceLockedError"]
-
-Holds = Literal["ratings", "expert", "groups"]
-
-
-class SourceLockedError(IntakeError):
-    """The platform is using its data just now. The next poll tries again."""
-
-
-@dataclass(frozen=True)
-class DatabaseTable:
-    """A table in a DuckDB file, or the result of a query on that file."""
-
-    path: Path
-    table: str | None = None
-    query: str | None = None
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Rows that are taken in whole or not at all. The monitor maps their columns and checks them."""
-
-    name: str
-    """Where the rows came from. It is shown with any that are rejected."""
-    rows: Path | DatabaseTable | Iterable[Mapping[str, Any]] | Any
-    """A file in any format that `ingest` reads, a dictionary for each row, or a data frame."""
-    holds: Holds = "ratings"
-    is_whole: bool = False
-    """These are all the rows there are, so one that was here last time and is now gone has been deleted."""
-    bookmark: str | None = None
-    """Is saved with the rows, and handed back at later polls."""
-
-
-class Source(Protocol):
-    """Built from its settings when the service starts, and again when they are reloaded."""
-
-    def poll(self, bookmarks: Mapping[str, str]) -> Iterable[Batch]:
-        """Yield what is new. `bookmarks` gives, by name, the bookmark of the last batch that was stored."""

@@ -29,6 +29,6 @@ class _Commands(click.Group):
 def main(context: click.Context) -> None:
     """Find drifting, biased and inattentive raters while scoring is still going on."""
     if context.invoked_subcommand not in ("run", "demo"):  # these catch signals first, then set up their own logs
-        from monitor.logs import configure_logs
+        from monitor._util.logs import configure_logs
 
         configure_logs()

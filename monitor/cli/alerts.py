@@ -154,8 +154,8 @@ def rescore(config: Path, alert_id: str) -> None:
 @click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True)
 def audit(config: Path, output: str, **filters: str | None) -> None:
     """List or export every step taken: who, when, why, and the fit, settings and version behind it."""
-    from monitor.alert_records import AuditEvent
-    from monitor.spreadsheet import csv_text
+    from monitor._util.spreadsheet import csv_text
+    from monitor.records.alerts import AuditEvent
 
     result = _call(config, "alerts.audit", **filters)
     if output == "json":
@@ -243,13 +243,13 @@ def retry(config: Path, output: str, **filters: str | None) -> None:
 
 def _call(config: Path, operation: str, **arguments: Any) -> dict[str, Any]:
     """Run an operation named like `alerts.dismiss`."""
-    from monitor.control import call
-    from monitor.settings.loading import load_settings
+    from monitor.commands.control import call
+    from monitor.loading.settings import load_settings
 
     if "who" in arguments and not arguments["who"].strip():
         raise MonitorError("--by needs a name. It is kept in the audit trail.")
     module, _, name = operation.partition(".")
-    return call(*load_settings(config), getattr(import_module(f"monitor.operations.{module}"), name), **arguments)
+    return call(*load_settings(config), getattr(import_module(f"monitor.commands.{module}"), name), **arguments)
 
 
 def _confirm(result: dict[str, Any], output: str = "table") -> None:

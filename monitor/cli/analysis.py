@@ -88,7 +88,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _load(file: Path, config: Path | None, reading: Reading) -> "Ratings":
     from monitor.analysis.pools import load_with
-    from monitor.settings.loading import load_settings
+    from monitor.loading.settings import load_settings
 
     settings, plugins = load_settings(config)
     return load_with(file, reading(settings), plugins)

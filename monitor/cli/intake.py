@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from monitor._util.phrases import counted, listed
 from monitor.cli.common import (
     EXISTING_FILE,
     config_option,
@@ -20,10 +21,9 @@ from monitor.cli.common import (
 )
 from monitor.cli.reading import Reading, reading_options
 from monitor.errors import IntakeError, MonitorError
-from monitor.phrases import counted, listed
 
 if TYPE_CHECKING:
-    from monitor.api.sources import Holds
+    from monitor.records.batches import Holds
 
 ROWS_SHOWN = 100
 
@@ -43,8 +43,8 @@ def init(file: Path, output: Path | None, reading: Reading) -> None:
 
     from monitor.intake import read_ratings
     from monitor.intake.starter import starter_settings
+    from monitor.loading.settings import check_settings
     from monitor.settings import Settings
-    from monitor.settings.loading import check_settings
 
     text = starter_settings(file, reading(Settings()))
     if output is None:
@@ -90,7 +90,7 @@ def ingest(
     file: Path, config: Path | None, dry_run: bool, holds: "Holds", overwrite: bool, output: str, reading: Reading
 ) -> None:
     """Add a file's rows to the store, whether or not the service is running."""
-    from monitor.settings.loading import load_settings
+    from monitor.loading.settings import load_settings
 
     if not (config or dry_run):
         raise click.UsageError("Give --config, to say which store; or --dry-run.")
@@ -106,7 +106,7 @@ def ingest(
             design = describe(read_ratings(file, settings), settings)
         return print_json(design) if output == "json" else _print_design(design)
 
-    from monitor.intake.sending import send_file
+    from monitor.commands.sending import send_file
 
     with progress(f"Taking in {printable(file.name)}"):
         result = send_file(settings, plugins, file, holds, overwrite)
@@ -134,10 +134,10 @@ def ingest(
 )
 def rejected(config: Path, retry: bool, discard: str | None, output: str) -> None:
     """List the rows that were rejected, with file, row and reason."""
-    from monitor.control import call
-    from monitor.intake.sending import reading_settings
-    from monitor.operations import intake
-    from monitor.settings.loading import load_settings
+    from monitor.commands import intake
+    from monitor.commands.control import call
+    from monitor.commands.sending import reading_settings
+    from monitor.loading.settings import load_settings
 
     settings, plugins = load_settings(config)
     if retry and discard:
@@ -160,9 +160,9 @@ def rejected(config: Path, retry: bool, discard: str | None, output: str) -> Non
 @format_option
 def history(response_id: str, config: Path, output: str) -> None:
     """Show every score that a response has had, with corrected and deleted ones."""
-    from monitor.control import call
-    from monitor.operations.intake import score_history
-    from monitor.settings.loading import load_settings
+    from monitor.commands.control import call
+    from monitor.commands.intake import score_history
+    from monitor.loading.settings import load_settings
 
     result = call(*load_settings(config), score_history, response_id=response_id)
     if output == "json":
@@ -189,7 +189,7 @@ def _print_taken(result: dict[str, Any], output: str, noun: str = "score") -> No
 
 
 def _print_rejected(rows: list[dict[str, Any]], total: int, output: str) -> None:
-    from monitor.spreadsheet import csv_text
+    from monitor._util.spreadsheet import csv_text
 
     if output == "csv":
         columns = [name for name in rows[0] if name != "is_followed"] if rows else ["rejected_id"]
@@ -206,8 +206,8 @@ def _print_rejected(rows: list[dict[str, Any]], total: int, output: str) -> None
 
 
 def _print_design(design: dict[str, Any]) -> None:
-    from monitor.linking import describe_scale
-    from monitor.scales import Scale
+    from monitor.ratings.linking import describe_scale
+    from monitor.ratings.scales import Scale
 
     click.echo(f"{counted(design['scores'], 'score')}, read as {design['layout']}; {design['rejected']:,} rejected.")
     if design["first_rated_at"]:

@@ -29,9 +29,9 @@ SHARE = click.FloatRange(0, 1)
 @format_option
 def status(config: Path, everything: bool, output: str) -> None:
     """Show where each rater stands, and what cannot be judged."""
-    from monitor.control import call
-    from monitor.operations.status import status
-    from monitor.settings.loading import load_settings
+    from monitor.commands.control import call
+    from monitor.commands.status import status
+    from monitor.loading.settings import load_settings
 
     result = call(*load_settings(config), status)
     if output == "json":
@@ -59,13 +59,13 @@ def status(config: Path, everything: bool, output: str) -> None:
 @reading_options
 def replay(file: Path, config: Path | None, output: str, reading: Reading) -> None:
     """List the alerts that a file would have raised. Nothing is sent."""
+    from monitor.commands.alerts import alerts
+    from monitor.commands.status import status
+    from monitor.context import Context
     from monitor.intake import read_ratings
-    from monitor.ledger import gather_reads
-    from monitor.linking import design_warnings
-    from monitor.operations import Context
-    from monitor.operations.alerts import alerts
-    from monitor.operations.status import status
-    from monitor.settings.loading import load_settings
+    from monitor.loading.settings import load_settings
+    from monitor.ratings.ledger import gather_reads
+    from monitor.ratings.linking import design_warnings
     from monitor.storage.store import Store
 
     settings, plugins = load_settings(config)
@@ -76,7 +76,7 @@ def replay(file: Path, config: Path | None, output: str, reading: Reading) -> No
         *(w for reads in gather_reads(ratings.rows, settings) for w in design_warnings(reads)),
     ]
 
-    from monitor.replay import replay
+    from monitor.commands.replay import replay
 
     with Store(None) as store, progress("Replaying") as advance:
         context = Context(settings, plugins, store)
@@ -123,9 +123,9 @@ def plan(
     focal_share: float, points: float, windows: int, seed: int, config: Path | None, output: str, **design: Any
 ) -> None:
     """Simulate a design: how many false alarms, and how soon is a fault caught?"""
-    from monitor.planning import plan
-    from monitor.settings.loading import load_settings
-    from monitor.simulation import Design
+    from monitor.loading.settings import load_settings
+    from monitor.simulation.planning import plan
+    from monitor.simulation.windows import Design
 
     settings, _ = load_settings(config)
     groups = (1 - focal_share, focal_share) if focal_share else (1.0,)

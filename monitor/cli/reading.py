@@ -115,6 +115,6 @@ def _parameter(key: str) -> str:
 
 
 def _lay_over(changes: dict[str, dict[str, Any]], settings: "Settings") -> "Settings":
-    from monitor.settings.loading import with_changes
+    from monitor.loading.settings import with_changes
 
     return with_changes(settings, changes, "The options")

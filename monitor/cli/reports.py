@@ -20,7 +20,7 @@ from monitor.cli.reading import Reading, reading_options
 from monitor.errors import MonitorError
 
 if TYPE_CHECKING:
-    from monitor.plugin_loader import Plugins
+    from monitor.loading.plugins import Plugins
     from monitor.settings import Settings
 
 
@@ -49,9 +49,9 @@ def report(
     """Write a report as one HTML file: on a ratings FILE or, without one, on the store that --config names."""
     from urllib.parse import quote
 
-    from monitor.control import call
-    from monitor.operations import reports
-    from monitor.settings.loading import load_settings
+    from monitor.commands.control import call
+    from monitor.loading.settings import load_settings
+    from monitor.web import report_command as reports
 
     if not (file or config):
         raise click.UsageError("Give a ratings FILE, or --config to report on the store.")
@@ -82,11 +82,12 @@ def report(
 def _report_on_file(
     file: Path, settings: "Settings", plugins: "Plugins", rater: str | None, pool: str | None
 ) -> dict[str, Any]:
+    from monitor.commands.replay import replay
+    from monitor.context import Context
     from monitor.intake import read_ratings
-    from monitor.operations import Context, reports
-    from monitor.replay import replay
     from monitor.storage.ratings import add_rows
     from monitor.storage.store import Store
+    from monitor.web import report_command as reports
 
     read = read_ratings(file, settings)
     print_warnings(read.warnings)
@@ -120,8 +121,8 @@ def _write(path: Path, content: bytes) -> None:
 @format_option
 def plugins(config: Path | None, output: str) -> None:
     """List the models, detectors, channels and sources, and any plugin that failed to load."""
-    from monitor.plugin_listing import list_plugins
-    from monitor.settings.loading import load_plugins
+    from monitor.loading.listing import list_plugins
+    from monitor.loading.settings import load_plugins
 
     with redirect_stdout(sys.stderr):  # a plugin may print as it loads
         listed = list_plugins(load_plugins(config))

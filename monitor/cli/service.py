@@ -34,7 +34,7 @@ def run(config: Path, once: bool) -> None:
 def demo(seed: int, browser: bool) -> None:
     """Run the service on a simulated scoring window with planted faults."""
     signals = Signals(hangup="stop")
-    from monitor.demo.show import show
+    from monitor.cli.demo.show import show
 
     interactive = sys.stdout.isatty()
     try:
@@ -52,8 +52,8 @@ def demo(seed: int, browser: bool) -> None:
 @format_option
 def check(config: Path, send: bool, output: str) -> None:
     """Check the settings, the plugins, the store and the source."""
+    from monitor.loading.settings import load_settings
     from monitor.service.checks import run_checks
-    from monitor.settings.loading import load_settings
 
     with redirect_stdout(sys.stderr):  # where the console channel's test message belongs
         checks = run_checks(*load_settings(config), send=send)
@@ -71,8 +71,8 @@ def check(config: Path, send: bool, output: str) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 def backup(file: Path, config: Path, overwrite: bool) -> None:
     """Copy the store to FILE, whether or not the service is running."""
-    from monitor.operations.backup import back_up
-    from monitor.settings.loading import load_settings
+    from monitor.commands.backup import back_up
+    from monitor.loading.settings import load_settings
 
     back_up(*load_settings(config), file, overwrite)
     click.echo(f"Backed up the store to {file}.")
@@ -83,8 +83,8 @@ def backup(file: Path, config: Path, overwrite: bool) -> None:
 @config_option
 def restore(file: Path, config: Path) -> None:
     """Put the backup FILE in the store's place. Stop the service first."""
-    from monitor.operations.backup import restore
-    from monitor.settings.loading import load_settings
+    from monitor.commands.backup import restore
+    from monitor.loading.settings import load_settings
 
     settings, _ = load_settings(config)
     kept = restore(settings, file)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from monitor.arrays import Floats
+from monitor._util.arrays import Floats
 
 LogDensity = Callable[[Any, Any], Array]
 """A function of a position and data, both pytrees of arrays. Compiled code is kept by the function's identity."""

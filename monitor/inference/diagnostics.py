@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor._util.arrays import Floats
 
 
 def bulk_ess(draws: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints
+from monitor._util.arrays import Floats, Ints
 
 MOST_DENSE = 400
 PROBES = 24

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from monitor.arrays import Floats, Ints
+from monitor._util.arrays import Floats, Ints
 
 CHUNK_CELLS = 2**15
 """Patterns are worked through in chunks of about this many numbers, which stay in the processor's cache."""

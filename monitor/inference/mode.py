@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor._util.arrays import Floats
 from monitor.inference.density import Density, Layout, LogDensity
 
 Position = TypeVar("Position")

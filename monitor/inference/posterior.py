@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from monitor.arrays import Floats, Ints
+from monitor._util.arrays import Floats, Ints
 from monitor.errors import ModelError
 from monitor.inference.density import Density, Layout
 from monitor.inference.metric import Metric, curvature_metric

@@ -11,7 +11,7 @@ import numpy as np
 from blackjax.mcmc.hmc import HMCState
 from jax import Array
 
-from monitor.arrays import Bools, Floats
+from monitor._util.arrays import Bools, Floats
 from monitor.inference.density import Density, Layout, LogDensity, value_and_gradient
 from monitor.inference.hmc import JITTER, hmc_step
 from monitor.inference.metric import Metric, adapted, widened

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jax import Array
 
-from monitor.arrays import Bools, Floats, Ints
-from monitor.reads import Reads
+from monitor._util.arrays import Bools, Floats, Ints
+from monitor.ratings.reads import Reads
 
 Position = dict[str, Any]
 """Unconstrained parameters by name. As draws, each has a first axis of draws."""

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from monitor.alerting.trouble import clear_trouble, report_trouble, troubles
-from monitor.operations import Context
-from monitor.phrases import counted, listed
+from monitor._util.phrases import counted, listed
+from monitor.context import Context
+from monitor.delivery.alarms import clear_alarm, raise_alarm, troubles
 from monitor.storage import arrivals, rejected
 
 SURGE, REFUSED, KEPT = "rejected rows", "refused files", "vanished rows"
@@ -22,20 +22,20 @@ def review_alarms(context: Context, now: datetime) -> None:
             f"{bad:,} of the latest {rows:,} scores were rejected, and are not being monitored. "
             f"The commonest reason: {reason}. `rater-monitor rejected` lists them."
         )
-        report_trouble(context, SURGE, message, now)
+        raise_alarm(context, SURGE, message, now)
     else:
-        clear_trouble(context, SURGE, now)
+        clear_alarm(context, SURGE, now)
     if any(trouble.key == KEPT and now - trouble.since > KEPT_SPAN for trouble in troubles(store)):
-        clear_trouble(context, KEPT, now)
+        clear_alarm(context, KEPT, now)
 
 
 def report_refusals(context: Context, reasons: Collection[str], now: datetime) -> None:
     if reasons:
-        report_trouble(
+        raise_alarm(
             context, REFUSED, f"Nothing was taken from {counted(len(reasons), 'file')}. {listed(reasons, 3)}", now
         )
     else:
-        clear_trouble(context, REFUSED, now)
+        clear_alarm(context, REFUSED, now)
 
 
 def report_kept_rows(context: Context, name: str, scores: int, now: datetime) -> None:
@@ -43,4 +43,4 @@ def report_kept_rows(context: Context, name: str, scores: int, now: datetime) ->
         f"{counted(scores, 'score')} vanished at once from {name}, which seems to have been emptied or replaced. "
         "The monitor has kept them. If they should no longer count, send them again with is_void set to true."
     )
-    report_trouble(context, KEPT, message, now)
+    raise_alarm(context, KEPT, message, now)

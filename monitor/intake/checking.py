@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 
-from monitor.api.sources import Holds
+from monitor._util.phrases import counted, listed
 from monitor.intake import times
 from monitor.intake.entries import REJECTED_ID, Entries, Narrow, spread_entries
 from monitor.intake.formats import open_table
@@ -16,7 +16,7 @@ from monitor.intake.meanings import MEANING_TYPES, Cells, Interpreter
 from monitor.intake.order import number_in_time_order
 from monitor.intake.vocabulary import SUMMARY_ROWS
 from monitor.intake.workspace import Workspace, literal, workspace
-from monitor.phrases import counted, listed
+from monitor.records.batches import Holds
 from monitor.settings.intake import IntakeSections
 
 LONGEST_ID = 500

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import duckdb
 
-from monitor.api.sources import DatabaseTable, SourceLockedError
+from monitor._util.phrases import listed
 from monitor.intake.workspace import Workspace, identifier, literal
-from monitor.phrases import listed
+from monitor.records.batches import DatabaseTable, SourceLockedError
 from monitor.storage.store import log_of
 
 HEADERS = struct.Struct("<Q4096xQ4088xQ")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from monitor.intake.reading import Reading
-from monitor.ledger import gather_reads
-from monitor.linking import design_warnings, linked_sets
-from monitor.reads import Reads
+from monitor.ratings.ledger import gather_reads
+from monitor.ratings.linking import design_warnings, linked_sets
+from monitor.ratings.reads import Reads
 from monitor.settings import Settings
 
 ENOUGH = 10

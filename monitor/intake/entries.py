@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from monitor.api.sources import Holds
+from monitor._util.phrases import listed
 from monitor.intake.guessing import as_options, evident_columns, guess_columns
 from monitor.intake.layout import EXPERT, FIELDS, Layout, LayoutError, columns_present, find_columns, find_layout
 from monitor.intake.vocabulary import HEADERS, plain
 from monitor.intake.workspace import Table, Workspace, identifier, literal
-from monitor.phrases import listed
+from monitor.records.batches import Holds
 from monitor.settings.intake import ColumnSettings, IntakeSections
 
 REJECTED_ID = "rejected_id"

@@ -11,14 +11,14 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from monitor.api.sources import DatabaseTable
+from monitor._util.phrases import listed
+from monitor._util.text import decode
 from monitor.errors import IntakeError
 from monitor.intake.database import attached, is_database
 from monitor.intake.delimited import SAMPLE_ROWS, count_known, read_cells, read_delimited
 from monitor.intake.workspace import Table, Workspace, literal
-from monitor.phrases import listed
+from monitor.records.batches import DatabaseTable
 from monitor.settings.intake import IntakeSettings
-from monitor.text import decode
 
 FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines or DuckDB"
 JSON_LINES = re.compile(r'\s*(?:(?://|#|```).*\s+)?\{\s*["}]')

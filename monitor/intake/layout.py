@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from monitor._util.phrases import listed
 from monitor.intake.vocabulary import HEADERS, RATER_STEMS, plain
-from monitor.phrases import listed
 from monitor.settings.intake import ColumnSettings
 
 FIELDS = tuple(field for field in HEADERS if field != "criterion_score")

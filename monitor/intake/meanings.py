@@ -5,8 +5,8 @@ import unicodedata
 from functools import cache
 from typing import NamedTuple
 
+from monitor._util.phrases import listed, quoted
 from monitor.intake.vocabulary import BLIND_READS, CONDITION_CODES, READ_TYPES, TRUTHS, plain
-from monitor.phrases import listed, quoted
 from monitor.settings.intake import IntakeSections
 
 NUMERAL = re.compile(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)

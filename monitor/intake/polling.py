@@ -10,7 +10,8 @@ from types import MappingProxyType
 
 import structlog
 
-from monitor.api.sources import Batch, DatabaseTable, Source, SourceLockedError
+from monitor._util.phrases import counted
+from monitor.context import Context
 from monitor.errors import IntakeError, MonitorError, StoreError
 from monitor.intake.alarms import report_refusals, review_alarms
 from monitor.intake.checking import check
@@ -18,8 +19,7 @@ from monitor.intake.database import FileState, Lineage, lineage_of, state_of
 from monitor.intake.snapshots import Snapshot
 from monitor.intake.taking import Taken, take, take_differences
 from monitor.intake.workspace import UnreachableError
-from monitor.operations import Context
-from monitor.phrases import counted
+from monitor.records.batches import Batch, DatabaseTable, Source, SourceLockedError
 from monitor.storage import arrivals, following
 from monitor.storage.versions import Origins
 

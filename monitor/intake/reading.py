@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from monitor._util.phrases import counted, listed
 from monitor.errors import IntakeError
 from monitor.intake.checking import Checked, check
-from monitor.phrases import counted, listed
-from monitor.rows import Rows
+from monitor.ratings.rows import Rows
 from monitor.settings.intake import IntakeSections
 from monitor.storage.ratings import fetch_rows
 from monitor.storage.versions import KEY

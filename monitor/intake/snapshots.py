@@ -8,7 +8,7 @@ import hashlib
 
 import numpy as np
 
-from monitor.arrays import Bools
+from monitor._util.arrays import Bools
 from monitor.intake.workspace import Table, Workspace, literal
 from monitor.settings.intake import IntakeSections
 from monitor.storage.versions import Origins

@@ -7,6 +7,7 @@ from typing import Any
 
 import tomlkit
 
+from monitor._util.phrases import listed
 from monitor.intake.database import is_database
 from monitor.intake.entries import as_text
 from monitor.intake.formats import first_bytes, open_table
@@ -15,7 +16,6 @@ from monitor.intake.layout import Layout, LayoutError, find_layout, known_names
 from monitor.intake.meanings import number
 from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, TRUTHS, plain
 from monitor.intake.workspace import workspace
-from monitor.phrases import listed
 from monitor.settings.intake import MAX_CATEGORIES, ColumnSettings, IntakeSections
 
 SAMPLE_ROWS = 20_000

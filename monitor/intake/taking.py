@@ -4,10 +4,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from monitor._util.phrases import counted
+from monitor.context import Context
 from monitor.intake.alarms import report_kept_rows
 from monitor.intake.checking import Checked
-from monitor.operations import Context
-from monitor.phrases import counted
 from monitor.storage import arrivals, following, ratings, rejected, versions
 from monitor.storage.arrivals import streamed, temporary
 from monitor.storage.store import Store

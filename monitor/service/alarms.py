@@ -6,15 +6,15 @@ from datetime import datetime
 
 import structlog
 
-from monitor.alerting.post import new_message
-from monitor.alerting.routing import trouble_channels
-from monitor.alerting.sender import send_directly
-from monitor.alerting.trouble import QUIET_SPELL, clear_trouble, report_trouble, troubles
-from monitor.api.channels import Event, Notice
-from monitor.logs import describe_error
-from monitor.operations import Context
-from monitor.operations.health import feed_state
-from monitor.service.vitals import Vitals
+from monitor._util.logs import describe_error
+from monitor.commands.health import feed_state
+from monitor.context import Context
+from monitor.delivery.alarms import QUIET_SPELL, clear_alarm, raise_alarm, troubles
+from monitor.delivery.messages import new_message
+from monitor.delivery.routing import trouble_channels
+from monitor.delivery.sender import send_directly
+from monitor.records.messages import Event, Notice
+from monitor.records.vitals import Vitals
 from monitor.storage.service import load_feed
 
 HEARTBEAT_TIMEOUT_SECONDS = 10
@@ -44,9 +44,9 @@ class Alarms:
         standing = {trouble.key: trouble.message for trouble in troubles(context.store)}
         for key, message in findings.items():
             if message is None and key in standing:
-                clear_trouble(context, key, now)
+                clear_alarm(context, key, now)
             elif message is not None and message != standing.get(key):
-                report_trouble(context, key, message, now)
+                raise_alarm(context, key, message, now)
 
     def _job_findings(self, context: Context) -> Findings:
         jobs = self._vitals.jobs

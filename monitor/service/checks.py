@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from monitor.alerting.sender import send_test_message
+from monitor._util.logs import describe_error, keep_secret
+from monitor.context import Context
+from monitor.delivery.sender import send_test_message
 from monitor.errors import MonitorError
 from monitor.intake.polling import Poller
-from monitor.logs import describe_error, keep_secret
-from monitor.operations import Context
-from monitor.plugin_loader import Kind, Plugins
+from monitor.loading.plugins import Kind, Plugins
 from monitor.settings import Settings
 from monitor.storage.locks import try_lock
 from monitor.storage.store import Store, latest_format, read_format

@@ -1,4 +1,4 @@
-"""The service's end of `monitor.control`: it runs other processes' operations on its store."""
+"""The service's end of `monitor.commands.control`: it runs other processes' operations on its store."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,10 +8,11 @@ from typing import Any
 
 import structlog
 
-from monitor.control import decode, encode, socket_address
+from monitor._util.logs import describe_error
+from monitor.commands import find_operation
+from monitor.commands.control import decode, encode, socket_address
+from monitor.context import Context
 from monitor.errors import MonitorError, StoreError
-from monitor.logs import describe_error
-from monitor.operations import Context, find_operation
 from monitor.storage.locks import run_folder
 
 log = structlog.get_logger()

@@ -12,16 +12,16 @@ from typing import Self
 
 import structlog
 
-from monitor.control import PATIENCE_SECONDS, attempts, store_if_free
+from monitor._util.logs import configure_logs, describe_error, keep_secret
+from monitor.commands.control import PATIENCE_SECONDS, attempts, store_if_free
+from monitor.context import Context
 from monitor.errors import SettingsError, StoreBusyError
-from monitor.logs import configure_logs, describe_error, keep_secret
-from monitor.operations import Context
-from monitor.plugin_loader import Plugins
+from monitor.loading.plugins import Plugins
+from monitor.loading.settings import load_settings
 from monitor.service.commands import answering_commands
 from monitor.service.signals import Signals
 from monitor.service.work import Work
 from monitor.settings import Settings
-from monitor.settings.loading import load_settings
 from monitor.storage.locks import run_folder, try_lock
 from monitor.storage.store import Store
 

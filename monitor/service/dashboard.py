@@ -9,7 +9,7 @@ from collections.abc import Callable
 import structlog
 import waitress
 
-from monitor.operations import Context
+from monitor.context import Context
 from monitor.service.probes import probes
 from monitor.web import create_app
 

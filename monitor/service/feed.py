@@ -4,9 +4,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime
 
+from monitor._util.logs import mask
+from monitor.context import Context
 from monitor.intake.polling import Poller, PollResult
-from monitor.logs import mask
-from monitor.operations import Context
 from monitor.storage.service import Feed, load_feed, save_feed
 
 

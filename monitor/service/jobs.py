@@ -11,9 +11,9 @@ import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from monitor._util.logs import describe_error
 from monitor.errors import MonitorError, StoreError
-from monitor.logs import describe_error
-from monitor.service.vitals import JobVitals, Vitals
+from monitor.records.vitals import JobVitals, Vitals
 
 LONGEST_REST_SECONDS = 30
 """A job that keeps failing rests twice as long each time, up to this."""

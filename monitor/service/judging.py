@@ -6,8 +6,8 @@ from datetime import datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from monitor.alerting.trouble import troubles
-from monitor.operations import Context
+from monitor.context import Context
+from monitor.delivery.alarms import troubles
 from monitor.storage import arrivals
 from monitor.storage.alerts import probations
 from monitor.storage.service import load_caught_up, save_caught_up

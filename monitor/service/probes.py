@@ -11,9 +11,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.registry import Collector
 
-from monitor.alerting.trouble import troubles
-from monitor.operations import Context
-from monitor.service.vitals import Vitals
+from monitor.context import Context
+from monitor.delivery.alarms import troubles
+from monitor.records.vitals import Vitals
 from monitor.storage import alerts, outbox, ratings, results
 from monitor.storage.service import load_feed
 

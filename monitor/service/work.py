@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 import structlog
 
-from monitor.alerting import housekeeping
-from monitor.alerting.courier import Courier
+from monitor._util.logs import mask
+from monitor.alerts import housekeeping
+from monitor.context import Context
+from monitor.delivery.dispatcher import Dispatcher
 from monitor.errors import MonitorError
-from monitor.logs import mask
-from monitor.operations import Context
+from monitor.records.vitals import Vitals
 from monitor.service.alarms import Alarms, send_heartbeat
 from monitor.service.feed import FeedReader
 from monitor.service.jobs import Jobs
 from monitor.service.judging import Judging
-from monitor.service.vitals import Vitals
 
 SECONDS_BETWEEN = {"cycle": 1, "delivery": 1, "alarms": 2, "housekeeping": 10, "dashboard": 10}
 """The cycle and delivery are also woken as soon as there is work for them."""
@@ -33,7 +33,7 @@ class Work:
         self._reader: FeedReader | None = None
         self._source_problem: str | None = None
         self._judging = Judging(once=once)
-        self._courier = Courier(self.context)
+        self._dispatcher = Dispatcher(self.context)
         self._wants_dashboard = not once
         self._jobs = Jobs(
             self.vitals,
@@ -43,7 +43,7 @@ class Work:
                 "housekeeping": lambda: housekeeping(self.context, _now()),
                 "dashboard": self._serve,
                 "alarms": lambda: self.alarms.review(self.context, _now()),
-                "delivery": lambda: (self._courier.flush if once else self._courier.dispatch)(_now()),
+                "delivery": lambda: (self._dispatcher.flush if once else self._dispatcher.dispatch)(_now()),
                 "heartbeat": lambda: send_heartbeat(self.context, self.vitals),
             },
         )
@@ -62,7 +62,7 @@ class Work:
 
     def reconfigure(self, context: Context) -> None:
         self.context = context
-        self._courier.reconfigure(context)
+        self._dispatcher.reconfigure(context)
         self._jobs.repeat("poll", context.settings.schedule.poll_seconds)
         self._jobs.repeat("heartbeat", context.settings.health.heartbeat_seconds)
 
@@ -73,7 +73,7 @@ class Work:
 
     def stop(self) -> None:
         self._jobs.stop()
-        self._courier.close()
+        self._dispatcher.close()
         self._judging.close()
 
     def _poll(self) -> None:

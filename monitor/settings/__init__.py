@@ -1,4 +1,4 @@
-"""The settings, checked. `monitor.settings.loading` reads them from a file."""
+"""The settings, checked. `monitor.loading.settings` reads them from a file."""
 
 from dataclasses import dataclass
 

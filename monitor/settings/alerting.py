@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.records import Level
+from monitor.records.results import Level
 from monitor.settings.base import Section, table
 
 LONGEST_MINUTES = 366 * 24 * 60

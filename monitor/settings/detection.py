@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from monitor.records import Level
+from monitor.records.results import Level
 from monitor.settings.base import Section, table
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from monitor.records import Record
+from monitor.records.results import Record
 from monitor.storage import results
 from monitor.storage.store import Store
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from monitor.alert_records import Alert, AuditEvent, Hold, Retraining, concern_key
-from monitor.records import Probation, Record
-from monitor.storage.batches import insert
+from monitor.records.alerts import AuditEvent, Hold, Retraining, StoredAlert, concern_key
+from monitor.records.results import Probation, Record
+from monitor.storage.inserting import insert
 from monitor.storage.store import Store
 
 Stored = TypeVar("Stored", bound=Record)
@@ -17,29 +17,31 @@ STANDING = "state IN ('open', 'acknowledged', 'silenced')"
 
 def find_alerts(
     store: Store, *, alert_id: str | None = None, pool: str | None = None, rater_id: str | None = None
-) -> list[Alert]:
+) -> list[StoredAlert]:
     """Return the alerts that match every argument given, closed ones included, oldest first."""
-    found = _matching(store, Alert, "alerts", id=alert_id, pool=pool, rater_id=rater_id)
+    found = _matching(store, StoredAlert, "alerts", id=alert_id, pool=pool, rater_id=rater_id)
     return sorted(found, key=lambda alert: (alert.raisings[0].ratings_seen, alert.raisings[0].at, alert.id))
 
 
-def standing_alerts(store: Store) -> list[Alert]:
-    return _read(store, Alert, f"alerts WHERE {STANDING} ORDER BY concern_key")
+def standing_alerts(store: Store) -> list[StoredAlert]:
+    return _read(store, StoredAlert, f"alerts WHERE {STANDING} ORDER BY concern_key")
 
 
-def alerts_about(store: Store, keys: Collection[str], rater_ids: Collection[str]) -> list[Alert]:
+def alerts_about(store: Store, keys: Collection[str], rater_ids: Collection[str]) -> list[StoredAlert]:
     """Return every alert that one of these concerns has raised, or that is about one of these raters."""
     where = f"concern_key {IN_LIST} OR rater_id {IN_LIST}" if rater_ids else f"concern_key {IN_LIST}"
     lists = (keys, rater_ids) if rater_ids else (keys,)
-    return _read(store, Alert, f"alerts WHERE {where}", *(json.dumps(list(texts)) for texts in lists))
+    return _read(store, StoredAlert, f"alerts WHERE {where}", *(json.dumps(list(texts)) for texts in lists))
 
 
-def alerts_awaiting_time(store: Store, reminders: bool) -> list[Alert]:
+def alerts_awaiting_time(store: Store, reminders: bool) -> list[StoredAlert]:
     """Return the alerts whose silence may have ended and, if asked, those that may need a reminder."""
-    return _read(store, Alert, "alerts WHERE state = 'silenced' OR (? AND state = 'open' AND level = 'act')", reminders)
+    return _read(
+        store, StoredAlert, "alerts WHERE state = 'silenced' OR (? AND state = 'open' AND level = 'act')", reminders
+    )
 
 
-def save_alerts(store: Store, alerts: Iterable[Alert]) -> None:
+def save_alerts(store: Store, alerts: Iterable[StoredAlert]) -> None:
     rows = [
         {
             "id": alert.id,

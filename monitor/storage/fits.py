@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from monitor.storage.batches import insert
+from monitor.storage.inserting import insert
 from monitor.storage.store import Store
 
 

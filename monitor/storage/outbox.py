@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from monitor.api.channels import Message
-from monitor.records import Record
-from monitor.storage.batches import insert
+from monitor.records.messages import Message
+from monitor.records.results import Record
+from monitor.storage.inserting import insert
 from monitor.storage.store import Store
 
 DeliveryState = Literal["waiting", "sent", "failed", "superseded"]

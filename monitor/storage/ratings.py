@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from monitor.rows import Rows
+from monitor.ratings.rows import Rows
 from monitor.storage import arrivals
 from monitor.storage.store import Store
 from monitor.storage.versions import merge_versions

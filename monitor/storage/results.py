@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from monitor.records import PoolSummary, RaterFit, RaterSummary, Rescore, TrendPoint
+from monitor.records.results import PoolSummary, RaterFit, RaterSummary, Rescore, TrendPoint
 from monitor.storage.store import Store
 
 RESCORE_LIST, TREND = TypeAdapter(list[Rescore]), TypeAdapter(list[TrendPoint])

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from monitor.records import Record
+from monitor.records.results import Record
 from monitor.storage.store import Store
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from flask import g
 
+from monitor.commands import Operation, alerts, holds
 from monitor.errors import MonitorError
-from monitor.operations import Operation, alerts, holds
 from monitor.web import content
 
 ALERT_STEPS: dict[str, Operation] = {

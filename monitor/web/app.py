@@ -6,8 +6,8 @@ from flask import Flask, g, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, HTTPException, NotFound, ServiceUnavailable
 
+from monitor.context import Context
 from monitor.errors import MonitorError, StoreError
-from monitor.operations import Context
 from monitor.web import guards
 from monitor.web.api import api
 from monitor.web.content import NotFoundError

@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from monitor.alert_records import Alert, AuditEvent, Hold, Retraining, State
+from monitor._util.workers import in_thread
+from monitor.commands.health import health
+from monitor.context import Context
 from monitor.errors import MonitorError
-from monitor.operations import Context
-from monitor.operations.health import health
-from monitor.records import Concern, PoolSummary, RaterFit, RaterSummary, TrendPoint
+from monitor.records.alerts import AuditEvent, Hold, Retraining, State, StoredAlert
+from monitor.records.results import Concern, PoolSummary, RaterFit, RaterSummary, TrendPoint
 from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings, standing_alerts
 from monitor.storage.store import Store
 from monitor.web.score_use import ScoreUse, score_use
-from monitor.workers import in_thread
 
 STANDINGS = ("alert", "watch", "fit failed", "dismissed", "not enough evidence yet", "no problem found", "expert")
 """Most urgent first."""
@@ -43,7 +43,7 @@ class ShownAlert(Concern):
     ended: bool
 
     @classmethod
-    def of(cls, alert: Alert) -> Self:
+    def of(cls, alert: StoredAlert) -> Self:
         taken = "id", "level", "state", "changed_at", "note", "silenced_until", "standing", "ended"
         fields = vars(alert.concern) | {name: getattr(alert, name) for name in taken}
         return cls(**fields, raised_at=alert.raisings[-1].at)
@@ -198,7 +198,7 @@ def _find_pool(store: Store, pool: str) -> PoolSummary:
     raise NotFoundError(f"There are no results for pool {pool!r}." if pool else "There are no results yet.")
 
 
-def _by_urgency(alerts: Iterable[Alert]) -> list[ShownAlert]:
+def _by_urgency(alerts: Iterable[StoredAlert]) -> list[ShownAlert]:
     """Unanswered `act` alerts come first, largest first; closed ones come last, latest first."""
 
     def urgency(alert: ShownAlert) -> tuple[float, ...]:

@@ -19,8 +19,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from monitor.api import one_line
-from monitor.records import Curve, Interval, TrendPoint
+from monitor.records.messages import one_line
+from monitor.records.results import Curve, Interval, TrendPoint
 from monitor.web.wording import is_dated
 
 Arguments = ParamSpec("Arguments")

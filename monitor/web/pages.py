@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote, urlencode
 from flask import Blueprint, Response, g, redirect, request, url_for
 from werkzeug import Response as Redirect
 
+from monitor.commands.alerts import rescore
 from monitor.errors import MonitorError
-from monitor.operations.alerts import rescore
 from monitor.web import actions, content, reports, templating
 
 pages = Blueprint("pages", __name__)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
 
-from monitor.alerting.trouble import troubles
+from monitor.context import Context
+from monitor.delivery.alarms import troubles
 from monitor.errors import MonitorError
-from monitor.operations import Context
 from monitor.storage import results
 from monitor.storage.agreement import agreement
 from monitor.storage.alerts import retrainings

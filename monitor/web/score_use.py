@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from monitor.arrays import Floats
-from monitor.records import PoolSummary, Record
-from monitor.scales import Scale
+from monitor._util.arrays import Floats
+from monitor.ratings.scales import Scale
+from monitor.records.results import PoolSummary, Record
 from monitor.settings.intake import ScaleSettings
 from monitor.storage import views
 from monitor.storage.store import Store

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from monitor.spreadsheet import csv_text
+from monitor._util.spreadsheet import csv_text
 from monitor.storage.agreement import Agreement
 from monitor.web.content import PoolDetail, ShownAlert
 from monitor.web.wording import is_dated

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from monitor.phrases import counted
-from monitor.records import Concern, RaterSummary
+from monitor._util.phrases import counted
+from monitor.records.results import Concern, RaterSummary
 
 HEADLINES = {
     "drf_severity": ("Harsher on one group", "More lenient with one group"),

@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
-from monitor.demo.platform import as_table
-from monitor.records import Example
-from monitor.simulation import Design, Fault, simulate
+from monitor.cli.demo.platform import as_table
+from monitor.records.results import Example
+from monitor.simulation.windows import Design, Fault, simulate
 from monitor.storage.store import Store
 from tests.support.alerting import Office, concern
 from tests.support.receivers import HttpReceiver

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+from monitor._util.workers import Workers, in_thread
 from monitor.errors import ClusterError
-from monitor.planning import plan
 from monitor.settings import Settings
 from monitor.settings.detection import ClusterSettings
-from monitor.simulation import Design, Fault, Window
-from monitor.workers import Workers, in_thread
+from monitor.simulation.planning import plan
+from monitor.simulation.windows import Design, Fault, Window
 from tests.support.monitoring import acts, replayed, small_window
 from tests.support.receivers import free_port, wait_until
 
@@ -48,6 +48,6 @@ def test_plan_gives_the_same_answer_on_a_cluster(cluster):
 
 
 def test_a_cluster_that_is_not_there_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr("monitor.workers.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("monitor._util.workers.CONNECT_SECONDS", 0.2)
     with pytest.raises(ClusterError, match="cannot be reached"):
-        Workers(ClusterSettings(address=f"tcp://127.0.0.1:{free_port()}")).submit(int).result()
+        Workers(f"tcp://127.0.0.1:{free_port()}").submit(int).result()

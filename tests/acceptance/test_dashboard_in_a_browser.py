@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
-from monitor.operations.reports import report
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts
 from monitor.web import create_app
+from monitor.web.report_command import report
 from tests.support.results import concern, empty_context, fill, raise_alerts
 
 PATIENCE_MS = 120_000

@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from monitor import analysis
-from monitor.alerting.sender import send_test_message
 from monitor.api import Alert
+from monitor.delivery.sender import send_test_message
 from monitor.intake.polling import Poller
-from monitor.plugin_loader import HOOKS, Plugins
+from monitor.loading.plugins import HOOKS, Plugins
 from monitor.testing import Design, Fault, simulate, try_detector
 from tests.support.receivers import HttpReceiver
 from tests.support.results import empty_context

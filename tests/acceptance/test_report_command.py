@@ -3,8 +3,8 @@ import csv
 import pyarrow.csv
 import pytest
 
-from monitor.demo.platform import as_table
-from monitor.simulation import Design, Fault, simulate
+from monitor.cli.demo.platform import as_table
+from monitor.simulation.windows import Design, Fault, simulate
 from tests.support.results import concern, empty_context, fill, raise_alerts
 
 

@@ -6,8 +6,8 @@ import socket
 import duckdb
 import pytest
 
-from monitor.demo.platform import as_table
-from monitor.simulation import Design, simulate
+from monitor.cli.demo.platform import as_table
+from monitor.simulation.windows import Design, simulate
 from monitor.storage.locks import try_lock
 from monitor.storage.store import log_of
 from tests.support.receivers import HOST, SECRET_PATH, HttpReceiver
@@ -15,7 +15,10 @@ from tests.support.service import Site
 
 MOODY_SOURCE = """
 import time
-from monitor.api import Batch, LocalPath, Section, hookimpl
+from monitor.api import Batch
+from monitor.api import LocalPath
+from monitor.api import Section
+from monitor.api import hookimpl
 
 class Settings(Section):
     mood: LocalPath

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.operations.alerts import alerts, dismiss
-from monitor.operations.holds import holds, retrained
-from monitor.simulation import Fault
+from monitor.commands.alerts import alerts, dismiss
+from monitor.commands.holds import holds, retrained
+from monitor.live_fit import refit
+from monitor.simulation.windows import Fault
 from monitor.storage import ratings, results
-from monitor.tracking import refit
 from tests.support.monitoring import Monitor, shifted, small_window
 
 DRIFT = Fault("severity_drift", 0.9, onset=0.25)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.simulation import Fault, Window
+from monitor.simulation.windows import Fault, Window
 from tests.support.monitoring import acts, replayed, shifted, small_window
 
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from monitor.alerting import desk, housekeeping
-from monitor.operations import Context
-from monitor.operations import alerts as alert_operations
-from monitor.records import Concern, Interval, PoolSummary, Verdict
-from monitor.rows import Rows
-from monitor.settings.loading import check_settings
+from monitor.alerts import housekeeping, lifecycle
+from monitor.commands import alerts as alert_operations
+from monitor.context import Context
+from monitor.loading.settings import check_settings
+from monitor.ratings.rows import Rows
+from monitor.records.results import Concern, Interval, PoolSummary, Verdict
 from monitor.storage import fits, outbox, ratings
 from monitor.storage.store import Store
 
@@ -96,7 +96,7 @@ class Office:
         self.ratings_seen += 100
         concerns = [finding for finding in findings if isinstance(finding, Concern)]
         verdicts = [finding for finding in findings if isinstance(finding, Verdict)]
-        desk.record(self.context, concerns, verdicts, now=self.now, ratings_seen=self.ratings_seen)
+        lifecycle.record(self.context, concerns, verdicts, now=self.now, ratings_seen=self.ratings_seen)
 
     def wait(self, **time):
         self.now += timedelta(**time)

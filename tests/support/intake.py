@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import duckdb
 import numpy as np
 
-from monitor.alerting.trouble import troubles
+from monitor.context import Context
+from monitor.delivery.alarms import troubles
 from monitor.intake import read_ratings
 from monitor.intake.checking import check
 from monitor.intake.polling import Poller
 from monitor.intake.taking import take
-from monitor.operations import Context
-from monitor.settings.loading import check_settings
+from monitor.loading.settings import check_settings
 from monitor.storage import ratings
 from monitor.storage.store import Store
 

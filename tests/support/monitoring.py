@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor.commands.alerts import alerts
+from monitor.commands.status import status
+from monitor.context import Context
 from monitor.cycle import Cycle
-from monitor.operations import Context
-from monitor.operations.alerts import alerts
-from monitor.operations.status import status
-from monitor.settings.loading import check_settings
-from monitor.simulation import Design, simulate
+from monitor.loading.settings import check_settings
+from monitor.simulation.scoring import replayed_alerts
+from monitor.simulation.windows import Design, simulate
 from monitor.storage import ratings
 from monitor.storage.store import Store
-from monitor.trials import replayed_alerts
 
 
 def small_window(*faults, seed=0, **design):

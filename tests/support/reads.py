@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from monitor.reads import Reads
-from monitor.scales import Scale
+from monitor.ratings.reads import Reads
+from monitor.ratings.scales import Scale
 
 
 def make_reads(response, rater, category, categories, response_group=None, is_criterion=None):

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from monitor.alerting.desk import record
-from monitor.operations import Context
-from monitor.records import (
+from monitor.alerts.lifecycle import record
+from monitor.context import Context
+from monitor.loading.settings import check_settings
+from monitor.records.results import (
     Concern,
     Curve,
     Estimate,
@@ -20,9 +21,8 @@ from monitor.records import (
     Rescore,
     TrendPoint,
 )
-from monitor.settings.loading import check_settings
-from monitor.simulation import EXPERT, Design, simulate
-from monitor.storage.batches import insert
+from monitor.simulation.windows import EXPERT, Design, simulate
+from monitor.storage.inserting import insert
 from monitor.storage.ratings import add_rows
 from monitor.storage.results import RESCORE_LIST
 from monitor.storage.store import Store

@@ -11,7 +11,7 @@ import httpx
 import tomlkit
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.demo.platform import append
+from monitor.cli.demo.platform import append
 from tests.support.receivers import HOST, free_port, wait_until
 
 PATIENCE = 400

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 from monitor.analysis.agreement import agreement, category_use
-from monitor.trimming import merge_rare
+from monitor.ratings.trimming import merge_rare
 from tests.support.reads import awkward_reads, make_reads
 
 

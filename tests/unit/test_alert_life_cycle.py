@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.alerting import desk
+from monitor._util.spreadsheet import csv_text
+from monitor.alerts import lifecycle
+from monitor.commands import alerts as steps
 from monitor.errors import MonitorError
-from monitor.operations import alerts as steps
-from monitor.spreadsheet import csv_text
 from tests.support.alerting import Office, concern, verdict, write_plugin
 
 
@@ -196,7 +196,7 @@ def test_the_statements_do_not_grow_with_the_number_of_concerns(office, monkeypa
 
     def cost(raters):
         statements.clear()
-        desk.record(office.context, [concern(f"R{each}") for each in raters], [], now=office.now, ratings_seen=1)
+        lifecycle.record(office.context, [concern(f"R{each}") for each in raters], [], now=office.now, ratings_seen=1)
         return len(statements)
 
     assert cost([]) == 0
@@ -209,7 +209,8 @@ def test_the_audit_trail_says_who_when_why_and_under_what_settings_without_secre
         "remote",
         """
         from pydantic import SecretStr
-        from monitor.api import Section, hookimpl
+        from monitor.api import Section
+        from monitor.api import hookimpl
 
         class Remote(Section):
             token: SecretStr

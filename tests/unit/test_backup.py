@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import duckdb
 import pytest
 
+from monitor.commands.backup import back_up, restore
 from monitor.errors import StoreError
-from monitor.operations.backup import back_up, restore
-from monitor.settings.loading import check_settings
+from monitor.loading.settings import check_settings
 from monitor.storage.store import Store, log_of
 
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor import control
+from monitor.commands import control, operation
+from monitor.context import Context
 from monitor.errors import IntakeError, MonitorError, StoreBusyError
-from monitor.operations import Context, operation
+from monitor.loading.settings import check_settings
+from monitor.records.vitals import Vitals
 from monitor.service.commands import answering_commands
-from monitor.service.vitals import Vitals
-from monitor.settings.loading import check_settings
 from monitor.storage.locks import run_folder, scratch_folder, try_lock
 from monitor.storage.store import Store
 

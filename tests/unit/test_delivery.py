@@ -1,4 +1,4 @@
-"""The courier and the built-in channels, against real servers."""
+"""The dispatcher and the built-in channels, against real servers."""
 
 import hashlib
 import hmac
@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from monitor.alerting.courier import Courier
-from monitor.alerting.post import Post
-from monitor.alerting.sender import send_test_message
-from monitor.alerting.trouble import troubles
+from monitor._util.logs import configure_logs
 from monitor.api import Notice, Table
+from monitor.commands.deliveries import deliveries, retry
+from monitor.commands.holds import release
+from monitor.delivery.alarms import troubles
+from monitor.delivery.dispatcher import Dispatcher
+from monitor.delivery.messages import Messages
+from monitor.delivery.sender import send_test_message
 from monitor.errors import MonitorError, StoreError
-from monitor.logs import configure_logs
-from monitor.operations.deliveries import deliveries, retry
-from monitor.operations.holds import release
 from monitor.storage import outbox
 from tests.support.alerting import CONSOLE, Office, concern, verdict, write_plugin
 from tests.support.receivers import (
@@ -47,10 +47,10 @@ def http(serve):
 @pytest.fixture
 def office(tmp_path, http):
     office = Office(tmp_path, channels={"hook": webhook(http)})
-    office.courier = Courier(office.context)
+    office.dispatcher = Dispatcher(office.context)
     yield office
     http.awake.set()
-    office.courier.close()
+    office.dispatcher.close()
 
 
 def webhook(receiver, **more):
@@ -64,9 +64,9 @@ def slack(receiver):
 def deliver(office, after=0):
     """Move the clock on by some seconds, and do what the service does each second."""
     office.now += timedelta(seconds=after)
-    office.courier.reconfigure(office.context)
-    office.courier.dispatch(office.now)
-    office.courier.wait()
+    office.dispatcher.reconfigure(office.context)
+    office.dispatcher.dispatch(office.now)
+    office.dispatcher.wait()
 
 
 def states(office, channel="hook"):
@@ -78,7 +78,7 @@ def raters(receiver):
 
 
 def queue_table(office, channel, rows):
-    post = Post(office.context, office.now)
+    post = Messages(office.context, office.now)
     table = Table(title="Agreement", columns=("Rater", "Exact %"), rows=rows)
     post.add_batch(channel, "digest", [Notice(heading="Today", text="Quiet.")], table)
     post.queue()
@@ -139,7 +139,7 @@ def test_retry_after_holds_back_new_messages_and_a_flush_too(office, http, as_da
     deliver(office)
     office.report(concern("R2"))
     deliver(office, after=800)
-    office.courier.flush(office.now)
+    office.dispatcher.flush(office.now)
     assert len(http.requests) == 1
     deliver(office, after=400)
     assert raters(http) == ["R1", "R2"]
@@ -149,12 +149,12 @@ def test_a_flush_tries_each_delivery_whatever_its_back_off_and_sits_out_a_short_
     http.reply = Reply(500)
     for rater in ("R1", "R2", "R3"):
         office.report(concern(rater))
-    office.courier.flush(office.now)
+    office.dispatcher.flush(office.now)
     assert [delivery.attempts for delivery in office.deliveries()] == [1, 1, 1]
 
     http.reply = Reply()
     http.script.append(Reply(429, headers={"Retry-After": "1"}))
-    office.courier.flush(office.now)
+    office.dispatcher.flush(office.now)
     assert raters(http) == ["R1", "R2", "R3"]
     assert http.requests[4].at - http.requests[3].at >= 1
 
@@ -206,15 +206,15 @@ def test_a_hanging_channel_delays_no_other_and_its_late_answer_is_not_repeated(o
     other = serve(HttpReceiver())
     channels = {"hook": webhook(http), "other": webhook(other)}
     office.configure(channels=channels, alerting={"send_timeout_seconds": 600})
-    office.courier.reconfigure(office.context)
+    office.dispatcher.reconfigure(office.context)
     http.awake.clear()
     office.report(concern("R1"))
     office.report(concern("R2"))
-    office.courier.dispatch(office.now)
+    office.dispatcher.dispatch(office.now)
     wait_until(lambda: states(office, "other") == ["sent", "sent"])
     assert states(office) == ["waiting", "waiting"]
     http.awake.set()
-    office.courier.wait()
+    office.dispatcher.wait()
 
     office.configure(channels={"hook": webhook(http)}, alerting={"send_timeout_seconds": 0.05})
     http.awake.clear()
@@ -259,7 +259,8 @@ def test_secrets_reach_neither_the_logs_nor_the_store(office, http, tmp_path, ca
         "careless",
         """
         from pydantic import SecretStr
-        from monitor.api import Section, hookimpl
+        from monitor.api import Section
+        from monitor.api import hookimpl
 
         class Settings(Section):
             token: SecretStr

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from monitor.api import hooks
 from monitor.cli import main
-from monitor.plugin_loader import Plugins
+from monitor.loading import hooks
+from monitor.loading.plugins import Plugins
+from monitor.loading.settings import load_settings
 from monitor.settings import Settings
-from monitor.settings.loading import load_settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,9 +1,9 @@
 import pytest
 
-from monitor.alerting.trouble import troubles
+from monitor.commands import alerts as steps
+from monitor.commands.holds import holds, release, retrained
+from monitor.delivery.alarms import troubles
 from monitor.errors import MonitorError
-from monitor.operations import alerts as steps
-from monitor.operations.holds import holds, release, retrained
 from monitor.storage.alerts import probations
 from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
 

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
+from monitor.records.vitals import Vitals
 from monitor.service.jobs import Jobs
-from monitor.service.vitals import Vitals
 from tests.support.receivers import wait_until
 
 HOUR = 3600

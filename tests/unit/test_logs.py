@@ -5,7 +5,7 @@ import pytest
 import structlog
 from pydantic import BaseModel, SecretStr
 
-from monitor.logs import configure_logs, describe_error, keep_secret
+from monitor._util.logs import configure_logs, describe_error, keep_secret
 from monitor.settings import PluginChoice, Settings
 
 URL = "http://127.0.0.1/services/T000/B000/s3cr3t-t0ken"

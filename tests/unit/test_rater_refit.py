@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import expit, logsumexp
 
+from monitor.detection.tracking.pool import Pool
+from monitor.detection.tracking.posteriors import Posteriors
 from monitor.inference.diagnostics import bulk_ess
-from monitor.plugin_loader import Plugins
+from monitor.live_fit import refit
+from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel
+from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.tracking import refit
-from monitor.tracking.pool import Pool
-from monitor.tracking.pool_fit import FACETS, SIGNAL, PoolModel
-from monitor.tracking.posteriors import Posteriors
 from tests.support.monitoring import small_window
 
 

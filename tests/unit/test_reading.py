@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor._util.text import decode
 from monitor.errors import IntakeError, SettingsError
-from monitor.settings.loading import load_settings
-from monitor.text import decode
+from monitor.loading.settings import load_settings
 from tests.support.intake import HEADER, columns, read
 
 CLEAN = f"{HEADER}\n007,Zoë,3.5\n7,b,2\n"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from monitor.alerting.trouble import clear_trouble, report_trouble, troubles
+from monitor.commands.holds import retrained
+from monitor.delivery.alarms import clear_alarm, raise_alarm, troubles
 from monitor.errors import SettingsError
-from monitor.operations.holds import retrained
 from monitor.storage.agreement import agreement
 from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
 
@@ -95,12 +95,12 @@ def test_mistakes_in_the_settings_are_reported_together_under_their_keys(office)
 def test_a_trouble_is_told_once_and_one_that_flaps_is_damped(office):
     office.configure(channels=CHANNELS, alerting={"trouble_channels": ["director"]})
     for attempt in range(3):
-        report_trouble(office.context, "feed", f"Locked, {attempt}.", office.now)
+        raise_alarm(office.context, "feed", f"Locked, {attempt}.", office.now)
     assert [trouble.message for trouble in troubles(office.store)] == ["Locked, 2."]
     for _ in range(5):
-        clear_trouble(office.context, "feed", office.now)
+        clear_alarm(office.context, "feed", office.now)
         office.wait(minutes=1)
-        report_trouble(office.context, "feed", "Locked.", office.now)
+        raise_alarm(office.context, "feed", "Locked.", office.now)
     assert office.news() == [("director", "trouble"), ("director", "trouble_cleared")]
 
     office.wait(minutes=15)

@@ -9,10 +9,10 @@ from scipy.sparse.csgraph import connected_components
 
 from monitor.errors import IntakeError
 from monitor.intake import read_ratings
-from monitor.ledger import gather_reads
-from monitor.linking import design_warnings, linked_sets
-from monitor.reads import Reads
-from monitor.scales import Scale, choose_scales
+from monitor.ratings.ledger import gather_reads
+from monitor.ratings.linking import design_warnings, linked_sets
+from monitor.ratings.reads import Reads
+from monitor.ratings.scales import Scale, choose_scales
 from monitor.settings import Settings
 from monitor.settings.intake import ScaleSettings
 from tests.support.intake import HEADER, read

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from monitor.evidence import sequential
-from monitor.evidence.signals import NORMAL_SCORES, Disagreement, Signal
+from monitor.detection.evidence import sequential
+from monitor.detection.evidence.signals import NORMAL_SCORES, Disagreement, Signal
 
 LEAST, HORIZON = 0.15, 200
 

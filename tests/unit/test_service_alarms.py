@@ -4,14 +4,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.alerting.trouble import troubles
+from monitor.commands.health import health
+from monitor.context import Context
+from monitor.delivery.alarms import troubles
 from monitor.intake.polling import PollResult
-from monitor.operations import Context
-from monitor.operations.health import health
+from monitor.loading.settings import check_settings
+from monitor.records.vitals import ESSENTIAL_JOBS, JobVitals, Vitals
 from monitor.service.alarms import Alarms, send_heartbeat
 from monitor.service.feed import FeedReader
-from monitor.service.vitals import ESSENTIAL_JOBS, JobVitals, Vitals
-from monitor.settings.loading import check_settings
 from monitor.storage.store import Store
 from tests.support.receivers import HttpReceiver
 

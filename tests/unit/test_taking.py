@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.commands.intake import retry_rejected
 from monitor.errors import IntakeError
 from monitor.intake import taking
-from monitor.ledger import gather_reads
-from monitor.operations.intake import retry_rejected
+from monitor.ratings.ledger import gather_reads
 from monitor.settings import Settings
 from monitor.storage import ratings, rejected
 from monitor.storage.store import Store

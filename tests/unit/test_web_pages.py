@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from monitor.operations import holds
-from monitor.operations.reports import report
+from monitor.commands import holds
 from monitor.storage.alerts import find_alerts
 from monitor.web import create_app
+from monitor.web.report_command import report
 from tests.support.results import START, concern, empty_context, fill, raise_alerts
 
 RETRAINING = {"retraining": {"detectors": ["severity_drift"]}}
@@ -229,5 +229,5 @@ def test_a_feedback_sheet_keeps_to_what_the_rater_should_see(context):
 
 
 def test_showing_results_needs_no_jax():
-    code = "import sys, monitor.web, monitor.operations.reports; sys.exit('jax' in sys.modules)"
+    code = "import sys, monitor.web, monitor.web.report_command; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

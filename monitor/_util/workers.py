@@ -1,0 +1,68 @@
+"""Runs jobs here, in a thread, or on the Dask cluster that the settings name."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from typing import Any, TypeVar
+
+from monitor.errors import ClusterError
+
+Result = TypeVar("Result")
+CONNECT_SECONDS, WORKER_SECONDS, JOB_SECONDS = 10, 60, 3600
+
+
+def in_thread(job: Callable[[], Result]) -> "Future[Result]":
+    """Start a job in a thread that, unlike an executor's, does not keep the process from ending."""
+    outcome: Future[Result] = Future()
+    threading.Thread(target=_settle, args=(outcome, job), daemon=True).start()
+    return outcome
+
+
+def _settle(outcome: "Future[Result]", job: Callable[[], Result]) -> None:
+    try:
+        outcome.set_result(job())
+    except (Exception, SystemExit) as error:
+        outcome.set_exception(error)
+
+
+class Workers:
+    """Without a cluster, a job runs at once, or in a thread if `background`. Dask reruns a lost worker's jobs."""
+
+    def __init__(self, address: str | None, background: bool = False) -> None:
+        self._address, self._background = address, background
+        self._client: Any = None
+        self._one_at_a_time = threading.Lock()
+
+    def submit(self, job: Callable[[], Result]) -> "Future[Result]":
+        """Return the job's outcome, which is a `ClusterError` if the cluster cannot take it."""
+        if self._address is not None:
+            return in_thread(lambda: self._on_cluster(job))
+        if self._background:
+            return in_thread(lambda: self._in_turn(job))
+        outcome: Future[Result] = Future()
+        _settle(outcome, job)
+        return outcome
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()
+
+    def _in_turn(self, job: Callable[[], Result]) -> Result:
+        with self._one_at_a_time:
+            return job()
+
+    def _on_cluster(self, job: Callable[[], Result]) -> Result:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ClusterError("cluster.address needs the package's `dask` extra to be installed") from None
+        try:
+            with self._one_at_a_time:
+                if self._client is None or self._client.status != "running":
+                    self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+                self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            result: Result = self._client.submit(job, pure=False).result(timeout=JOB_SECONDS)
+        except (OSError, CancelledError, asyncio.CancelledError) as error:
+            raise ClusterError(f"The Dask cluster cannot be reached, or has no worker: {error}") from None
+        return result

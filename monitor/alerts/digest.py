@@ -1,0 +1,109 @@
+"""The daily digest: the alerts that stand, the `watch` items, and the agreement table."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from monitor.context import Context
+from monitor.delivery import wording
+from monitor.delivery.messages import Messages
+from monitor.delivery.routing import alert_channels, digest_channels, routed_channels
+from monitor.records.alerts import Hold, StoredAlert
+from monitor.records.messages import Notice, Table
+from monitor.settings import Settings
+from monitor.settings.alerting import DigestSettings
+from monitor.storage import results
+from monitor.storage.agreement import Agreement, agreement
+from monitor.storage.alerts import current_holds, standing_alerts
+from monitor.storage.digests import last_digest, mark_digest
+
+MOST_ITEMS = 20
+"""Of each level."""
+COLUMNS = ("Rater", "Against", "Scores", "Exact %", "Adjacent %", "Kappa", "Difference")
+
+
+def queue_digest_if_due(context: Context, now: datetime) -> None:
+    """Queue one digest, however many were missed. A day with no ratings and no news has none."""
+    settings, store = context.settings, context.store
+    if not settings.digest.enabled or not (channels := digest_channels(settings)):
+        return
+    if (last := last_digest(store)) is None:
+        mark_digest(store, now, -1)
+        return
+    since, after_arrival = last
+    if _latest_due_time(settings.digest, now) <= since:
+        return
+
+    from monitor.storage import ratings  # loads Arrow, which commands that list alerts can do without
+
+    latest_arrival = ratings.latest_arrival(store)
+    alerts = [alert for alert in standing_alerts(store) if alert.state != "silenced"]
+    post = Messages(context, now)
+    if latest_arrival > after_arrival or any(alert.changed_at > since for alert in alerts):
+        teams = {(rater.pool, rater.rater_id): rater.team for rater in results.raters(store)}
+        rows = sorted(agreement(store, after_arrival=after_arrival), key=lambda row: row.exact)
+        holds = [hold for hold in current_holds(store) if hold.state == "held"]
+        for channel in channels:
+            its_alerts = [alert for alert in alerts if channel in alert_channels(settings, alert)]
+            its_holds = [hold for hold in holds if _follows(settings, channel, hold.pool, hold.team)]
+            its_rows = [
+                row for row in rows if _follows(settings, channel, row.pool, teams.get((row.pool, row.rater_id or "")))
+            ]
+            if its_alerts or its_rows or not settings.routes:
+                notices = [_summary(settings, its_alerts, its_holds), *_items(settings, its_alerts)]
+                post.add_batch(channel, "digest", notices, _table(its_rows, since))
+    with store.transaction():
+        post.queue()
+        mark_digest(store, now, latest_arrival)
+
+
+def _latest_due_time(digest: DigestSettings, now: datetime) -> datetime:
+    today = now.astimezone(digest.time_zone).date()
+    days = (today, today - timedelta(days=1))
+    times = (datetime.combine(day, digest.at, digest.at.tzinfo or digest.time_zone).astimezone() for day in days)
+    return next((time for time in times if time <= now), now - timedelta(days=1))
+
+
+def _follows(settings: Settings, channel: str, pool: str, team: str | None) -> bool:
+    """Say whether a channel's digest covers a rater: no route mentions the channel, or one takes in the rater."""
+    if all(channel not in route.channels for route in settings.routes):
+        return True
+    return channel in routed_channels(settings, pool, team)
+
+
+def _summary(settings: Settings, alerts: list[StoredAlert], holds: list[Hold]) -> Notice:
+    levels = Counter(alert.level for alert in alerts)
+    unanswered = sum(alert.level == "act" and alert.state == "open" for alert in alerts)
+    text = (
+        f"Alerts to act on: {levels['act']}, of which {unanswered} not acknowledged. "
+        f"Items to watch: {levels['watch']}. Raters on hold: {len(holds)}."
+    )
+    if max(levels.values(), default=0) > MOST_ITEMS:
+        text += f" The newest {MOST_ITEMS} of each level follow, and the dashboard has them all."
+    facts = {"act": levels["act"], "unacknowledged": unanswered, "watch": levels["watch"], "holds": len(holds)}
+    return Notice(heading="Where things stand", text=text, link=settings.web.address, facts={**facts})
+
+
+def _items(settings: Settings, alerts: list[StoredAlert]) -> list[Notice]:
+    newest_first = sorted(alerts, key=lambda alert: alert.raisings[-1].at, reverse=True)
+    return [
+        wording.alert_notice(settings, alert, f"{level.capitalize()} ({alert.state}): {alert.concern.message}")
+        for level in ("act", "watch")
+        for alert in [alert for alert in newest_first if alert.level == level][:MOST_ITEMS]
+    ]
+
+
+def _table(rows: list[Agreement], since: datetime) -> Table | None:
+    cells = tuple(
+        (
+            wording.name(row.pool, row.rater_id),
+            row.against,
+            row.scores,
+            round(100 * row.exact),
+            round(100 * row.adjacent),
+            None if row.kappa is None else round(row.kappa, 2),
+            round(row.mean_difference, 2),
+        )
+        for row in rows
+    )
+    title = f"Agreement since {wording.moment(since)}, lowest first"
+    return Table(title=title, columns=COLUMNS, rows=cells) if cells else None

@@ -1,0 +1,1 @@
+"""Takes messages to channels: routes, the outbox and retries. The monitor's own alarms go the same way."""

@@ -1,0 +1,214 @@
+"""Empties the outbox. Each channel has a thread of its own, so that none waits for another."""
+
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import structlog
+
+from monitor._util.logs import describe_error
+from monitor.context import Context
+from monitor.delivery.alarms import clear_alarm, raise_alarm
+from monitor.delivery.sender import Outcome, Sender, outcome_of
+from monitor.records.messages import DeliveryError, Message
+from monitor.storage import outbox
+from monitor.storage.outbox import Delivery
+
+LONGEST_BACK_OFF = 60
+LONGEST_RETRY_AFTER = 24 * 60 * 60
+ATTEMPTS_BEFORE_ALARM = 4
+MOST_ATTEMPTS = 5000
+"""About three and a half days of back-off."""
+ABANDON_SECONDS = 600
+"""A send that has hung this long is taken to have failed, and is made again."""
+SHORT_WAIT = 10
+"""`flush` sits out a Retry-After of up to this many seconds."""
+FLUSH_SECONDS = 20
+"""After this long, `flush` leaves the rest of a failing channel's deliveries for the next time."""
+CLOSING_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+class Dispatcher:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._lanes: dict[str, _Lane] = {}
+        self._closing = threading.Event()
+        self._lock = threading.Lock()
+
+    def reconfigure(self, context: Context) -> None:
+        """Use new settings from each channel's next round on."""
+        self._context = context
+
+    def dispatch(self, now: datetime) -> None:
+        """Start on each channel that has a delivery due, and return at once."""
+        self._start(outbox.channels_waiting(self._context.store, now), now, insist=False)
+
+    def flush(self, now: datetime) -> None:
+        """Try the waiting deliveries whatever their back-off, and any alarms that this raises, and wait."""
+        self.wait()
+        self._start(outbox.channels_waiting(self._context.store), now, insist=True)
+        self.wait()
+        untried = (each for each in outbox.deliveries(self._context.store, ["waiting"]) if not each.next_attempt_at)
+        self._start(list({delivery.channel for delivery in untried}), now, insist=False)
+        self.wait()
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Wait for the rounds under way to end."""
+        start = time.monotonic()
+        for lane in list(self._lanes.values()):
+            lane.thread.join(None if seconds is None else max(0, start + seconds - time.monotonic()))
+
+    def close(self) -> None:
+        """Start no more sends, and give those under way a moment to finish and be recorded."""
+        with self._lock:
+            self._closing.set()
+        self.wait(CLOSING_SECONDS)
+
+    def _start(self, channels: list[str], now: datetime, insist: bool) -> None:
+        with self._lock:
+            for name in channels:
+                lane = self._lanes.get(name) or _Lane(name, self._closing)
+                if not lane.thread.is_alive() and not self._closing.is_set():
+                    lane.start(self._context, now, insist)
+                    self._lanes[name] = lane
+
+
+@dataclass(frozen=True)
+class _Send:
+    outcome: Future[Outcome]
+    started_at: datetime
+
+
+class _Lane:
+    """Delivers one channel's messages in order, a round at a time."""
+
+    def __init__(self, name: str, closing: threading.Event) -> None:
+        self.thread = threading.Thread()
+        self._name, self._closing = name, closing
+        self._sender: Sender | None = None
+        self._free_at = 0.0
+        # Sends that are still hanging, or whose outcome a full disk refused, must not be made again.
+        self._unrecorded: dict[str, _Send] = {}
+
+    def start(self, context: Context, now: datetime, insist: bool) -> None:
+        if self._sender is None or self._sender.choice is not context.settings.channels.get(self._name):
+            self._sender = Sender(context.settings, context.plugins, self._name)
+        self._context, self._began_at, self._began = context, now, time.monotonic()
+        self.thread = threading.Thread(target=self._run, args=(self._sender, insist), name=self._name, daemon=True)
+        self.thread.start()
+
+    def _now(self) -> datetime:
+        return self._began_at + timedelta(seconds=time.monotonic() - self._began)
+
+    def _run(self, sender: Sender, insist: bool) -> None:
+        try:
+            self._round(sender, insist)
+        except Exception as error:
+            log.error("deliveries could not be recorded", channel=self._name, error=describe_error(error))
+
+    def _round(self, sender: Sender, insist: bool) -> None:
+        queue = outbox.deliveries(self._context.store, ["waiting"], self._name)
+        asked = [each.next_attempt_at for each in queue if each.asked_to_wait and each.next_attempt_at]
+        if not queue or not self._sit_out(max(asked, default=None), insist):
+            return
+        tried: list[Delivery] = []
+        held_up: set[str | None] = set()
+        while queue and not self._closing.is_set():
+            delivery = queue.pop(0)
+            if delivery.topic and delivery.topic in held_up:
+                continue
+            delivery = self._attempt(sender, delivery)
+            if insist and delivery.asked_to_wait and self._sit_out(delivery.next_attempt_at, insist):
+                delivery = self._attempt(sender, delivery)
+            tried.append(delivery)
+            if delivery.state == "waiting":
+                held_up.add(delivery.topic)
+                patient = insist and time.monotonic() - self._began < FLUSH_SECONDS
+                if delivery.asked_to_wait or not (patient or _may_be_the_message(tried)):
+                    break
+                queue = _least_tried_first(queue)
+        self._finish(tried)
+
+    def _sit_out(self, until: datetime | None, insist: bool) -> bool:
+        """Return whether the time that the receiver asked for has come, waiting for it in a flush if it is near."""
+        seconds = (until - self._now()).total_seconds() if until else 0
+        return seconds <= 0 or (insist and seconds <= SHORT_WAIT and not self._closing.wait(seconds))
+
+    def _attempt(self, sender: Sender, delivery: Delivery) -> Delivery:
+        message = delivery.message
+        send = self._send(sender, message)
+        failure = outcome_of(send.outcome, self._context.settings.alerting.send_timeout_seconds)
+        finished = send.outcome.done() and send.outcome.result() is failure
+        self._free_at = time.monotonic() + sender.seconds_between
+        delivery = _after_attempt(delivery, failure, self._now())
+        outbox.record_attempt(self._context.store, delivery)
+        if finished:
+            del self._unrecorded[message.id]
+        if failure is None:
+            log.info("delivered", channel=self._name, id=message.id, kind=message.event)
+        else:
+            log.warning("not delivered", channel=self._name, id=message.id, state=delivery.state, error=delivery.error)
+        return delivery
+
+    def _send(self, sender: Sender, message: Message) -> _Send:
+        send = self._unrecorded.get(message.id)
+        if send is None or (
+            not send.outcome.done() and (self._now() - send.started_at).total_seconds() > ABANDON_SECONDS
+        ):
+            time.sleep(max(0, self._free_at - time.monotonic()))
+            self._unrecorded[message.id] = send = _Send(sender.start(message), self._now())
+        return send
+
+    def _finish(self, tried: list[Delivery]) -> None:
+        context, now, key = self._context, self._now(), f"channel:{self._name}"
+        if due := [each.next_attempt_at for each in tried if each.next_attempt_at]:
+            outbox.postpone(context.store, self._name, now, max(due))
+        for delivery in tried:
+            if delivery.state == "failed" or (delivery.error and delivery.attempts >= ATTEMPTS_BEFORE_ALARM):
+                remedy = "Its messages are kept, and tried again." if due else "Put that right, then run `retry`."
+                message = f"The channel {self._name} is not delivering: {delivery.error}. {remedy}"
+                raise_alarm(context, key, message, now, silent_channel=self._name)
+                return
+        if tried and not due:
+            failed = len(outbox.deliveries(context.store, ["failed"], self._name))
+            clear_alarm(context, key, now, f"Run `retry` to send the {failed} that failed." if failed else "")
+
+
+def _may_be_the_message(tried: list[Delivery]) -> bool:
+    """Say whether the last failure could be the fault of one message. Two in a row are the channel's."""
+    *earlier, last = tried
+    return last.attempts >= ATTEMPTS_BEFORE_ALARM and not (earlier and earlier[-1].state == "waiting")
+
+
+def _least_tried_first(queue: list[Delivery]) -> list[Delivery]:
+    """Bring forward the delivery least likely to be at fault, of those that are first on their topic."""
+    first_on_topic = {each.topic or each.message.id: each for each in reversed(queue)}.values()
+    eligible = {each.message.id for each in first_on_topic}
+    probe = min((each for each in queue if each.message.id in eligible), key=lambda each: each.attempts, default=None)
+    return sorted(queue, key=lambda each: each is not probe)
+
+
+def _after_attempt(delivery: Delivery, failure: DeliveryError | None, now: datetime) -> Delivery:
+    attempts = delivery.attempts + 1
+    changes: dict[str, Any] = {"state": "sent", "error": None, "next_attempt_at": None, "asked_to_wait": False}
+    if failure is not None:
+        reached = (*delivery.message.reached, *failure.reached)
+        changes |= {
+            "state": "failed",
+            "error": str(failure),
+            "message": delivery.message.model_copy(update={"reached": reached}),
+        }
+        if not failure.permanent and attempts < MOST_ATTEMPTS:
+            back_off = min(2 ** (attempts - 1), LONGEST_BACK_OFF)
+            seconds = max(1, min(failure.retry_after, LONGEST_RETRY_AFTER)) if failure.retry_after else back_off
+            changes |= {
+                "state": "waiting",
+                "next_attempt_at": now + timedelta(seconds=seconds),
+                "asked_to_wait": bool(failure.retry_after),
+            }
+    return delivery.model_copy(update=changes | {"attempts": attempts, "last_attempt_at": now})

@@ -1,0 +1,1 @@
+"""Keeps each pool's models up to date as reads arrive."""

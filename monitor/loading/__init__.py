@@ -1,0 +1,1 @@
+"""Loads the plugins, and the settings that name them."""

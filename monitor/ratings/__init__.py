@@ -1,0 +1,1 @@
+"""Ratings in memory: rows, reads, scales, and which reads can be compared."""

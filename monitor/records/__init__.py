@@ -1,0 +1,1 @@
+"""The data that crosses folders, as it is stored, sent and shown. Times are UTC."""

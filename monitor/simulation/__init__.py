@@ -1,0 +1,1 @@
+"""Simulated scoring windows, and how monitoring does on them."""

@@ -1,0 +1,15 @@
+"""The monitor's own alarms."""
+
+from monitor.records.alerts import Alarm
+from monitor.storage.inserting import insert
+from monitor.storage.store import Store
+
+
+def all_alarms(store: Store) -> dict[str, Alarm]:
+    """Return the latest occurrence of each trouble, cleared or not, by key."""
+    rows = store.query("SELECT key, record FROM troubles")
+    return {row["key"]: Alarm.model_validate_json(row["record"]) for row in rows}
+
+
+def save_alarm(store: Store, trouble: Alarm) -> None:
+    insert(store, "troubles", [{"key": trouble.key, "record": trouble.model_dump_json()}], replace=True)
