@@ -45,8 +45,12 @@ def shuffled(name, seed):
     """Return real ratings with the groups dealt again and the responses in a random order."""
     random, rows = np.random.default_rng(seed), real_rows(name)
     _, first, response = np.unique(rows.response_id, return_index=True, return_inverse=True)
-    groups = rows.group[first] if rows.group.any() else random.choice(np.array(["A", "B"], object), len(first))
-    rows = replace(rows, group=random.permutation(groups)[response])
+    groups = (
+        rows.groups["group"][first]
+        if rows.groups["group"].any()
+        else random.choice(np.array(["A", "B"], object), len(first))
+    )
+    rows = replace(rows, groups={"group": random.permutation(groups)[response]})
     return Window(reordered(rows, random.permutation(len(first))[response]), ())
 
 
@@ -54,13 +58,13 @@ def planted(name, seed, kind):
     """Return shuffled real ratings in which one of the three busiest raters has a large fault in their second half."""
     random, rows = np.random.default_rng(seed), shuffled(name, seed).rows
     response = np.unique(rows.response_id, return_inverse=True)[1]
-    rows = replace(rows, group=random.choice(np.array(["A", "B"], object), response.max() + 1)[response])
+    rows = replace(rows, groups={"group": random.choice(np.array(["A", "B"], object), response.max() + 1)[response]})
     raters, counts = np.unique(rows.rater_id, return_counts=True)
     rater = raters[np.argsort(-counts, kind="stable")[seed % 3]]
     own = np.flatnonzero(rows.rater_id == rater)
     onset = int(own[len(own) // 2])
     active = own[own >= onset]
-    active = active[rows.group[active] == "B"] if kind.startswith("drf") else active
+    active = active[rows.groups["group"][active] == "B"] if kind.startswith("drf") else active
 
     score, points = rows.score.copy(), np.unique(rows.score)
     step, middle = np.diff(points).min(), (points[0] + points[-1]) / 2 if name == "rankme_likert" else np.median(score)

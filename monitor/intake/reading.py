@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
         of_response = np.array([groups.get(response, "") for response in rows.response_id], object)
         if not of_response.any():
             raise IntakeError(f"{path} gives a group to none of the responses in {name}. Do their ids match?")
-        rows = replace(rows, group=np.where(rows.group == "", of_response, rows.group))
+        rows = replace(rows, groups={"group": np.where(rows.groups["group"] == "", of_response, rows.groups["group"])})
     warnings += _unmatched_settings(rows, settings)
     return Reading(rows, warnings, checked.layout, checked.ignored_columns, checked.rejected, codes)
 
@@ -91,7 +91,7 @@ def _corrections(checked: Checked) -> list[str]:
 def _unmatched_settings(rows: Rows, settings: IntakeSections) -> Iterator[str]:
     """A mistyped name would otherwise do nothing, unnoticed."""
     named = {
-        "groups.reference": ([settings.groups.reference] if settings.groups.reference else [], rows.group),
+        "groups.reference": ([settings.groups.reference] if settings.groups.reference else [], rows.groups["group"]),
         "expert.raters": (settings.expert.raters, rows.rater_id),
         "scale.domains": (settings.scale.domains, rows.domain),
         "scale.pools": (settings.scale.pools, rows.pool),
@@ -112,7 +112,5 @@ def _with_expert(rows: Rows, expert: Rows, path: Path) -> Rows:
     place = np.array([first_read.get(response, len(rows)) for response in expert.response_id])
     if not np.isnat(rows.rated_at).any():
         place = np.where(np.isnat(expert.rated_at), place, np.searchsorted(rows.rated_at, expert.rated_at))
-    columns: dict[str, Any] = {
-        field.name: np.insert(getattr(rows, field.name), place, getattr(expert, field.name)) for field in fields(Rows)
-    }
-    return replace(Rows(**columns), arrival=np.arange(len(rows) + len(expert)))
+    order = np.insert(np.arange(len(rows)), place, len(rows) + np.arange(len(expert)))
+    return replace(Rows.joined([rows, expert])[order], arrival=np.arange(len(rows) + len(expert)))

@@ -91,7 +91,7 @@ class References:
         owner, slot = np.nonzero(listed >= 0)
         other = listed[owner, slot]
         everyone = np.concatenate([np.arange(len(reads)), owner])
-        group = agreed_group(everyone, ledger.group[np.concatenate([reads, other])], len(reads))
+        group = agreed_group(everyone, ledger.attribute().group[np.concatenate([reads, other])], len(reads))
         rater = ledger.rater[other]
         kept = (rater != ledger.rater[reads][owner]) & (rater != without) & ~distrusted[other]
         owner, other = owner[kept], other[kept]

@@ -1,14 +1,15 @@
 """Gathers one pool's rows into reads, at a cost that follows the new rows and not the old ones."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor._util.arrays import Ints
+from monitor._util.arrays import Bools, Floats, Ints
 from monitor.ratings.reads import Reads
-from monitor.ratings.rows import Rows
+from monitor.ratings.rows import Rows, attribute_order
 from monitor.ratings.scales import Scale, choose_scales
 from monitor.settings import Settings
 
@@ -43,6 +44,15 @@ def grown(array: NDArray[Any], length: int, fill: object) -> NDArray[Any]:
     return larger
 
 
+@dataclass
+class Attribute:
+    """A division of writers into groups."""
+
+    groups: Numbering[str] = field(default_factory=Numbering)
+    group: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The group that each read names, or -1."""
+
+
 class Ledger:
     """Every read in one pool. The arrays have spare room at the end; `len` gives the number of reads."""
 
@@ -51,18 +61,26 @@ class Ledger:
         self.responses = Numbering[str]()
         self.raters = Numbering[str]()
         self.domains = Numbering[str]()
-        self.groups = Numbering[str]()
+        self.teams = Numbering[str]()
         self._reads = Numbering[tuple[int, int, str]]()
         self.response = np.zeros(0, np.int64)
         self.rater = np.zeros(0, np.int64)
-        self.group = np.zeros(0, np.int64)
         self.arrival = np.zeros(0, np.int64)
+        self.batch = np.zeros(0, np.int64)
         self.rated_at = np.zeros(0, "datetime64[us]")
+        self.seconds = np.zeros(0)
+        self.team = np.zeros(0, np.int64)
         self.is_criterion = np.zeros(0, bool)
+        self.is_automated = np.zeros(0, bool)
+        self.is_check = np.zeros(0, bool)
         self.scores = np.zeros((0, 0))
+        self.codes = np.zeros((0, 0), bool)
+        """Reads × domains: whether a condition code stands in place of the score."""
         self.is_scored = np.zeros(0, bool)
         """Whether a read has any score."""
-        self.teams: dict[str, str] = {}
+        self.attributes: dict[str, Attribute] = {}
+        self.predictors: dict[str, Floats] = {}
+        """One entry for each response."""
 
     def __len__(self) -> int:
         return len(self._reads)
@@ -83,42 +101,68 @@ class Ledger:
         self.scores[read, domain] = score
         self.is_scored[read] = ~np.isnan(self.scores[read]).all(axis=1)
         self.response[read], self.rater[read], self.is_criterion[read] = response, rater, rows.is_criterion
-        self.rated_at[read] = rows.rated_at
+        self.codes[read, domain] = rows.is_independent & (rows.condition_code != "")
+        self.rated_at[read], self.seconds[read] = rows.rated_at, rows.seconds
+        self.is_automated[read], self.is_check[read] = rows.is_automated, rows.read_type == "check"
+        self.team[read] = self.teams.add(rows.team)
         np.minimum.at(self.arrival, read, rows.arrival)
+        np.minimum.at(self.batch, read, rows.batch)
+        for name, values in rows.predictors.items():
+            if (given := ~np.isnan(values)).any():
+                self.predictors.setdefault(name, np.full(len(self.responses), np.nan))[response[given]] = values[given]
+        return np.unique(read), np.union1d(corrected, self._regroup(rows, read, ~np.isnan(previous)))
 
-        grouped, named = rows.group != "", self.group[read]
-        self.group[read[~np.isnan(previous)]] = -1  # a row that replaces another can take its group away
-        self.group[read[grouped]] = self.groups.add(rows.group[grouped])
-        regrouped = read[(named >= 0) & (named != self.group[read])]
-        teamed = rows.team != ""
-        self.teams.update(zip(rows.rater_id[teamed], rows.team[teamed], strict=True))
-        return np.unique(read), np.union1d(corrected, regrouped)
+    def _regroup(self, rows: Rows, read: Ints, replaces: Bools) -> Ints:
+        """Note the rows' groups, and return the reads whose group has changed."""
+        for name, labels in rows.groups.items():
+            if name not in self.attributes and labels.any():
+                self.attributes[name] = Attribute(group=np.full(len(self), -1))
+                self.attributes = {each: self.attributes[each] for each in attribute_order(self.attributes)}
+        changed = np.zeros(len(read), bool)
+        for name, attribute in self.attributes.items():
+            named = attribute.group[read]
+            attribute.group[read[replaces]] = -1  # a row that replaces another can take its group away
+            if name in rows.groups:
+                grouped = rows.groups[name] != ""
+                attribute.group[read[grouped]] = attribute.groups.add(rows.groups[name][grouped])
+            changed |= (named >= 0) & (named != attribute.group[read])
+        return read[changed]
 
     def _make_room(self) -> None:
-        size = len(self)
-        self.response, self.rater = grown(self.response, size, 0), grown(self.rater, size, 0)
-        self.group, self.arrival = grown(self.group, size, -1), grown(self.arrival, size, np.iinfo(np.int64).max)
-        self.rated_at, self.is_criterion = grown(self.rated_at, size, "NaT"), grown(self.is_criterion, size, False)
+        size, last = len(self), np.iinfo(np.int64).max
         if new_domains := len(self.domains) - self.scores.shape[1]:
             self.scores = np.pad(self.scores, ((0, 0), (0, new_domains)), constant_values=np.nan)
-        self.scores, self.is_scored = grown(self.scores, size, np.nan), grown(self.is_scored, size, False)
+            self.codes = np.pad(self.codes, ((0, 0), (0, new_domains)))
+        if size > len(self.rater):
+            fills = {"arrival": last, "batch": last, "rated_at": "NaT", "scores": np.nan}
+            for name, column in list(vars(self).items()):
+                if isinstance(column, np.ndarray):
+                    setattr(self, name, grown(column, size, fills.get(name, 0)))
+        for attribute in self.attributes.values():
+            attribute.group = grown(attribute.group, size, -1)
+        self.predictors = {name: grown(each, len(self.responses), np.nan) for name, each in self.predictors.items()}
 
-    def group_order(self, reference: str | None) -> tuple[str, ...]:
-        """Return the groups in sort order, with the reference first."""
-        return tuple(sorted(self.groups.labels, key=lambda group: (group != reference, group)))
+    def attribute(self, name: str | None = None) -> Attribute:
+        """Return an attribute, by default the first. One that the pool lacks has no groups."""
+        return self.attributes.get(name or next(iter(self.attributes), "")) or Attribute(group=np.full(len(self), -1))
+
+    def group_order(self, reference: str | None, attribute: str | None = None) -> tuple[str, ...]:
+        """Return an attribute's groups in sort order, with the reference first."""
+        return tuple(sorted(self.attribute(attribute).groups.labels, key=lambda group: (group != reference, group)))
 
     def categories(self, reads: Ints | slice, scales: tuple[Scale, ...]) -> Ints:
         """Return the reads' categories in the domains that `scales` covers."""
         columns = [scale.categories(column) for scale, column in zip(scales, self.scores[reads].T, strict=False)]
         return np.stack(columns, axis=1)
 
-    def snapshot(self, settings: Settings) -> Reads:
+    def snapshot(self, settings: Settings, attribute: str | None = None) -> Reads:
         """Return a copy of every read, on the configured scales or those that the scores so far imply."""
         everything = slice(len(self))
-        domains, groups = tuple(self.domains.labels), self.group_order(settings.groups.reference)
+        domains, groups = tuple(self.domains.labels), self.group_order(settings.groups.reference, attribute)
+        named = self.attribute(attribute)
         scales = choose_scales(self.scores[everything], self.pool, domains, settings.scale)
-        renumber = np.array([*map(groups.index, self.groups.labels), -1])
-        response, group = self.response[everything].copy(), renumber[self.group[everything]]
+        renumber = np.array([*map(groups.index, named.groups.labels), -1])
+        response, group = self.response[everything].copy(), renumber[named.group[everything]]
         response_group = agreed_group(response, group, len(self.responses))
         scores, category = self.scores[everything], self.categories(everything, scales)
         return Reads(

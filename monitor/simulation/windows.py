@@ -167,16 +167,12 @@ def _rows(design: Design, schedule: _Schedule, scores: Floats, group: Ints, rate
     response, rater = np.repeat(schedule.response, design.domains), np.repeat(schedule.rater, design.domains)
     elapsed = np.repeat(schedule.time, design.domains) * design.length.total_seconds() * 1e6
     groups = "ABCDEFGHIJKLMNOPQRSTUVWXYZ" if len(design.group_shares) > 1 else [""]
-    blank = np.full(len(rater), "", object)
-    return Rows(
-        pool=blank,
+    return Rows.of(
         response_id=np.array([f"E{number:07d}" for number in range(len(group))], object)[response],
         rater_id=rater_ids[rater],
-        read_id=blank,
         domain=np.tile(np.array(DOMAINS[: design.domains], object), len(scores)),
         score=scores.ravel(),
-        group=np.array(list(groups), object)[group[response]],
-        team=blank,
+        groups={"group": np.array(list(groups), object)[group[response]]},
         rated_at=np.datetime64(design.start, "us") + elapsed.astype("timedelta64[us]"),
         is_criterion=rater == design.raters,
         is_independent=np.ones(len(rater), bool),

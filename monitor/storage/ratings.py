@@ -1,6 +1,5 @@
 """Reads the ratings as they stand, and their history."""
 
-from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,10 +11,24 @@ from monitor.storage import arrivals
 from monitor.storage.store import Store
 from monitor.storage.versions import merge_versions
 
+STORED = (
+    "pool",
+    "response_id",
+    "rater_id",
+    "read_id",
+    "domain",
+    "team",
+    "rated_at",
+    "is_criterion",
+    "is_independent",
+    "arrival",
+)
+
 
 def add_rows(store: Store, rows: Rows) -> None:
     """Store ratings that are already in memory. Each replaces any earlier one, as it does in a ledger."""
-    arrays = {field.name: np.ascontiguousarray(getattr(rows, field.name)) for field in fields(rows)}
+    arrays = {name: np.ascontiguousarray(getattr(rows, name)) for name in (*STORED, "score")}
+    arrays["group"] = np.ascontiguousarray(rows.groups.get("group", np.full(len(rows), "", object)))
     given = "(SELECT *, '' AS condition_code, false AS is_void, NULL AS origin FROM arrays)"
     with store.transaction() as cursor:
         cursor.register("arrays", arrays | {"rank": np.arange(len(rows))})
@@ -32,12 +45,12 @@ def changes(store: Store, after: int) -> tuple[Rows, int]:
 
 def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
     """Return, in arrival order, a relation with the columns of `rating_states`."""
-    names = ", ".join(f'"{field.name}"' for field in fields(Rows) if field.name != "score")
+    names = ", ".join([*STORED, '"group"'])
     score = "coalesce(if(is_void OR is_withdrawn, NULL, score), 'nan'::DOUBLE) AS score"
     columns: dict[str, Any] = states.project(f"{names}, {score}").order("arrival").fetchnumpy()
     if type(times := columns["rated_at"]) is not np.ndarray:
         columns["rated_at"] = times.filled(np.datetime64("NaT"))
-    return Rows(**columns)
+    return Rows.of(groups={"group": columns.pop("group")}, **columns)
 
 
 def count(store: Store) -> int:

@@ -61,14 +61,13 @@ def add_scores(store, scores, pool="", day="2027-03-01", independent=True):
     def text(values):
         return np.array(np.broadcast_to(np.array(values, str), len(score)), object)
 
-    rows = Rows(
+    rows = Rows.of(
         pool=text(pool),
         response_id=text(response),
         rater_id=text(rater),
         read_id=text(""),
         domain=text(""),
         score=np.array(score, float),
-        group=text(""),
         team=text(""),
         rated_at=np.full(len(score), day, "datetime64[us]"),
         is_criterion=text(rater) == "E",

@@ -36,7 +36,7 @@ def demo_window(seed: int) -> Window:
 
 
 def as_table(rows: Rows) -> pa.Table:
-    return pa.table({name: getattr(rows, name) for name in COLUMNS})
+    return pa.table({name: (vars(rows) | dict(rows.groups))[name] for name in COLUMNS})
 
 
 def append(path: Path, batch: pa.Table) -> None:

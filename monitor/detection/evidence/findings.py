@@ -134,7 +134,9 @@ class Tester:
 
     def _pattern(self, shape: Shape, scan: Scan) -> Pattern:
         onset = self._judged.timeline.moment(scan.onset) if scan.onset else BEGINNING
-        return Pattern(shape, onset, self._judged.ledger.groups.labels[scan.group or 0] if shape == "gap" else None)
+        return Pattern(
+            shape, onset, self._judged.ledger.attribute().groups.labels[scan.group or 0] if shape == "gap" else None
+        )
 
     def _conclude(self, series: Series, shape: Shape, scan: Scan, least: float) -> Finding | None:
         self.log_evidence = scan.log_evidence

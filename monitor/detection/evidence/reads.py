@@ -41,7 +41,7 @@ class Judged:
             return affected, None
         if pattern.group is None:
             return affected, ~affected
-        affected &= self.group_numbers == self.ledger.groups.numbers.get(pattern.group, -2)
+        affected &= self.group_numbers == self.ledger.attribute().groups.numbers.get(pattern.group, -2)
         return affected, (self.group_numbers >= 0) & ~affected
 
     def count(self, series: Series, reads: Bools) -> int:
@@ -77,7 +77,7 @@ class RaterReads(Judged):
     @cached_property
     def groups(self) -> Texts:
         """Each response's group, or the empty string."""
-        return _read_only(np.array([*self.ledger.groups.labels, ""], object)[self.group_numbers])
+        return _read_only(np.array([*self.ledger.attribute().groups.labels, ""], object)[self.group_numbers])
 
     @cached_property
     def scores(self) -> Floats:

@@ -276,5 +276,10 @@ class Judge:
             return Docket(pool.history, outcome, pool.name, None, None, self.fit_id())
         rater_id = pool.ledger.raters.labels[rater]
         return Docket(
-            pool.raters[rater], outcome, pool.name, rater_id, pool.ledger.teams.get(rater_id), self.fit_id(rater)
+            pool.raters[rater],
+            outcome,
+            pool.name,
+            rater_id,
+            pool.ledger.teams.labels[pool.ledger.team[pool.own_reads[rater][-1]]] or None,
+            self.fit_id(rater),
         )

@@ -43,7 +43,7 @@ def _limits(pool: Pool) -> Iterator[str]:
             "Too few responses have a second read or an expert's score. A rater is judged only against "
             "other reads of the same response, so no one can be judged yet."
         )
-    if len(pool.ledger.groups) < 2:
+    if len(pool.ledger.attribute().groups) < 2:
         yield "There are not two groups of writers, so fairness (drf_severity, drf_centrality) cannot be judged."
     if (pool.references.key < 0).all():
         yield (
@@ -60,7 +60,11 @@ def rater_counts(pool: Pool, rater: int) -> dict[str, object]:
     responses = np.sort(ledger.response[reads[ledger.is_scored[reads]]])
     responses = responses[np.diff(responses, prepend=-1) > 0]
     compared = int((pool.references.slots[responses, 1] >= 0).sum())
-    return {"team": ledger.teams.get(ledger.raters.labels[rater]), "responses": len(responses), "compared": compared}
+    return {
+        "team": ledger.teams.labels[ledger.team[reads[-1]]] or None,
+        "responses": len(responses),
+        "compared": compared,
+    }
 
 
 def rater_summary(pool: Pool, rater: int) -> RaterSummary:
@@ -72,7 +76,7 @@ def rater_summary(pool: Pool, rater: int) -> RaterSummary:
 
     least, floor = pool.settings.detection.min_points, pool.settings.detection.standing_points
     precise = severity is not None and _width(severity) < 2 * least
-    precise &= len(ledger.groups) < 2 or any(_width(gap.severity) < 4 * least for gap in gaps)
+    precise &= len(ledger.attribute().groups) < 2 or any(_width(gap.severity) < 4 * least for gap in gaps)
     precise &= not any(each and max(each.lower, -each.upper) > floor for each in (severity, centrality))
     standings = {
         "expert": pool.is_expert(rater),
@@ -160,7 +164,7 @@ def _gaps(reads: RaterReads) -> Iterator[GroupGap]:
         severity, centrality = _means(reads, inside, known & ~inside)
         if severity is not None:
             yield GroupGap(
-                group=reads.ledger.groups.labels[group],
+                group=reads.ledger.attribute().groups.labels[group],
                 responses=int((inside & reads.compared).sum()),
                 severity=severity,
                 centrality=centrality,

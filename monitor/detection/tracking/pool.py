@@ -86,7 +86,7 @@ class Pool:
     def fit_job(self) -> Callable[[], PoolModel] | None:
         """Return the job that fits the pool as it now stands, if one is due."""
         ledger = self.ledger
-        size = len(ledger), self.compared, len(ledger.domains), len(ledger.groups) > 1
+        size = len(ledger), self.compared, len(ledger.domains), len(ledger.attribute().groups) > 1
         if not self._fit_is_due(size):
             return None
         self._last_attempt, self._corrected = size, 0

@@ -45,7 +45,9 @@ class Roster:
         ledger, groups = self._ledger, max(len(self.model.groups), 1)
         raters, place = np.unique(ledger.rater[reads], return_inverse=True)
         counts = np.bincount(
-            place * (groups + 1) + self.model_group(ledger.group[reads]) + 1, None, len(raters) * (groups + 1)
+            place * (groups + 1) + self.model_group(ledger.attribute().group[reads]) + 1,
+            None,
+            len(raters) * (groups + 1),
         )
         counts = counts.reshape(len(raters), groups + 1)
         share = counts[:, 1:] + self.model.fits[FACETS].shared["group_share"]
@@ -60,7 +62,7 @@ class Roster:
     def model_group(self, group: Ints) -> Ints:
         """Turn the ledger's group numbers into the model's."""
         modelled = {label: number for number, label in enumerate(self.model.groups)}
-        return np.array([*(modelled.get(label, -1) for label in self._ledger.groups.labels), -1])[group]
+        return np.array([*(modelled.get(label, -1) for label in self._ledger.attribute().groups.labels), -1])[group]
 
     def parameters(self, name: str, positions: Floats) -> dict[str, Floats]:
         return self._trackers[name].parameters(self.model.fits[name], positions)
