@@ -159,7 +159,7 @@ class Ordeal:
         self.feed()
         with duckdb.connect(self.site.platform) as platform:
             platform.execute("UPDATE ratings SET score = score")
-            self._wait_for_log("trouble", "has been locked")
+            self._wait_for_log("alarm", "has been locked")
 
     def replaced_source(self) -> None:
         """The file vanishes, and one with the same rows in another order takes its place."""
@@ -181,8 +181,8 @@ class Ordeal:
         self.site.add_plugin(UNRULY_DETECTORS)
         self.site.reload("reloaded the settings")
         self.feed()
-        self._wait_for_log("trouble", "detector:raises")
-        self._wait_for_log("trouble", "detector:hangs")
+        self._wait_for_log("alarm", "detector:raises")
+        self._wait_for_log("alarm", "detector:hangs")
         self.site.reload("reloaded the settings", plugins=None)
 
     def _wait_for_log(self, *parts: str) -> None:

@@ -13,7 +13,7 @@ import structlog
 from monitor._util.workers import Workers
 from monitor.alerts import lifecycle
 from monitor.context import Context
-from monitor.delivery.alarms import clear_alarm, raise_alarm, troubles
+from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.detection.judging.docket import Outcome
 from monitor.detection.judging.judge import Judge
 from monitor.detection.judging.panel import Panel
@@ -49,7 +49,7 @@ class Cycle:
         self._fitting: dict[str, Future[PoolModel]] = {}
         self._retry_at: dict[str, float] = {}
         self._probations: list[Probation] = []
-        self._told: dict[str, str | None] = {each.key: each.message for each in troubles(context.store)}
+        self._told: dict[str, str | None] = {each.key: each.message for each in active_alarms(context.store)}
         self._position = fits.position(context.store)
         self._known_arrival = self._position.arrival
         if saved := fits.saved_pools(context.store):

@@ -6,24 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
+from monitor._util.threads import in_thread, settle
 from monitor.errors import ClusterError
 
 Result = TypeVar("Result")
 CONNECT_SECONDS, WORKER_SECONDS, JOB_SECONDS = 10, 60, 3600
-
-
-def in_thread(job: Callable[[], Result]) -> "Future[Result]":
-    """Start a job in a thread that, unlike an executor's, does not keep the process from ending."""
-    outcome: Future[Result] = Future()
-    threading.Thread(target=_settle, args=(outcome, job), daemon=True).start()
-    return outcome
-
-
-def _settle(outcome: "Future[Result]", job: Callable[[], Result]) -> None:
-    try:
-        outcome.set_result(job())
-    except (Exception, SystemExit) as error:
-        outcome.set_exception(error)
 
 
 class Workers:
@@ -41,7 +28,7 @@ class Workers:
         if self._background:
             return in_thread(lambda: self._in_turn(job))
         outcome: Future[Result] = Future()
-        _settle(outcome, job)
+        settle(outcome, job)
         return outcome
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from monitor.commands import operation
 from monitor.context import Context
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.settings import Settings
 from monitor.storage.service import Feed, load_feed
 
@@ -14,10 +14,12 @@ FeedState = Literal["no source", "not polled yet", "fresh", "stale", "locked", "
 
 @operation
 def health(context: Context) -> dict[str, Any]:
-    """Give whether the service is running, the feed's freshness, and the troubles that stand."""
+    """Give whether the service is running, the feed's freshness, and the alarms that stand."""
     latest, vitals = load_feed(context.store), context.vitals
     state = feed_state(context.settings, latest, datetime.now(UTC))
-    standing = [each.model_dump(mode="json", include={"key", "message", "since"}) for each in troubles(context.store)]
+    standing = [
+        each.model_dump(mode="json", include={"key", "message", "since"}) for each in active_alarms(context.store)
+    ]
     if vitals and vitals.store_fault:  # a store that cannot be written cannot hold the news of that
         standing.append({"key": "store", "message": vitals.store_fault, "since": None})
     return {

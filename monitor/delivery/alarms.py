@@ -8,22 +8,22 @@ from monitor._util.logs import mask
 from monitor.context import Context
 from monitor.delivery import wording
 from monitor.delivery.messages import Messages
-from monitor.delivery.routing import trouble_channels
+from monitor.delivery.routing import alarm_channels
 from monitor.records.alerts import Alarm
 from monitor.records.messages import Event, Notice, one_line
 from monitor.storage.alarms import all_alarms, save_alarm
 from monitor.storage.store import Store
 
 QUIET_SPELL = timedelta(minutes=15)
-"""A trouble that comes and goes is announced no more often than this."""
+"""An alarm that comes and goes is announced no more often than this."""
 
 log = structlog.get_logger()
 
 
-def troubles(store: Store) -> list[Alarm]:
-    """Return the troubles that stand, oldest first."""
-    standing = (trouble for trouble in all_alarms(store).values() if trouble.standing)
-    return sorted(standing, key=lambda trouble: (trouble.since, trouble.key))
+def active_alarms(store: Store) -> list[Alarm]:
+    """Return the alarms that stand, oldest first."""
+    standing = (alarm for alarm in all_alarms(store).values() if alarm.standing)
+    return sorted(standing, key=lambda alarm: (alarm.since, alarm.key))
 
 
 def raise_alarm(context: Context, key: str, message: str, now: datetime, silent_channel: str | None = None) -> None:
@@ -32,15 +32,15 @@ def raise_alarm(context: Context, key: str, message: str, now: datetime, silent_
     with context.store.transaction():
         known = all_alarms(context.store).get(key)
         if known and known.standing:
-            trouble = known.model_copy(update={"message": message})
+            alarm = known.model_copy(update={"message": message})
         else:
-            log.warning("trouble", key=key, message=message)
+            log.warning("alarm", key=key, message=message)
             told_at = known.told_at if known else None
-            trouble = Alarm(key=key, message=message, since=now, told_at=told_at, silent_channel=silent_channel)
-        if _is_news(trouble, now):
-            _announce(context, trouble, now)
-        elif trouble != known:
-            save_alarm(context.store, trouble)
+            alarm = Alarm(key=key, message=message, since=now, told_at=told_at, silent_channel=silent_channel)
+        if _is_news(alarm, now):
+            _announce(context, alarm, now)
+        elif alarm != known:
+            save_alarm(context.store, alarm)
 
 
 def clear_alarm(context: Context, key: str, now: datetime, afterword: str = "") -> None:
@@ -48,37 +48,37 @@ def clear_alarm(context: Context, key: str, now: datetime, afterword: str = "") 
     if not _standing(context.store, key):  # the usual case, which need not wait for other writers
         return
     with context.store.transaction():
-        if trouble := _standing(context.store, key):
-            log.info("trouble is over", key=key)
-            save_alarm(context.store, trouble.model_copy(update={"standing": False, "told_channels": ()}))
-            over = f"This began at {wording.moment(trouble.since)} and is over: {trouble.message}"
-            _tell(context, trouble, "trouble_cleared", wording.paragraphs(over, afterword), now)
+        if alarm := _standing(context.store, key):
+            log.info("alarm is over", key=key)
+            save_alarm(context.store, alarm.model_copy(update={"standing": False, "told_channels": ()}))
+            over = f"This began at {wording.moment(alarm.since)} and is over: {alarm.message}"
+            _tell(context, alarm, "trouble_cleared", wording.paragraphs(over, afterword), now)
 
 
 def announce_lasting_alarms(context: Context, now: datetime) -> None:
-    """Announce the troubles that returned within their quiet spell and have outlasted it."""
+    """Announce the alarms that returned within their quiet spell and have outlasted it."""
     with context.store.transaction():
-        for trouble in troubles(context.store):
-            if _is_news(trouble, now):
-                _announce(context, trouble, now)
+        for alarm in active_alarms(context.store):
+            if _is_news(alarm, now):
+                _announce(context, alarm, now)
 
 
 def _standing(store: Store, key: str) -> Alarm | None:
-    return next((trouble for trouble in troubles(store) if trouble.key == key), None)
+    return next((alarm for alarm in active_alarms(store) if alarm.key == key), None)
 
 
-def _is_news(trouble: Alarm, now: datetime) -> bool:
-    return trouble.told_at is None or (not trouble.told and now - trouble.told_at >= QUIET_SPELL)
+def _is_news(alarm: Alarm, now: datetime) -> bool:
+    return alarm.told_at is None or (not alarm.told and now - alarm.told_at >= QUIET_SPELL)
 
 
-def _announce(context: Context, trouble: Alarm, now: datetime) -> None:
-    channels = tuple(trouble_channels(context.settings, trouble.silent_channel))
-    trouble = trouble.model_copy(update={"told": True, "told_at": now, "told_channels": channels})
-    save_alarm(context.store, trouble)
-    _tell(context, trouble, "trouble", trouble.message, now)
+def _announce(context: Context, alarm: Alarm, now: datetime) -> None:
+    channels = tuple(alarm_channels(context.settings, alarm.silent_channel))
+    alarm = alarm.model_copy(update={"told": True, "told_at": now, "told_channels": channels})
+    save_alarm(context.store, alarm)
+    _tell(context, alarm, "trouble", alarm.message, now)
 
 
-def _tell(context: Context, trouble: Alarm, event: Event, text: str, now: datetime) -> None:
+def _tell(context: Context, alarm: Alarm, event: Event, text: str, now: datetime) -> None:
     post = Messages(context, now)
-    post.add(trouble.told_channels, event, Notice(heading=one_line(trouble.key), text=text, facts={"key": trouble.key}))
+    post.add(alarm.told_channels, event, Notice(heading=one_line(alarm.key), text=text, facts={"key": alarm.key}))
     post.queue()

@@ -10,9 +10,10 @@ from typing import Any
 import structlog
 
 from monitor._util.logs import describe_error
+from monitor._util.threads import TimedOut, call_with_timeout, in_thread
 from monitor.context import Context
 from monitor.delivery.alarms import clear_alarm, raise_alarm
-from monitor.delivery.sender import Outcome, Sender, outcome_of
+from monitor.delivery.sender import Outcome, Sender
 from monitor.records.messages import DeliveryError, Message
 from monitor.storage import outbox
 from monitor.storage.outbox import Delivery
@@ -36,7 +37,7 @@ log = structlog.get_logger()
 class Dispatcher:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._lanes: dict[str, _Lane] = {}
+        self._queues: dict[str, _ChannelQueue] = {}
         self._closing = threading.Event()
         self._lock = threading.Lock()
 
@@ -60,8 +61,8 @@ class Dispatcher:
     def wait(self, seconds: float | None = None) -> None:
         """Wait for the rounds under way to end."""
         start = time.monotonic()
-        for lane in list(self._lanes.values()):
-            lane.thread.join(None if seconds is None else max(0, start + seconds - time.monotonic()))
+        for queue in list(self._queues.values()):
+            queue.thread.join(None if seconds is None else max(0, start + seconds - time.monotonic()))
 
     def close(self) -> None:
         """Start no more sends, and give those under way a moment to finish and be recorded."""
@@ -72,10 +73,10 @@ class Dispatcher:
     def _start(self, channels: list[str], now: datetime, insist: bool) -> None:
         with self._lock:
             for name in channels:
-                lane = self._lanes.get(name) or _Lane(name, self._closing)
-                if not lane.thread.is_alive() and not self._closing.is_set():
-                    lane.start(self._context, now, insist)
-                    self._lanes[name] = lane
+                queue = self._queues.get(name) or _ChannelQueue(name, self._closing)
+                if not queue.thread.is_alive() and not self._closing.is_set():
+                    queue.start(self._context, now, insist)
+                    self._queues[name] = queue
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class _Send:
     started_at: datetime
 
 
-class _Lane:
+class _ChannelQueue:
     """Delivers one channel's messages in order, a round at a time."""
 
     def __init__(self, name: str, closing: threading.Event) -> None:
@@ -142,8 +143,11 @@ class _Lane:
     def _attempt(self, sender: Sender, delivery: Delivery) -> Delivery:
         message = delivery.message
         send = self._send(sender, message)
-        failure = outcome_of(send.outcome, self._context.settings.alerting.send_timeout_seconds)
-        finished = send.outcome.done() and send.outcome.result() is failure
+        try:
+            seconds = self._context.settings.alerting.send_timeout_seconds
+            failure, finished = call_with_timeout(send.outcome.result, seconds), True
+        except TimedOut as late:
+            failure, finished = DeliveryError(str(late)), False
         self._free_at = time.monotonic() + sender.seconds_between
         delivery = _after_attempt(delivery, failure, self._now())
         outbox.record_attempt(self._context.store, delivery)
@@ -161,7 +165,7 @@ class _Lane:
             not send.outcome.done() and (self._now() - send.started_at).total_seconds() > ABANDON_SECONDS
         ):
             time.sleep(max(0, self._free_at - time.monotonic()))
-            self._unrecorded[message.id] = send = _Send(sender.start(message), self._now())
+            self._unrecorded[message.id] = send = _Send(in_thread(lambda: sender.send(message)), self._now())
         return send
 
     def _finish(self, tried: list[Delivery]) -> None:

@@ -36,7 +36,7 @@ def may_hear(settings: Settings, channel: str, alerts: Iterable[StoredAlert]) ->
     return not kept_to or channel in kept_to or not any(alert.concern.about_fairness for alert in alerts)
 
 
-def trouble_channels(settings: Settings, silent: str | None) -> list[str]:
+def alarm_channels(settings: Settings, silent: str | None) -> list[str]:
     """Return where an alarm goes. If the only channel named for alarms is the silent one, all the others hear."""
     named = [channel for channel in settings.alerting.trouble_channels if channel != silent]
     return configured(settings, named or (channel for channel in settings.channels if channel != silent))

@@ -1,11 +1,9 @@
 """Calls a channel plugin, so that neither its exceptions, its secrets nor its hanging reach anyone else."""
 
-from concurrent.futures import Future
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from monitor._util.logs import describe_error, keep_secret, mask
-from monitor._util.workers import in_thread
+from monitor._util.threads import TimedOut, call_with_timeout
 from monitor.delivery.messages import new_message
 from monitor.loading.plugins import Plugins
 from monitor.records.messages import Channel, DeliveryError, Message, Notice, one_line
@@ -23,10 +21,8 @@ class Sender:
         self._idle_channel: Channel | None = None
         keep_secret(self.choice)
 
-    def start(self, message: Message) -> Future[Outcome]:
-        return in_thread(lambda: self._send(message))
-
-    def _send(self, message: Message) -> Outcome:
+    def send(self, message: Message) -> Outcome:
+        """Return how the send failed, if it did. It may hang, so call it with a timeout."""
         if self.choice is None or self._plugin is None:
             return DeliveryError("it is no longer in the settings", permanent=True)
         # An instance that still hangs on one message is not given another.
@@ -48,15 +44,13 @@ class Sender:
         return None
 
 
-def outcome_of(sending: Future[Outcome], seconds: float) -> Outcome:
-    with suppress(TimeoutError):
-        return sending.result(seconds)
-    return DeliveryError(f"no answer within {seconds:g} seconds")
-
-
 def send_directly(settings: Settings, plugins: Plugins, channel: str, message: Message) -> str | None:
     """Try once, without the store. Return why it failed, if it did."""
-    failure = outcome_of(Sender(settings, plugins, channel).start(message), settings.alerting.send_timeout_seconds)
+    sender = Sender(settings, plugins, channel)
+    try:
+        failure = call_with_timeout(lambda: sender.send(message), settings.alerting.send_timeout_seconds)
+    except TimedOut as late:
+        return str(late)
     return None if failure is None else str(failure)
 
 

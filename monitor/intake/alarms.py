@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from monitor._util.phrases import counted, listed
 from monitor.context import Context
-from monitor.delivery.alarms import clear_alarm, raise_alarm, troubles
+from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.storage import arrivals, rejected
 
 SURGE, REFUSED, KEPT = "rejected rows", "refused files", "vanished rows"
@@ -25,7 +25,7 @@ def review_alarms(context: Context, now: datetime) -> None:
         raise_alarm(context, SURGE, message, now)
     else:
         clear_alarm(context, SURGE, now)
-    if any(trouble.key == KEPT and now - trouble.since > KEPT_SPAN for trouble in troubles(store)):
+    if any(trouble.key == KEPT and now - trouble.since > KEPT_SPAN for trouble in active_alarms(store)):
         clear_alarm(context, KEPT, now)
 
 

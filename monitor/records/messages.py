@@ -10,7 +10,7 @@ from monitor.records.results import Record
 
 Event = Literal[
     "alert", "worsened", "reminder", "resolved", "withdrawn", "update", "digest",
-    "hold", "release", "probation", "trouble", "trouble_cleared", "test",
+    "hold", "release", "probation", "reread", "trouble", "trouble_cleared", "test",
 ]  # fmt: skip
 
 

@@ -9,9 +9,9 @@ import structlog
 from monitor._util.logs import describe_error
 from monitor.commands.health import feed_state
 from monitor.context import Context
-from monitor.delivery.alarms import QUIET_SPELL, clear_alarm, raise_alarm, troubles
+from monitor.delivery.alarms import QUIET_SPELL, active_alarms, clear_alarm, raise_alarm
 from monitor.delivery.messages import new_message
-from monitor.delivery.routing import trouble_channels
+from monitor.delivery.routing import alarm_channels
 from monitor.delivery.sender import send_directly
 from monitor.records.messages import Event, Notice
 from monitor.records.vitals import Vitals
@@ -41,7 +41,7 @@ class Alarms:
             **self._job_findings(context),
             **(_feed_findings(context, now) if self._vitals.jobs["poll"].runs else {}),
         }
-        standing = {trouble.key: trouble.message for trouble in troubles(context.store)}
+        standing = {alarm.key: alarm.message for alarm in active_alarms(context.store)}
         for key, message in findings.items():
             if message is None and key in standing:
                 clear_alarm(context, key, now)
@@ -117,4 +117,4 @@ def _tell_directly(context: Context, event: Event, text: str, now: datetime) -> 
             log.warning("not delivered", channel=channel, kind=event, error=problem)
 
     with ThreadPoolExecutor() as threads:
-        list(threads.map(send, trouble_channels(context.settings, None)))
+        list(threads.map(send, alarm_channels(context.settings, None)))

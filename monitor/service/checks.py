@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
 from monitor._util.logs import describe_error, keep_secret
+from monitor._util.threads import TimedOut, call_with_timeout, in_thread
 from monitor.context import Context
 from monitor.delivery.sender import send_test_message
 from monitor.errors import MonitorError
@@ -28,26 +28,25 @@ class Check:
 def run_checks(settings: Settings, plugins: Plugins, send: bool) -> list[Check]:
     """A check that hangs is failed and left running, so end the process with `exit_now`."""
     keep_secret(settings)
-    checks = [Check("settings", True, "They are valid."), _attempt("plugins", partial(_plugins, plugins))]
+    limit = settings.health.poll_timeout_seconds
+    checks = [Check("settings", True, "They are valid."), _attempt("plugins", partial(_plugins, plugins), limit)]
     probes = {
         "store": partial(_store, settings),
         "source": partial(_source, settings, plugins),
         **{f"channel {name}": partial(_channel, settings, plugins, name, send) for name in settings.channels},
     }
-    limit = settings.health.poll_timeout_seconds
-    threads = ThreadPoolExecutor(len(probes))
-    running = {name: threads.submit(_attempt, name, probe) for name, probe in probes.items()}
-    wait(running.values(), limit)
-    for name, future in running.items():
-        checks.append(future.result() if future.done() else Check(name, False, f"No answer in {limit:g} seconds."))
+    running = [in_thread(partial(_attempt, name, probe, limit)) for name, probe in probes.items()]
+    checks += [each.result() for each in running]
     if not settings.channels:
         checks.append(Check("channels", True, "None is set, so alerts are shown but sent to nobody."))
     return checks
 
 
-def _attempt(name: str, probe: Callable[[], str]) -> Check:
+def _attempt(name: str, probe: Callable[[], str], seconds: float) -> Check:
     try:
-        return Check(name, True, probe())
+        return Check(name, True, call_with_timeout(probe, seconds))
+    except TimedOut:
+        return Check(name, False, f"No answer in {seconds:g} seconds.")
     except (Exception, SystemExit) as error:
         return Check(name, False, describe_error(error))
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from monitor.context import Context
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.storage import arrivals
 from monitor.storage.alerts import probations
 from monitor.storage.service import load_caught_up, save_caught_up
@@ -29,7 +29,7 @@ class Judging:
         inputs = repr((self._release, arrivals.latest(store), probations(store), context.settings))
         digest = hashlib.sha256(inputs.encode()).hexdigest()
         is_new = digest != load_caught_up(store)
-        may_be_mended = self._once and any(each.key.startswith(("fit", "detector:")) for each in troubles(store))
+        may_be_mended = self._once and any(each.key.startswith(("fit", "detector:")) for each in active_alarms(store))
         if self._once and not is_new and not may_be_mended:
             return False
         try:

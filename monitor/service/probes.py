@@ -12,7 +12,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.registry import Collector
 
 from monitor.context import Context
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.records.vitals import Vitals
 from monitor.storage import alerts, outbox, ratings, results
 from monitor.storage.service import load_feed
@@ -53,7 +53,7 @@ class _Metrics(Collector):
         yield _metric("alerts", "Alerts that stand.", standing, "detector", "level")
         yield _metric("holds", "Holds that have not been released.", holds, "state")
         yield _metric("deliveries", "Messages in the outbox, past and present.", deliveries, "channel", "state")
-        yield _metric("troubles", "The monitor's own alarms that stand.", {(): len(troubles(store))})
+        yield _metric("troubles", "The monitor's own alarms that stand.", {(): len(active_alarms(store))})
         yield _metric("refits_total", "Refits.", {(of,): refits[of] for of in ("rater", "pool")}, "of")
         yield _metric("refits_pending", "Whether refits are still to be done.", {(): vitals.refits_pending})
         yield _metric("source_readable", "Whether the latest poll read the source.", {(): not latest.problem})

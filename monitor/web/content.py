@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from monitor._util.workers import in_thread
+from monitor._util.threads import in_thread
 from monitor.commands.health import health
 from monitor.context import Context
 from monitor.errors import MonitorError

@@ -5,7 +5,7 @@ from datetime import datetime
 from importlib.metadata import version
 
 from monitor.context import Context
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.errors import MonitorError
 from monitor.storage import results
 from monitor.storage.agreement import agreement
@@ -31,7 +31,7 @@ def window_report(
         context,
         origin=origin,
         warnings=warnings,
-        troubles=troubles(store),
+        troubles=active_alarms(store),
         pools=pools,
         alerts=alerts,
         agreement=by_rater,

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from monitor._util.workers import Workers, in_thread
+from monitor._util.threads import in_thread
+from monitor._util.workers import Workers
 from monitor.errors import ClusterError
 from monitor.settings import Settings
 from monitor.settings.detection import ClusterSettings

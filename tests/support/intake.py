@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 
 from monitor.context import Context
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.intake import read_ratings
 from monitor.intake.checking import check
 from monitor.intake.polling import Poller
@@ -75,4 +75,4 @@ class Desk:
 
     @property
     def troubles(self):
-        return {trouble.key: trouble.message for trouble in troubles(self.store)}
+        return {trouble.key: trouble.message for trouble in active_alarms(self.store)}

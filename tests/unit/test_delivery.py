@@ -14,7 +14,7 @@ from monitor._util.logs import configure_logs
 from monitor.api import Notice, Table
 from monitor.commands.deliveries import deliveries, retry
 from monitor.commands.holds import release
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.delivery.dispatcher import Dispatcher
 from monitor.delivery.messages import Messages
 from monitor.delivery.sender import send_test_message
@@ -168,11 +168,11 @@ def test_a_permanent_failure_is_listed_and_sent_only_when_retried(office, http, 
     [failed] = deliveries(office.context)["deliveries"]
     assert (failed["state"], failed["attempts"], len(http.requests)) == ("failed", 1, 1)
     assert re.fullmatch(rf"HTTP {status} .* \(no_service\)", failed["error"])
-    assert [trouble.key for trouble in troubles(office.store)] == ["channel:hook"]
+    assert [alarm.key for alarm in active_alarms(office.store)] == ["channel:hook"]
 
     retry(office.context, failed["id"])
     deliver(office)
-    assert (raters(http), troubles(office.store), deliveries(office.context)["deliveries"]) == (["R1"], [], [])
+    assert (raters(http), active_alarms(office.store), deliveries(office.context)["deliveries"]) == (["R1"], [], [])
     with pytest.raises(MonitorError, match="No failed delivery"):
         retry(office.context, failed["id"])
 
@@ -221,7 +221,7 @@ def test_a_hanging_channel_delays_no_other_and_its_late_answer_is_not_repeated(o
     office.report(concern("R3"))
     for _ in range(4):
         deliver(office, after=30)
-    assert "no answer within 0.05 seconds" in troubles(office.store)[0].message
+    assert "no answer within 0.05 seconds" in active_alarms(office.store)[0].message
     http.awake.set()
     office.configure(channels={"hook": webhook(http)})
     deliver(office, after=30)

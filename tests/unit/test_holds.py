@@ -2,7 +2,7 @@ import pytest
 
 from monitor.commands import alerts as steps
 from monitor.commands.holds import holds, release, retrained
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.errors import MonitorError
 from monitor.storage.alerts import probations
 from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
@@ -69,7 +69,7 @@ def test_the_cap_is_a_quarter_of_each_pool_and_the_rest_wait(office):
     office.report(*(concern(f"R{number}") for number in range(1, 7)), concern("S1", pool="small"))
     assert orders(office) == [("hold", "R1"), ("hold", "R2"), ("hold", "S1")]
     assert held(office, "not_held") == ["R3", "R4", "R5", "R6"]
-    assert [trouble.key for trouble in troubles(office.store)] == ["hold_cap"]
+    assert [trouble.key for trouble in active_alarms(office.store)] == ["hold_cap"]
 
     office.report(verdict("withdrawn", "R1"), verdict("withdrawn", "R3"))
     office.wait(minutes=59)
@@ -78,7 +78,7 @@ def test_the_cap_is_a_quarter_of_each_pool_and_the_rest_wait(office):
     assert orders(office) == [("hold", "R4"), ("hold", "R5")]
     release(office.context, "R6", "lead", "Needed today.")
     office.wait(hours=2)
-    assert (orders(office), troubles(office.store)) == ([], [])
+    assert (orders(office), active_alarms(office.store)) == ([], [])
 
 
 def test_trial_mode_only_reports_until_it_is_turned_off(office):

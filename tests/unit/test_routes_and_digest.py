@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from monitor.commands.holds import retrained
-from monitor.delivery.alarms import clear_alarm, raise_alarm, troubles
+from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.errors import SettingsError
 from monitor.storage.agreement import agreement
 from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
@@ -96,7 +96,7 @@ def test_a_trouble_is_told_once_and_one_that_flaps_is_damped(office):
     office.configure(channels=CHANNELS, alerting={"trouble_channels": ["director"]})
     for attempt in range(3):
         raise_alarm(office.context, "feed", f"Locked, {attempt}.", office.now)
-    assert [trouble.message for trouble in troubles(office.store)] == ["Locked, 2."]
+    assert [trouble.message for trouble in active_alarms(office.store)] == ["Locked, 2."]
     for _ in range(5):
         clear_alarm(office.context, "feed", office.now)
         office.wait(minutes=1)

@@ -6,7 +6,7 @@ import pytest
 
 from monitor.commands.health import health
 from monitor.context import Context
-from monitor.delivery.alarms import troubles
+from monitor.delivery.alarms import active_alarms
 from monitor.intake.polling import PollResult
 from monitor.loading.settings import check_settings
 from monitor.records.vitals import ESSENTIAL_JOBS, JobVitals, Vitals
@@ -44,7 +44,7 @@ def standing_after(context, result, **elapsed):
     now = START + timedelta(**elapsed)
     FeedReader(context).record(result, now)
     Alarms(context.vitals).review(context, now)
-    return [trouble.key for trouble in troubles(context.store)]
+    return [alarm.key for alarm in active_alarms(context.store)]
 
 
 def test_a_feed_that_goes_quiet_is_stale_until_rows_come(make_context):

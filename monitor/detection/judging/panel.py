@@ -8,7 +8,7 @@ import numpy as np
 import structlog
 from pydantic import BaseModel, ValidationError
 
-from monitor._util.workers import in_thread
+from monitor._util.threads import in_thread
 from monitor.detection.evidence.findings import Tester
 from monitor.detection.evidence.pool import CheckedReads, PoolDetector, PoolEvidence
 from monitor.detection.evidence.rater import Alert, Evidence, RaterModels

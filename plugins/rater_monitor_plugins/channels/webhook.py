@@ -9,7 +9,8 @@ from pydantic import Field, SecretStr
 from monitor.api import Message, Section
 from rater_monitor_plugins.channels.transport import CaFile, Endpoint, SecretUrl
 
-ABOUT_ONE_RATER = ("hold", "release", "probation")
+SENT_ALONE = ("hold", "release", "probation", "reread")
+"""These messages have one notice, whose facts are the body's own keys."""
 
 
 class WebhookSettings(Section):
@@ -35,7 +36,7 @@ class Webhook:
 
 def _payload(message: Message) -> dict[str, Any]:
     payload = message.model_dump(mode="json", include={"event", "id", "created_at", "title"})
-    if message.event in ABOUT_ONE_RATER:
+    if message.event in SENT_ALONE:
         return payload | message.notices[0].facts
     items = [notice.model_dump(exclude={"facts"}) | notice.facts for notice in message.notices]
     return payload | {"items": items} | ({"table": message.table.model_dump()} if message.table else {})
