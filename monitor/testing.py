@@ -12,14 +12,12 @@ from pydantic import BaseModel
 from monitor._util.logs import configure_logs
 from monitor.api import DetectorSettings, PoolDetector
 from monitor.commands.alerts import alerts
-from monitor.commands.replay import replay
-from monitor.context import Context
+from monitor.commands.replay import replayed
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
 from monitor.simulation.scoring import Score, score_alerts
 from monitor.simulation.windows import Design, Fault, Planted, Window, simulate
 from monitor.storage.alarms import all_alarms
-from monitor.storage.store import Store
 
 __all__ = ["Design", "Fault", "Planted", "TrialResult", "Window", "simulate", "try_detector"]
 
@@ -70,10 +68,8 @@ def try_detector(
     plugins.add("detector", name, detector, type(settings))
     scores, raised = [], []
     for each in (window, *more_windows):
-        with Store(None) as store:
-            context = Context(Settings(detectors={name: settings}), plugins, store)
-            replay(context, each.rows)
-            for key, trouble in all_alarms(store).items():
+        with replayed(Settings(detectors={name: settings}), plugins, each.rows) as context:
+            for key, trouble in all_alarms(context.store).items():
                 if key == f"detector:{name}" or (key.startswith("fit") and trouble.standing):
                     raise AssertionError(trouble.message)
             its_own = [alert for alert in alerts(context, as_raised=True)["alerts"] if alert["detector"] == name]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import alerts, analysis, intake, monitoring, reports, service
+from monitor.cli import alerts, analysis, intake, monitoring, planning, reports, service
 from monitor.errors import MonitorError
 
 
@@ -21,7 +21,9 @@ class _Commands(click.Group):
     "rater-monitor",
     cls=_Commands,
     commands=[
-        command for module in (service, intake, monitoring, alerts, analysis, reports) for command in module.COMMANDS
+        command
+        for module in (service, intake, monitoring, planning, alerts, analysis, reports)
+        for command in module.COMMANDS
     ],
 )
 @click.version_option(package_name="rater-monitor")

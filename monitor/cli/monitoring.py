@@ -20,7 +20,6 @@ from monitor.cli.reading import Reading, reading_options
 
 URGENCY = ("alert", "fit failed", "watch", "dismissed", "not enough evidence yet", "no problem found", "expert")
 MOST_RATERS_SHOWN = 100
-SHARE = click.FloatRange(0, 1)
 
 
 @click.command()
@@ -61,12 +60,10 @@ def replay(file: Path, config: Path | None, output: str, reading: Reading) -> No
     """List the alerts that a file would have raised. Nothing is sent."""
     from monitor.commands.alerts import alerts
     from monitor.commands.status import status
-    from monitor.context import Context
     from monitor.intake import read_ratings
     from monitor.loading.settings import load_settings
     from monitor.ratings.ledger import gather_reads
     from monitor.ratings.linking import design_warnings
-    from monitor.storage.store import Store
 
     settings, plugins = load_settings(config)
     settings = reading(settings)
@@ -76,11 +73,9 @@ def replay(file: Path, config: Path | None, output: str, reading: Reading) -> No
         *(w for reads in gather_reads(ratings.rows, settings) for w in design_warnings(reads)),
     ]
 
-    from monitor.commands.replay import replay
+    from monitor.commands.replay import replayed
 
-    with Store(None) as store, progress("Replaying") as advance:
-        context = Context(settings, plugins, store)
-        replay(context, ratings.rows, advance)
+    with progress("Replaying") as advance, replayed(settings, plugins, ratings.rows, advance) as context:
         raised, final = alerts(context, as_raised=True)["alerts"], status(context)
     warnings += [*_notes(final["pools"], without=warnings), *(each["message"] for each in final["health"]["troubles"])]
     if output == "json":
@@ -97,60 +92,6 @@ def replay(file: Path, config: Path | None, output: str, reading: Reading) -> No
         f"in {len(ratings.rows):,} ratings and {final['refits']['rater']:,} rater refits."
     )
     return print_warnings(warnings)
-
-
-@click.command()
-@click.option("--raters", type=click.IntRange(3), default=40, show_default=True)
-@click.option("--per-rater", type=click.IntRange(30, 20_000), default=500, show_default=True, help="Responses each.")
-@click.option("--double", type=SHARE, default=1.0, show_default=True, help="Share of responses scored twice.")
-@click.option("--checked", type=SHARE, default=0.1, show_default=True, help="Share of responses the expert scores.")
-@click.option(
-    "--common-checks",
-    type=click.FloatRange(0, 0.9),
-    default=0.0,
-    show_default=True,
-    help="Share of each rater's reads that are check papers given to everyone.",
-)
-@click.option("--domains", type=click.IntRange(1, 8), default=4, show_default=True)
-@click.option("--categories", type=click.IntRange(2, 21), default=5, show_default=True, help="Points on the scale.")
-@click.option("--focal-share", type=click.FloatRange(0, 0.95), default=0.5, show_default=True, help="0 for no groups.")
-@click.option("--points", type=click.FloatRange(0, min_open=True), default=0.5, show_default=True, help="Fault size.")
-@click.option("--windows", type=click.IntRange(1, 1000), default=4, show_default=True, help="How many to simulate.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@optional_config
-@format_option
-def plan(
-    focal_share: float, points: float, windows: int, seed: int, config: Path | None, output: str, **design: Any
-) -> None:
-    """Simulate a design: how many false alarms, and how soon is a fault caught?"""
-    from monitor.loading.settings import load_settings
-    from monitor.simulation.planning import plan
-    from monitor.simulation.windows import Design
-
-    settings, _ = load_settings(config)
-    groups = (1 - focal_share, focal_share) if focal_share else (1.0,)
-    with progress("Simulating") as advance:
-        result = plan(Design(**design, group_shares=groups), points, windows, seed, settings, advance)
-    if output == "json":
-        return print_json(result)
-    alarms = result["false_alarms"]
-    click.echo(
-        f"False alarms: {alarms['accused']} of {alarms['sound_raters_simulated']} simulated sound raters were accused "
-        f"({alarms['rate']:.1%}; 95% sure it is under {alarms['rate_upper']:.1%}).\n"
-        f"Among {design['raters']:,} sound raters that is {alarms['expected']:.1f} in a window, "
-        f"and the budget allows {alarms['budgeted']:.1f}.\n"
-    )
-    rows = (
-        [
-            f["detector"],
-            f["planted"],
-            f"{f['caught']:.0%}",
-            f"{f['median_delay']:.0f}" if f["median_delay"] else "past the end of the window",
-        ]
-        for f in result["faults"]
-    )
-    title = f"A fault of {points:g} points, from a third of the way through"
-    return print_table(title, ["fault", "planted", "caught", "median delay, in responses"], rows)
 
 
 def _print_raters(raters: list[dict[str, Any]]) -> None:
@@ -181,4 +122,4 @@ def _notes(pools: list[dict[str, Any]], without: list[str] | None = None) -> lis
     return [f"Pool {name}: {note}" if name else note for name, note in notes]
 
 
-COMMANDS: list[click.Command] = [status, replay, plan]
+COMMANDS: list[click.Command] = [status, replay]

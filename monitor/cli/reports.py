@@ -82,11 +82,9 @@ def report(
 def _report_on_file(
     file: Path, settings: "Settings", plugins: "Plugins", rater: str | None, pool: str | None
 ) -> dict[str, Any]:
-    from monitor.commands.replay import replay
-    from monitor.context import Context
+    from monitor.commands.replay import replayed
     from monitor.intake import read_ratings
     from monitor.storage.ratings import add_rows
-    from monitor.storage.store import Store
     from monitor.web import report_command as reports
 
     read = read_ratings(file, settings)
@@ -97,11 +95,8 @@ def _report_on_file(
             raise MonitorError(f"{file} has no {kind} {wanted!r}.")
     if pool is not None:
         rows = rows[rows.pool == pool]
-    with Store(None) as store:
-        context = Context(settings, plugins, store)
-        add_rows(store, rows)
-        with progress("Replaying the ratings") as advance:
-            replay(context, rows, advance)
+    with progress("Replaying the ratings") as advance, replayed(settings, plugins, rows, advance) as context:
+        add_rows(context.store, rows)
         return reports.report(context, file.name, rater, pool, read.warnings)
 
 

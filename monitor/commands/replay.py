@@ -1,17 +1,32 @@
 """Plays ratings through the service's own cycle, as if they were arriving."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from monitor.context import Context
 from monitor.cycle import Cycle
+from monitor.loading.plugins import Plugins
 from monitor.ratings.rows import Rows
+from monitor.settings import Settings
+from monitor.storage.store import Store
 
 READS_A_PASS = 2
 """A pass takes in this many reads for each rater who is scoring in it: a poll every few minutes."""
 LEAST_READS_A_PASS = 20
 UNDATED = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@contextmanager
+def replayed(
+    settings: Settings, plugins: Plugins, rows: Rows, progress: Callable[[int, int], None] | None = None
+) -> Iterator[Context]:
+    """Replay the rows into a temporary store, and yield the context in which to ask what was found."""
+    with Store(None) as store:
+        context = Context(settings, plugins, store)
+        replay(context, rows, progress)
+        yield context
 
 
 def replay(context: Context, rows: Rows, progress: Callable[[int, int], None] | None = None) -> None:

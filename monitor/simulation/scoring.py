@@ -9,12 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from monitor.commands.alerts import alerts
-from monitor.commands.replay import replay
-from monitor.context import Context
+from monitor.commands.replay import replayed
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
 from monitor.simulation.windows import Fault, Window
-from monitor.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,7 @@ class Score:
 
 
 def replayed_alerts(window: Window, settings: Settings, plugins: Plugins) -> list[dict[str, Any]]:
-    with Store(None) as store:
-        context = Context(settings, plugins, store)
-        replay(context, window.rows)
+    with replayed(settings, plugins, window.rows) as context:
         raised: list[dict[str, Any]] = alerts(context, as_raised=True)["alerts"]
     return raised
 
