@@ -4,7 +4,7 @@ from monitor.analysis.comparing import Comparison, DiscriminationChange, RankCha
 from monitor.analysis.fitting import fit
 from monitor.analysis.pools import Ratings, load
 from monitor.analysis.request import Options
-from monitor.analysis.results import Agreement, CategoryUse, Diagnostics, Estimate, Fit, MeanSquares, Part
+from monitor.analysis.results import Agreement, CategoryUse, Diagnostics, Fit, MeanSquares, ParameterEstimate, Part
 from monitor.errors import MonitorError
 from monitor.inference.target import ResponseResult, ScoreCurve
 
@@ -14,11 +14,11 @@ __all__ = [
     "Comparison",
     "Diagnostics",
     "DiscriminationChange",
-    "Estimate",
     "Fit",
     "MeanSquares",
     "MonitorError",
     "Options",
+    "ParameterEstimate",
     "Part",
     "RankChange",
     "Ratings",

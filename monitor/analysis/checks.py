@@ -6,13 +6,13 @@ import numpy as np
 
 from monitor.analysis.results import MeanSquares
 from monitor.inference.mixture import draw_from
-from monitor.inference.posterior import Posterior
+from monitor.inference.posterior import ModelPosterior
 from monitor.ratings.reads import Reads
 
 DRAWS = 200
 
 
-def residual_checks(posterior: Posterior, reads: Reads) -> tuple[float | None, list[MeanSquares]]:
+def residual_checks(posterior: ModelPosterior, reads: Reads) -> tuple[float | None, list[MeanSquares]]:
     """Return the posterior predictive p-value of the chi-square discrepancy, and infit and outfit mean squares.
 
     Residuals are taken given a draw of everything, abilities or classes included, and averaged over draws.

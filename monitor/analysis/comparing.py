@@ -12,7 +12,7 @@ from monitor._util.arrays import Floats
 from monitor.analysis.fitting import Progress, fit_pools
 from monitor.analysis.pools import load
 from monitor.analysis.request import Options, checked, find_model, refuse_strays, split_options
-from monitor.analysis.results import Diagnostics, Estimate, Fit
+from monitor.analysis.results import Diagnostics, Fit, ParameterEstimate
 from monitor.errors import ModelError
 from monitor.inference.target import ScoreCurve
 
@@ -175,7 +175,7 @@ def _discrimination_changes(first: Fit, second: Fit) -> Iterator[DiscriminationC
 
 
 def _changes_over(
-    pairs: list[tuple[Estimate, Estimate]], pool: str | None, domain: str | None
+    pairs: list[tuple[ParameterEstimate, ParameterEstimate]], pool: str | None, domain: str | None
 ) -> Iterator[DiscriminationChange]:
     by_rater = _grouped(pairs, lambda pair: pair[0].rater_id or "")
     means = np.array([np.mean([[row.mean for row in pair] for pair in its], axis=0) for its in by_rater.values()])

@@ -12,10 +12,10 @@ from monitor.analysis.agreement import agreement, category_use
 from monitor.analysis.checks import residual_checks
 from monitor.analysis.pools import Ratings, load, prepared
 from monitor.analysis.request import Options, Request, checked, find_model, refuse_strays, split_options
-from monitor.analysis.results import Diagnostics, Estimate, Fit, MeanSquares, Part
+from monitor.analysis.results import Diagnostics, Fit, MeanSquares, ParameterEstimate, Part
 from monitor.analysis.summaries import summarise
 from monitor.errors import ModelError
-from monitor.inference.posterior import Posterior
+from monitor.inference.posterior import ModelPosterior
 from monitor.inference.target import Quantity, ResponseResult, ScoreCurve, Target
 from monitor.ratings.reads import Reads
 
@@ -35,7 +35,7 @@ RESPONSE_DRAWS = 100
 
 
 @dataclass(frozen=True)
-class _Job:
+class _PlannedFit:
     model: str
     reads: Reads
     target: Target
@@ -45,7 +45,7 @@ class _Job:
 class _Outcome:
     part: Part
     quantities: list[Quantity]
-    estimates: list[Estimate]
+    estimates: list[ParameterEstimate]
     mean_squares: list[MeanSquares] = field(default_factory=list)
     responses: list[ResponseResult] = field(default_factory=list)
     curves: list[ScoreCurve] = field(default_factory=list)
@@ -97,7 +97,9 @@ def fit_pools(
     )
 
 
-def _plan(ratings: Ratings, model: str | None, request: Request, own: dict[str, Any]) -> tuple[list[_Job], list[str]]:
+def _plan(
+    ratings: Ratings, model: str | None, request: Request, own: dict[str, Any]
+) -> tuple[list[_PlannedFit], list[str]]:
     """A pool that cannot be fitted is a warning, unless none can."""
     groups = sorted({group for reads in ratings.pools for group in reads.groups})
     if request.reference not in (None, *groups):
@@ -116,7 +118,7 @@ def _plan(ratings: Ratings, model: str | None, request: Request, own: dict[str, 
             failures.append(_about(pool.pool, None, str(error)))
             continue
         for target in [built] if isinstance(built, Target) else built:
-            jobs.append(_Job(name, reads, target))
+            jobs.append(_PlannedFit(name, reads, target))
             notes += target.warnings
         warnings += [_about(pool.pool, None, note) for note in notes]
     if not jobs:
@@ -124,11 +126,11 @@ def _plan(ratings: Ratings, model: str | None, request: Request, own: dict[str, 
     return jobs, [*warnings, *(f"{failure} This pool is left out." for failure in failures)]
 
 
-def _run(job: _Job, request: Request, progress: Callable[[float], None]) -> _Outcome:
+def _run(job: _PlannedFit, request: Request, progress: Callable[[float], None]) -> _Outcome:
     reads, pool = job.reads, job.reads.pool or None
     # A pool's draws do not depend on what else is in the file.
     seed = np.random.SeedSequence(request.seed, spawn_key=tuple(f"{reads.pool}\n{job.target.domain}".encode()))
-    posterior = Posterior(job.target, seed)
+    posterior = ModelPosterior(job.target, seed)
     quantities, estimates = _sample(posterior, pool, request.draws, progress)
     target = posterior.target
     responses = target.responses or len(reads.response_ids)
@@ -153,8 +155,8 @@ def _run(job: _Job, request: Request, progress: Callable[[float], None]) -> _Out
 
 
 def _sample(
-    posterior: Posterior, pool: str | None, draws: int | None, progress: Callable[[float], None]
-) -> tuple[list[Quantity], list[Estimate]]:
+    posterior: ModelPosterior, pool: str | None, draws: int | None, progress: Callable[[float], None]
+) -> tuple[list[Quantity], list[ParameterEstimate]]:
     wanted = draws or DRAWS
     while True:
         posterior.sample(wanted, progress)
@@ -173,7 +175,7 @@ def _sample(
         wanted = posterior.count + int(np.ceil(min(more, most - posterior.count)))
 
 
-def _diagnose(posterior: Posterior, estimates: list[Estimate], responses: int) -> Diagnostics:
+def _diagnose(posterior: ModelPosterior, estimates: list[ParameterEstimate], responses: int) -> Diagnostics:
     min_ess = min(estimate.ess for estimate in estimates)
     max_rhat = max((estimate.rhat for estimate in estimates if estimate.rhat), default=1.0)
     geweke = [abs(estimate.geweke_z) > 1.96 for estimate in estimates if estimate.geweke_z is not None]

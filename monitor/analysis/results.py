@@ -7,7 +7,7 @@ from monitor.inference.target import Quantity, ResponseResult, ScoreCurve
 
 
 @dataclass(frozen=True, kw_only=True)
-class Estimate:
+class ParameterEstimate:
     """One parameter's posterior. `lower` and `upper` bound its central 95% interval."""
 
     parameter: str
@@ -111,7 +111,7 @@ class Agreement:
 @dataclass(frozen=True, kw_only=True)
 class Fit:
     model: str
-    estimates: list[Estimate]
+    estimates: list[ParameterEstimate]
     diagnostics: Diagnostics
     """Over all the parts: the worst of each check, and the sum of each likelihood and criterion."""
     parts: list[Part]
@@ -123,7 +123,7 @@ class Fit:
     curves: list[ScoreCurve]
     quantities: list[tuple[Part, list[Quantity]]] = field(repr=False, compare=False)
 
-    def select(self, parameter: str, **keys: str | int | None) -> list[Estimate]:
+    def select(self, parameter: str, **keys: str | int | None) -> list[ParameterEstimate]:
         """Return one parameter's estimates, such as `select("drf_severity", group="B")`."""
         return [
             estimate

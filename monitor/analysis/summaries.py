@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from monitor._util.arrays import Floats
-from monitor.analysis.results import Estimate
+from monitor.analysis.results import ParameterEstimate
 from monitor.errors import ModelError
 from monitor.inference.diagnostics import bulk_ess, geweke_z, rhat
-from monitor.inference.posterior import Posterior
+from monitor.inference.posterior import ModelPosterior
 from monitor.inference.sampler import CHAINS
 from monitor.inference.target import Quantity
 
@@ -20,10 +20,10 @@ DIRECTIONS_AT_ONCE = 256
 COLUMNS_A_THREAD, MOST_THREADS = 20, 8
 
 
-def summarise(posterior: Posterior, pool: str | None) -> tuple[list[Quantity], list[Estimate]]:
+def summarise(posterior: ModelPosterior, pool: str | None) -> tuple[list[Quantity], list[ParameterEstimate]]:
     quantities = list(posterior.target.results(posterior.positions()))
     at_mode = _modes_and_errors(posterior) if posterior.target.log_jacobian else [{} for _ in quantities]
-    estimates: list[Estimate] = []
+    estimates: list[ParameterEstimate] = []
     for quantity, extra in zip(quantities, at_mode, strict=True):
         shape = tuple(map(len, quantity.axes.values()))
         if quantity.draws.shape != (posterior.count, *shape):
@@ -34,7 +34,7 @@ def summarise(posterior: Posterior, pool: str | None) -> tuple[list[Quantity], l
     return quantities, estimates
 
 
-def _estimates(quantity: Quantity, extra: dict[str, Floats], pool: str | None) -> Iterator[Estimate]:
+def _estimates(quantity: Quantity, extra: dict[str, Floats], pool: str | None) -> Iterator[ParameterEstimate]:
     exists = np.broadcast_to(quantity.where, quantity.draws.shape[1:]).ravel()
     if not exists.any():
         return
@@ -50,7 +50,7 @@ def _estimates(quantity: Quantity, extra: dict[str, Floats], pool: str | None) -
     for label, *values in zip(labels, *(column.tolist() for column in columns.values()), strict=True):
         fields: dict[str, Any] = {key: None if its == "" else its for key, its in zip(keys, label, strict=True)}
         fields |= {name: None if value != value else value for name, value in zip(columns, values, strict=True)}
-        yield Estimate(parameter=quantity.name, pool=pool, **fields)
+        yield ParameterEstimate(parameter=quantity.name, pool=pool, **fields)
 
 
 def _statistics(draws: Floats) -> dict[str, Floats]:
@@ -67,7 +67,7 @@ def _statistics(draws: Floats) -> dict[str, Floats]:
     }
 
 
-def _modes_and_errors(posterior: Posterior) -> list[dict[str, Floats]]:
+def _modes_and_errors(posterior: ModelPosterior) -> list[dict[str, Floats]]:
     """Carry the normal approximation at the mode over to each result (the delta method)."""
     metric, size, nudge = posterior.curvature_at_mode(), len(posterior.mode), 1e-5
 

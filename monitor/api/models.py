@@ -3,6 +3,7 @@
 from monitor._util.arrays import Bools, Floats, Ints
 from monitor.errors import ModelError
 from monitor.inference.diagnostics import bulk_ess, rhat
+from monitor.inference.facets import IMPOSSIBLE, score_log_weights, score_probabilities, step_sums
 from monitor.inference.hmc import Chains, sample_whitened
 from monitor.inference.mixture import Patterns, collapse, distinct_rows, draw_from, ladder, mixture_log_likelihood
 from monitor.inference.mode import Mode, find_mode
@@ -13,6 +14,7 @@ from monitor.ratings.scales import Scale
 from monitor.ratings.trimming import trimmed
 
 __all__ = [
+    "IMPOSSIBLE",
     "Bools",
     "Chains",
     "Floats",
@@ -39,5 +41,8 @@ __all__ = [
     "mixture_log_likelihood",
     "rhat",
     "sample_whitened",
+    "score_log_weights",
+    "score_probabilities",
+    "step_sums",
     "trimmed",
 ]

@@ -17,7 +17,7 @@ LogDensity = Callable[[Any, Any], Array]
 
 
 @dataclass(frozen=True)
-class Layout:
+class PositionLayout:
     """Where each array of a position lies in the flat vector."""
 
     structure: Any
@@ -43,7 +43,7 @@ class Layout:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def value_and_gradient(log_density: LogDensity, layout: Layout, flat: Array, data: Any) -> tuple[Array, Array]:
+def value_and_gradient(log_density: LogDensity, layout: PositionLayout, flat: Array, data: Any) -> tuple[Array, Array]:
     result: tuple[Array, Array] = jax.value_and_grad(lambda flat: log_density(layout.unflatten(flat), data))(flat)
     return result
 
@@ -51,7 +51,7 @@ def value_and_gradient(log_density: LogDensity, layout: Layout, flat: Array, dat
 class Density:
     """Evaluates a log density and its gradient at NumPy vectors."""
 
-    def __init__(self, log_density: LogDensity, layout: Layout, data: Any) -> None:
+    def __init__(self, log_density: LogDensity, layout: PositionLayout, data: Any) -> None:
         self.log_density, self.layout, self.data = log_density, layout, jax.device_put(data)
 
     def __call__(self, flat: Floats) -> tuple[float, Floats]:

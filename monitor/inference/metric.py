@@ -21,7 +21,7 @@ MOST_RIDGES, LEAST_RIDGE = 4, 0.5
 Gradient = Callable[[Floats], Floats]
 
 
-class Blocks(NamedTuple):
+class BlockDiagonal(NamedTuple):
     """A block-diagonal matrix: the raters' blocks, then the shared one. Works on NumPy and JAX vectors alike."""
 
     raters: Any
@@ -57,7 +57,7 @@ class Metric(NamedTuple):
     centre: Any
     order: Any
     place: Any
-    factors: tuple[Blocks | LowRank, ...]
+    factors: tuple[BlockDiagonal | LowRank, ...]
 
     def push(self, whitened: Any) -> Any:
         """Return the displacement from the centre."""
@@ -94,7 +94,7 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
             blocks[chosen, slot] = fall(places, nudge)[by_rater[chosen]] / nudge[:, None]
     square = np.array([fall(place, 1e-4 * scale[place])[shared] / (1e-4 * scale[place]) for place in shared])
     square = square.reshape(len(shared), len(shared))
-    factor = Blocks(*(_power(block, -0.5, least=WIDEST_SD**-2) for block in (blocks, square)))
+    factor = BlockDiagonal(*(_power(block, -0.5, least=WIDEST_SD**-2) for block in (blocks, square)))
     metric = Metric(mode, order, np.argsort(order), (factor,))
     if not raters:
         return metric
@@ -109,10 +109,10 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
 def _corrected(metric: Metric, correction: LowRank) -> Metric:
     """The last factor is always blocks, for `adapted` to change. A dense metric keeps its shape, and so its code."""
     first = metric.factors[0]
-    assert isinstance(first, Blocks)
+    assert isinstance(first, BlockDiagonal)
     if not len(first.raters):
         return metric._replace(factors=(first._replace(shared=correction.times(first.shared)),))
-    unchanged = Blocks(*(np.broadcast_to(np.eye(block.shape[-1]), block.shape) for block in first))
+    unchanged = BlockDiagonal(*(np.broadcast_to(np.eye(block.shape[-1]), block.shape) for block in first))
     return metric._replace(factors=(*metric.factors, correction, unchanged))
 
 
@@ -141,16 +141,16 @@ def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric
     Fisher divergence from a standard normal, and leaves an exact metric as it is however few the draws.
     """
     *outer, last = metric.factors
-    assert isinstance(last, Blocks)
+    assert isinstance(last, BlockDiagonal)
     changes = []
     for draws, slopes in zip(last.split(whitened), last.split(gradients), strict=True):
         root = _power(_covariance(slopes), 0.5)
         inverse_root = np.linalg.inv(root)
         changes.append(_power(inverse_root @ _power(root @ _covariance(draws) @ root, 0.5) @ inverse_root, 0.5))
-    change, undo = Blocks(*changes), Blocks(*map(np.linalg.inv, changes))
+    change, undo = BlockDiagonal(*changes), BlockDiagonal(*map(np.linalg.inv, changes))
     shift = whitened.mean(axis=0) + change.times(change.times(gradients.mean(axis=0)))
     metric = metric._replace(
-        centre=metric.centre + metric.push(shift), factors=(*outer, Blocks(*map(np.matmul, last, change)))
+        centre=metric.centre + metric.push(shift), factors=(*outer, BlockDiagonal(*map(np.matmul, last, change)))
     )
     return metric, lambda positions: undo.times(positions - shift)
 

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from monitor._util.arrays import Floats
-from monitor.inference.density import Density, Layout, LogDensity
+from monitor.inference.density import Density, LogDensity, PositionLayout
 
 Position = TypeVar("Position")
 Evaluate = Callable[[Floats], tuple[float, Floats]]
@@ -30,7 +30,7 @@ def find_mode(
     `scale`, in the same structure, is a rough posterior SD for each parameter. The search ends when the log density
     is expected to rise by less than `tolerance`.
     """
-    layout = Layout.of(start)
+    layout = PositionLayout.of(start)
     variance = 1.0 if scale is None else layout.flatten(scale) ** 2
     mode = climb(Density(log_density, layout, data), layout.flatten(start), lambda slope: variance * slope, tolerance)
     return Mode(layout.unflatten(mode.position), mode.converged, mode.log_density)

@@ -12,7 +12,7 @@ from jax import Array
 
 from monitor._util.arrays import Floats, Ints
 from monitor.errors import ModelError
-from monitor.inference.density import Density, Layout
+from monitor.inference.density import Density, PositionLayout
 from monitor.inference.metric import Metric, curvature_metric
 from monitor.inference.mode import Mode, climb
 from monitor.inference.sampler import BATCH, CHAINS, Sampler
@@ -34,11 +34,11 @@ class _WeightedTerms:
         return sum(data[0][number] * term(position, data[1]) for number, term in enumerate(self.terms) if term)
 
 
-class Posterior:
+class ModelPosterior:
     """Finds the mode when it is made. `sample` then adds draws."""
 
     def __init__(self, target: Target, seed: np.random.SeedSequence) -> None:
-        self.layout = Layout.of(target.start)
+        self.layout = PositionLayout.of(target.start)
         self._scale = self.layout.flatten({name: (target.scale or {}).get(name, 1.0) for name in target.start})
         self._use(target)
         position = self.layout.flatten(target.start)

@@ -12,7 +12,7 @@ from blackjax.mcmc.hmc import HMCState
 from jax import Array
 
 from monitor._util.arrays import Bools, Floats
-from monitor.inference.density import Density, Layout, LogDensity, value_and_gradient
+from monitor.inference.density import Density, LogDensity, PositionLayout, value_and_gradient
 from monitor.inference.hmc import JITTER, hmc_step
 from monitor.inference.metric import Metric, adapted, widened
 
@@ -31,7 +31,7 @@ MOST_WIDENED = 1000
 """With more parameters than this, a few thousand draws cannot tell a ridge from noise."""
 
 
-class Batch(NamedTuple):
+class Transitions(NamedTuple):
     """Chains × draws of each, in whitened terms."""
 
     positions: Floats
@@ -43,7 +43,12 @@ class Batch(NamedTuple):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _run_chain(
-    log_density: LogDensity, layout: Layout, data: Any, metric: Metric, state: Any, plan: tuple[Array, Array, Array]
+    log_density: LogDensity,
+    layout: PositionLayout,
+    data: Any,
+    metric: Metric,
+    state: Any,
+    plan: tuple[Array, Array, Array],
 ) -> tuple[Array, ...]:
     @jax.custom_jvp
     def whitened(position: Array) -> Array:
@@ -116,13 +121,13 @@ class Sampler:
             return False
         return True
 
-    def draw(self) -> Batch:
+    def draw(self) -> Transitions:
         batch = self._run()
         if len(self.metric.centre) <= MOST_WIDENED:
             self._drawn.append(batch.positions)
         return batch
 
-    def _run(self) -> Batch:
+    def _run(self) -> Transitions:
         shape = CHAINS, BATCH
         keys = self.rng.integers(2**32, size=(*shape, 2), dtype=np.uint32)
         size = min(self.step_size, self.trajectory / self.steps)
@@ -134,11 +139,11 @@ class Sampler:
             result: tuple[Array, ...] = jax.block_until_ready(run(self._states[number], plan))  # type: ignore[no-untyped-call]
             return result
 
-        batch = Batch(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
+        batch = Transitions(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
         self._states = [HMCState(*(part[number, -1] for part in batch[:3])) for number in range(CHAINS)]
         return batch
 
-    def _tune(self, batches: int) -> Batch:
+    def _tune(self, batches: int) -> Transitions:
         """Run, and after each batch move the step size towards the one that would have given the wanted acceptance."""
         results = []
         for _ in range(batches):
@@ -152,9 +157,9 @@ class Sampler:
             self.step_size = min(self.step_size, self.trajectory / self.steps) * change
             for stuck in np.flatnonzero(by_chain < 0.05):
                 self._states[stuck] = self._states[by_chain.argmax()]
-        return Batch(*(np.concatenate(part, axis=1) for part in zip(*results, strict=True)))
+        return Transitions(*(np.concatenate(part, axis=1) for part in zip(*results, strict=True)))
 
-    def _adapt(self, batch: Batch) -> Any:
+    def _adapt(self, batch: Transitions) -> Any:
         """Refit the metric, unless the chains hardly moved. Returns the map from old positions to new."""
         moved = batch.acceptance.mean(axis=1) > 0.3
         if moved.sum() < 2:

@@ -18,7 +18,7 @@ from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sa
 from monitor.inference import compiled
 from monitor.inference.diagnostics import geweke_z
 from monitor.inference.metric import curvature_metric, widened
-from monitor.inference.posterior import Posterior
+from monitor.inference.posterior import ModelPosterior
 
 
 def log_gamma_density(position, shapes):
@@ -84,7 +84,7 @@ def test_a_skewed_posterior_is_sampled_exactly():
     shapes = np.array([0.5, 1, 2, 30.0])
     start = {"logs": np.zeros(4)}
     target = Target(log_likelihood=log_gamma_density, log_prior=no_prior, data=shapes, start=start, results=list)
-    posterior = Posterior(target, np.random.SeedSequence(0))
+    posterior = ModelPosterior(target, np.random.SeedSequence(0))
     posterior.sample(20_000)
     draws, sd = posterior.positions()["logs"], np.sqrt(polygamma(1, shapes))
     assert (draws.mean(axis=0) - digamma(shapes)) / sd == pytest.approx(0, abs=0.06)
@@ -107,7 +107,7 @@ def test_an_impossible_start_is_a_clear_error():
     start = {"logs": np.full(4, 1e4)}
     target = Target(log_likelihood=log_gamma_density, log_prior=no_prior, data=np.ones(4), start=start, results=list)
     with pytest.raises(ModelError, match="not finite"):
-        Posterior(target, np.random.SeedSequence(0))
+        ModelPosterior(target, np.random.SeedSequence(0))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder the XDG way")

@@ -104,7 +104,9 @@ def slow_signal(parameters, reads, allows, with_expert):
 def test_signal_likelihood(restriction, allows, with_expert):
     rng = np.random.default_rng(2)
     reads = awkward_reads(rng)
-    parameters = signal.Signal(rng.normal(2, 1, (8, 3)), np.sort(rng.normal(3, 2, (8, 3, 3))), rng.normal(size=(3, 4)))
+    parameters = signal.SignalParameters(
+        rng.normal(2, 1, (8, 3)), np.sort(rng.normal(3, 2, (8, 3, 3))), rng.normal(size=(3, 4))
+    )
     data = signal.signal_data(reads, restriction, with_expert=with_expert, padded=True)
     expected = slow_signal(parameters, reads, allows, with_expert)
     assert jax.jit(signal.log_likelihood)(parameters, data) == pytest.approx(expected, abs=1e-6)

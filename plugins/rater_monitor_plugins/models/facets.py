@@ -1,8 +1,12 @@
 """The likelihood of every facets model, with abilities summed out over a grid.
 
-log(P[k] / P[k−1]) = θ − δ − exp(ϖ) τ[k] − η, for ability θ, difficulty δ, log centrality ϖ, step τ and severity η, all
-in logits (Jin and Eckes, 2022). A response's scores bear on θ only through their sum and through the normalisers, which
-depend on the kind of read: who read, in which group, and which domains.
+Write a score's probability as exp(w[k] + k·u) / Z(u), where u is the ability less the pool's mean, w is what
+`score_log_weights` gives at that mean, and Z normalises. The likelihood of a response whose categories sum to S is
+
+    exp(Σ w[k]) × Σ_u prior(u) × exp(S·u) × Π 1 / Z(u),    with the first sum and the product over its scores.
+
+Z depends only on the kind of read: who read, in which group, and which domains. So the mixture's table needs one row
+for each kind of read, and one for each pair of a group and a sum S.
 """
 
 from typing import Any, NamedTuple
@@ -13,11 +17,19 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from monitor.api.models import Floats, Ints, Patterns, Reads, collapse, distinct_rows, ladder, mixture_log_likelihood
+from monitor.api.models import (
+    Floats,
+    Ints,
+    Patterns,
+    Reads,
+    collapse,
+    distinct_rows,
+    ladder,
+    mixture_log_likelihood,
+    score_log_weights,
+    score_probabilities,
+)
 from rater_monitor_plugins.models.grid import Grid, Spread, spread_in_scores
-
-IMPOSSIBLE = -1e30
-"""The log of a chance of zero; unlike minus infinity, it leaves gradients finite."""
 
 
 class Facets(NamedTuple):
@@ -129,21 +141,6 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
     return FacetsDesign(data, incidence, grid, scores)
 
 
-def score_log_probs(
-    ability: Float[Array, "..."],
-    severity: Float[Array, "..."],
-    centrality: Float[Array, "..."],
-    difficulty: Float[Array, " domains"],
-    steps: Float[Array, "... domains steps"],
-    categories: Ints | Array,
-) -> Float[Array, "... domains steps+1"]:
-    """Return each score's log probability. The first three arguments broadcast together.
-
-    `categories` is how many each domain has; those past its top get `IMPOSSIBLE`.
-    """
-    return jax.nn.log_softmax(_log_weights(ability - severity, centrality, difficulty, steps, categories), axis=-1)
-
-
 def log_likelihood(parameters: Facets, data: FacetsData) -> Float[Array, ""]:
     """Return the log likelihood of all the scores, with abilities summed out."""
     table, _, constant = log_joint_table(parameters, data)
@@ -165,23 +162,18 @@ def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array,
         (jnp.asarray(effect)[data.rater] * in_group).sum(axis=1)
         for effect in (parameters.severity, parameters.centrality)
     )
-    steps = parameters.steps if parameters.steps.ndim == 2 else jnp.asarray(parameters.steps)[data.rater]
-    weights = _log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories)
+    steps = steps_of(parameters, data.rater)
+    weights = score_log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories).T
     normalisers = (_log_normalisers(weights, offset) * data.scored[:, :, None]).sum(axis=1)
     sums = log_prior[data.sum_group] + data.score_sum[:, None] * offset
     table = jnp.concatenate([jnp.zeros((1, len(offset))), -normalisers, sums])
     return table, centre + offset, (data.counts * weights).sum()
 
 
-def _log_weights(
-    location: Array, centrality: Array, difficulty: Array, steps: Array, categories: Ints | Array
-) -> Array:
-    """Return the log of each category's unnormalised probability."""
-    category = np.arange(steps.shape[-1] + 1)
-    climb = (steps[..., None] * (category[:-1, None] < category)).sum(axis=-2)
-    slope = jnp.asarray(location)[..., None] - difficulty
-    weights = slope[..., None] * category - jnp.exp(centrality)[..., None, None] * climb
-    return jnp.where(category < categories[:, None], weights, IMPOSSIBLE)
+def steps_of(parameters: Facets, rater: Ints) -> Any:
+    """Return the steps for these raters' reads, as `score_log_weights` takes them."""
+    steps = parameters.steps
+    return steps if steps.ndim == 2 else steps.take(rater, axis=0).transpose(1, 2, 0)
 
 
 def _log_normalisers(weights: Array, offset: Array) -> Array:
@@ -200,11 +192,8 @@ def spread_at(near: Facets, categories: Ints, share: Floats, responses: int) -> 
     spread = np.sqrt(np.exp(2 * share @ np.log(sd)) + share @ (mean - centre) ** 2)
     steps = np.asarray(near.steps) if near.steps.ndim == 2 else np.mean(near.steps, axis=0)
     ability = centre + spread * np.linspace(-3, 3, 61) - np.median(near.severity)
-    odds = (ability[:, None] - np.asarray(near.difficulty))[..., None] - np.exp(np.median(near.centrality)) * steps
+    chances = score_probabilities(ability, np.median(near.centrality), near.difficulty, steps, categories).T
     category = np.arange(steps.shape[1] + 1)
-    weights = np.where(category < categories[:, None], np.pad(odds.cumsum(axis=-1), ((0, 0), (0, 0), (1, 0))), -np.inf)
-    chances = np.exp(weights - weights.max(axis=-1, keepdims=True))
-    chances /= chances.sum(axis=-1, keepdims=True)
     information = (chances @ category**2 - (chances @ category) ** 2).mean(axis=1).max()
     sizeable = (share * responses >= 10) | (share == share.max())
     return Spread(

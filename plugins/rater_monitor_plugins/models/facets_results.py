@@ -19,6 +19,7 @@ from monitor.api.models import (
     ResponseResult,
     ScoreCurve,
     draw_from,
+    score_probabilities,
 )
 from rater_monitor_plugins.models import facets
 from rater_monitor_plugins.models.facets import Facets, FacetsDesign
@@ -28,7 +29,6 @@ from rater_monitor_plugins.models.latent import chances_from, row_summer
 CURVE_POINTS = 61
 
 _log_joint_table = jax.jit(facets.log_joint_table)
-_score_log_probs = jax.jit(facets.score_log_probs)
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,9 @@ class FacetsResults:
         for one in map(Facets._make, zip(*fitted, strict=True)):
             steps = one.steps if one.steps.ndim == 2 else one.steps.mean(axis=0)
             for responses, points, chances in self._ability_posteriors(one):
-                log_probs = _score_log_probs(points, 0.0, 0.0, one.difficulty, steps, self.design.data.categories)
-                fair = self._mean_score(np.exp(log_probs))
+                fair = self._mean_score(
+                    score_probabilities(points, np.zeros(1), one.difficulty, steps, self.design.data.categories).T
+                )
                 moments[responses] += chances @ np.column_stack([points, points**2, fair]) / len(fitted.difficulty)
         read, domain = np.nonzero(reads.category >= 0)
         observed = np.bincount(reads.response[read], self._points[domain, reads.category[read, domain]])
@@ -104,8 +105,9 @@ class FacetsResults:
         fitted = Facets(*(values.mean(axis=0) for values in self._parameters(draws)))
         ability = share @ fitted.ability_mean + share @ fitted.ability_sd * np.linspace(-4, 4, CURVE_POINTS)
         groups = reads.groups if "drf_severity" in draws else (None,)
-        rater, group = np.indices((len(reads.rater_ids), len(groups)))[..., None]
-        scores = self._mean_score(self._score_chances(fitted, ability, rater, group))
+        rater, group = np.indices((len(reads.rater_ids), len(groups), CURVE_POINTS)).reshape(3, -1)[:2]
+        scores = self._mean_score(self._score_chances(fitted, np.resize(ability, len(rater)), rater, group))
+        scores = scores.reshape(-1, len(groups), CURVE_POINTS)
         areas = np.trapezoid(np.abs(scores - scores[:, :1]), ability)
         for (rater_id, label), its_scores, area in zip(
             product(reads.rater_ids, groups), scores.reshape(-1, CURVE_POINTS).tolist(), areas.flat, strict=True
@@ -134,11 +136,9 @@ class FacetsResults:
         severity, centrality = (
             np.column_stack([effect, effect @ share])[rater, group] for effect in (fitted.severity, fitted.centrality)
         )
-        steps = fitted.steps if fitted.steps.ndim == 2 else fitted.steps[rater]
-        log_probs: Floats = _score_log_probs(
-            ability, severity, centrality, fitted.difficulty, steps, self.design.data.categories
-        )
-        return np.exp(log_probs)
+        steps, categories = facets.steps_of(fitted, rater), self.design.data.categories
+        chances: Floats = score_probabilities(ability - severity, centrality, fitted.difficulty, steps, categories).T
+        return chances
 
     def _mean_score(self, chances: Floats) -> Floats:
         mean: Floats = (chances * self._points).sum(axis=-1).mean(axis=-1)

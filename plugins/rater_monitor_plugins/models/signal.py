@@ -13,11 +13,21 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from monitor.api.models import Bools, Ints, ModelError, Patterns, Reads, Scale, collapse, mixture_log_likelihood
-from rater_monitor_plugins.models.facets import IMPOSSIBLE, Incidence
+from monitor.api.models import (
+    IMPOSSIBLE,
+    Bools,
+    Ints,
+    ModelError,
+    Patterns,
+    Reads,
+    Scale,
+    collapse,
+    mixture_log_likelihood,
+)
+from rater_monitor_plugins.models.facets import Incidence
 
 
-class Signal(NamedTuple):
+class SignalParameters(NamedTuple):
     """The parameters, as NumPy or JAX arrays. There may be more raters than the reads have."""
 
     discrimination: Any
@@ -169,7 +179,7 @@ def log_joint_table(log_shares: Array, log_probs: Array, data: SignalData) -> Fl
     return jnp.concatenate([jnp.zeros((1, classes)), shares.reshape(-1, classes), log_probs.reshape(-1, classes)])
 
 
-def log_likelihood(parameters: Signal, data: SignalData) -> Float[Array, ""]:
+def log_likelihood(parameters: SignalParameters, data: SignalData) -> Float[Array, ""]:
     """Return the log likelihood of all the scores, with classes summed out."""
     log_probs = score_log_probs(
         parameters.discrimination, parameters.thresholds, data.categories, data.allowed.shape[2]

@@ -9,7 +9,7 @@ from jax import Array
 
 from monitor.api.models import Floats, Position
 from rater_monitor_plugins.models import signal
-from rater_monitor_plugins.models.signal import Signal, SignalData
+from rater_monitor_plugins.models.signal import SignalData, SignalParameters
 
 KNEE = 2.0
 """Beyond about this, d is sampled on a log scale."""
@@ -30,7 +30,7 @@ class SignalPrior(NamedTuple):
     sd: Floats
 
 
-def natural(position: Position) -> Signal:
+def natural(position: Position) -> SignalParameters:
     """Return the parameters. Works on NumPy draws too.
 
     Two reads leave d with a long tail, along which the thresholds spread and grow vague. So d is sampled as an inverse
@@ -43,7 +43,7 @@ def natural(position: Position) -> Signal:
     outwards = (gap < step) * 1.0 - (gap < len(step) // 2)
     logits = position["share_logits"]
     best = discrimination[..., None] * logits.shape[-1] * optimum(len(step) + 1)[len(step) // 2]
-    return Signal(
+    return SignalParameters(
         discrimination=discrimination,
         thresholds=best + unit * (position["middle"][..., None] + gaps @ outwards),
         log_shares=xp.concatenate([xp.zeros((*logits.shape[:-1], 1)), logits], axis=-1),

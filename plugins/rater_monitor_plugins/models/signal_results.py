@@ -13,12 +13,12 @@ from monitor.api.models import Bools, Floats, Position, Prediction, Quantity, Re
 from rater_monitor_plugins.models import signal
 from rater_monitor_plugins.models.facets import Incidence
 from rater_monitor_plugins.models.latent import chances_from, row_summer
-from rater_monitor_plugins.models.signal import Signal, SignalData
+from rater_monitor_plugins.models.signal import SignalData, SignalParameters
 from rater_monitor_plugins.models.signal_posterior import natural, optimum
 
 
 @jax.jit
-def _tables(fitted: Signal, data: SignalData) -> tuple[Array, Array]:
+def _tables(fitted: SignalParameters, data: SignalData) -> tuple[Array, Array]:
     log_probs = signal.score_log_probs(fitted.discrimination, fitted.thresholds, data.categories, data.allowed.shape[2])
     return signal.log_joint_table(signal.class_log_shares(fitted.log_shares, data), log_probs, data), log_probs
 
@@ -56,7 +56,7 @@ class SignalResults:
 
     def class_probabilities(self, draws: Position) -> Iterator[ResponseResult]:
         reads, fitted = self.reads, self._parameters(draws)
-        tables = (np.asarray(_tables(Signal(*one), self._layout)[0]) for one in zip(*fitted, strict=True))
+        tables = (np.asarray(_tables(SignalParameters(*one), self._layout)[0]) for one in zip(*fitted, strict=True))
         total = sum((chances_from(self._summer @ table) for table in tables), np.zeros(()))
         for response in np.unique(self.incidence.response):
             group = reads.response_group[response]
@@ -68,13 +68,13 @@ class SignalResults:
                 class_probabilities=tuple((total[response] / len(fitted.log_shares)).tolist()),
             )
 
-    def _parameters(self, draws: Position) -> Signal:
+    def _parameters(self, draws: Position) -> SignalParameters:
         """Reversing the classes leaves every score's chances as they were, so make the pool's d positive."""
         discrimination, thresholds, log_shares = fitted = natural(draws)
         if self.oriented:
             return fitted
         reverse = (discrimination[..., 0] @ self._scores < 0)[:, None, None]
-        return Signal(
+        return SignalParameters(
             np.where(reverse, -discrimination, discrimination),
             thresholds - (reverse * discrimination * (log_shares.shape[-1] - 1))[..., None],
             np.where(reverse, log_shares[..., ::-1], log_shares),

@@ -115,4 +115,7 @@ def _pool_log_density(position: dict[str, Array], given: Any) -> Array:
         (position["log_shares"] - jax.nn.logsumexp(position["log_shares"], axis=1, keepdims=True) + 2) / SHARE_SD,
     )
     log_prior = -sum((values**2).sum() for values in standardised) / 2
-    return signal.log_likelihood(signal.Signal(discrimination, thresholds, position["log_shares"]), data) + log_prior
+    return (
+        signal.log_likelihood(signal.SignalParameters(discrimination, thresholds, position["log_shares"]), data)
+        + log_prior
+    )
