@@ -37,6 +37,8 @@ class Reads:
     """The scores that were set aside because they are not on the scale."""
     in_two_groups: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """The responses whose reads name more than one group."""
+    automated: frozenset[str] = frozenset()
+    """The ids of the raters that are automated scorers."""
 
     def __len__(self) -> int:
         return len(self.rater)
