@@ -88,6 +88,10 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "expert.raters",
         {"type": _list, "metavar": "ID,...", "help": "Rater ids whose scores are the expert's."},
     ),
+    "--automated-rater": (
+        "automated.raters",
+        {"type": _list, "metavar": "ID,...", "help": "Rater ids that are automated scorers."},
+    ),
 }
 """For each option, the key that it sets and how click reads it."""
 

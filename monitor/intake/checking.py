@@ -7,20 +7,29 @@ from typing import Any
 
 import duckdb
 
-from monitor._util.phrases import counted, listed
+from monitor._util.phrases import counted, listed, quoted
+from monitor._util.sql import identifier, known_map, literal, literals
 from monitor.intake import times
 from monitor.intake.entries import REJECTED_ID, Entries, Narrow, spread_entries
 from monitor.intake.formats import open_table
 from monitor.intake.layout import FIELDS, known_names
 from monitor.intake.meanings import MEANING_TYPES, Cells, Interpreter
 from monitor.intake.order import number_in_time_order
-from monitor.intake.vocabulary import SUMMARY_ROWS
-from monitor.intake.workspace import Workspace, literal, workspace
+from monitor.intake.vocabulary import READ_REASONS, SIGHTED_READS, SUMMARY_ROWS, TRUTHS
+from monitor.intake.workspace import Workspace, workspace
 from monitor.records.batches import Holds
 from monitor.settings.intake import IntakeSections
 
 LONGEST_ID = 500
 ASK_DATE_ORDER = "could be day first or month first; set intake.date_order (or --date-order) to dmy or mdy"
+MACROS = rf"""
+CREATE MACRO finite(value) AS if(isfinite(value), value, NULL);
+CREATE MACRO as_number(text) AS finite(try_cast(translate(text, ',−', '.-') AS DOUBLE));
+CREATE MACRO as_seconds(text) AS CASE
+    WHEN as_number(text) >= 0 THEN as_number(text)
+    WHEN regexp_full_match(text, '\d+:\d\d:\d\d(\.\d+)?') THEN epoch(try_cast(text AS INTERVAL)) END;
+CREATE MACRO as_reason(text) AS if(lower(text) IN {literals(READ_REASONS)}, lower(text), NULL);
+"""
 
 
 @dataclass
@@ -53,7 +62,7 @@ def check(
         checked = Checked(space, holds, entries.layout.description, entries.ignored, is_mended=entries.is_mended)
         checked.warnings += entries.warnings
         if holds == "groups":
-            _check_groups(checked, settings)
+            _check_groups(checked, entries, settings)
         else:
             _check_ratings(checked, entries, settings, can_ask=narrow is None)
         yield checked
@@ -67,16 +76,19 @@ def _present(column: str, settings: IntakeSections) -> str:
     return f"if(lower({column}) IN ({texts}), '', {column})"
 
 
-def _check_groups(checked: Checked, settings: IntakeSections) -> None:
-    space, group = checked.space, _present('tidy("group")', settings)
+def _check_groups(checked: Checked, entries: Entries, settings: IntakeSections) -> None:
+    space, attributes = checked.space, entries.layout.named("group")
+    cells = {name: f"tidy({identifier(field)})" for name, field in attributes.items()}
+    named = {name: f"nullif({_present(cell, settings)}, '')" for name, cell in cells.items()}
+    groups = {name: f"if(min({group}) = max({group}), min({group}), '')" for name, group in named.items()}
     space.db.execute(
-        f"""CREATE TABLE memberships AS SELECT response_id, min(named) AS "group", count(DISTINCT named) AS groups
-        FROM (SELECT tidy(response_id) AS response_id, nullif({group}, '') AS named, flaw FROM entries)
-        WHERE response_id != '' AND flaw IS NULL GROUP BY response_id;
-        CREATE VIEW listed_groups AS SELECT response_id, if(groups = 1, "group", '') AS "group" FROM memberships"""
+        f"""CREATE TABLE listed_groups AS SELECT tidy(response_id) AS response_id,
+            {known_map(groups, "VARCHAR")} AS groups,
+            {" OR ".join(f"min({group}) != max({group})" for group in named.values()) or "false"} AS is_torn
+        FROM entries WHERE tidy(response_id) != '' AND flaw IS NULL GROUP BY 1"""
     )
-    checked.accepted = space.one("SELECT count(*) FROM memberships WHERE groups = 1")
-    if torn := space.all("SELECT response_id FROM memberships WHERE groups > 1 ORDER BY 1"):
+    checked.accepted = space.one("SELECT count(*) FROM listed_groups WHERE list_max(map_values(groups)) != ''")
+    if torn := space.all("SELECT response_id FROM listed_groups WHERE is_torn ORDER BY 1"):
         names = listed(name for (name,) in torn)
         checked.warnings.append(f"{space.name}: responses that are listed in two groups count in neither: {names}.")
     if flawed := space.all("SELECT position FROM entries WHERE flaw NOT NULL ORDER BY 1"):
@@ -85,23 +97,38 @@ def _check_groups(checked: Checked, settings: IntakeSections) -> None:
 
 def _check_ratings(checked: Checked, entries: Entries, settings: IntakeSections, can_ask: bool) -> None:
     space = checked.space
-    space.db.execute(times.MACROS)
+    space.db.execute(times.MACROS + MACROS)
     space.db.execute(f"SET TimeZone = {literal(settings.intake.time_zone or 'UTC')}")
-    matching = _interpret(space, entries, settings)
-    experts = ", ".join(map(literal, settings.expert.raters))
-    summaries = ", ".join(map(literal, SUMMARY_ROWS if len(entries.layout.slots) > 1 else ()))
+    layout, (score, matching) = entries.layout, _interpret(space, entries, settings)
+    summaries = ", ".join(map(literal, SUMMARY_ROWS if len(layout.slots) > 1 else ()))
+    sighted = f"if(m.read_type IN {literals(SIGHTED_READS)}, m.read_type, '')"
 
     def text(name: str) -> str:
         """Return SQL for an optional field. Most tables' few groups and teams need no tidying, which is slow."""
-        cell = f'entries."{name}"'
+        cell = f"entries.{identifier(name)}"
         tidied = _present(f"tidy({cell})", settings)
-        if name not in entries.fields:
+        if name not in layout.fields:
             return "''"
-        is_untidy = space.one(
-            f'SELECT bool_or({cell} != {tidied}) FROM (SELECT DISTINCT "{name}" FROM entries) AS entries'
-        )
+        distinct = f"(SELECT DISTINCT {cell} FROM entries) AS entries"
+        is_untidy = space.one(f"SELECT bool_or({cell} != {tidied}) FROM {distinct}")
         return tidied if is_untidy else f"coalesce({cell}, '')"
 
+    def detail(name: str, macro: str, wanted: str) -> str:
+        """Return SQL for a field that a score can do without. A cell that cannot be read is left out."""
+        if name not in layout.fields:
+            return f"{macro}(NULL::VARCHAR)"
+        cell = text(name)
+        unread = f"{cell} != '' AND {macro}({cell}) IS NULL"
+        [(count, example)] = space.all(f"SELECT count(*), min({cell}) FROM entries WHERE {unread}")
+        if count:
+            checked.warnings.append(
+                f"{space.name}: {name} should be {wanted}. It was left out of {counted(count, 'score')}, "
+                f"for values such as {quoted(example)}."
+            )
+        return f"{macro}({cell})"
+
+    groups = {name: f"nullif({text(field)}, '')" for name, field in layout.named("group").items()}
+    predictors = {name: detail(field, "as_number", "a number") for name, field in layout.named("predictor").items()}
     space.db.execute(
         f"""CREATE TABLE checked AS SELECT * EXCLUDE (time_text, flaw, meaning_problem),
             if(rated_at IS NULL AND time_text != '', nullif({_present("time_text", settings)}, ''), NULL) AS other_time,
@@ -115,11 +142,14 @@ def _check_ratings(checked: Checked, entries: Entries, settings: IntakeSections,
                 ELSE meaning_problem END AS problem
         FROM (
             SELECT position, origin, flaw, m.pool, tidy(entries.response_id) AS response_id,
-                tidy(entries.rater_id) AS rater_id, coalesce(nullif({text("read_id")}, ''), m.sighted) AS read_id,
-                m.domain, m.score, m.condition_code, {text("group")} AS "group", {text("team")} AS team,
-                in_utc(entries.rated_at) AS rated_at, entries.rated_at AS time_text,
-                m.is_criterion{f" OR tidy(entries.rater_id) IN ({experts})" if experts else ""} AS is_criterion,
-                m.sighted = '' AS is_independent, m.is_void, m.is_empty, m.problem AS meaning_problem
+                tidy(entries.rater_id) AS rater_id, coalesce(nullif({text("read_id")}, ''), {sighted}) AS read_id,
+                m.domain, {score} AS score, m.condition_code, {known_map(groups, "VARCHAR")} AS groups,
+                {known_map(predictors, "DOUBLE")} AS predictors, {text("candidate_id")} AS candidate_id,
+                {text("team")} AS team, in_utc(entries.rated_at) AS rated_at, entries.rated_at AS time_text,
+                {detail("seconds", "as_seconds", "a number of seconds, or a time such as 0:01:30")} AS seconds,
+                coalesce({detail("read_reason", "as_reason", f"one of {listed(READ_REASONS)}")}, '') AS read_reason,
+                m.read_type, m.is_criterion, m.is_automated, {sighted} = '' AS is_independent, m.is_void, m.is_empty,
+                m.problem AS meaning_problem
             FROM entries JOIN meanings AS m ON {matching})"""
     )
     _read_other_times(space, settings, can_ask)
@@ -127,11 +157,22 @@ def _check_ratings(checked: Checked, entries: Entries, settings: IntakeSections,
     number_in_time_order(space)
 
 
-def _interpret(space: Workspace, entries: Entries, settings: IntakeSections) -> str:
-    """Make the table `meanings`, and return the condition that joins each entry to its row."""
-    used = [name for name in Cells._fields if name in entries.fields]
+def _interpret(space: Workspace, entries: Entries, settings: IntakeSections) -> tuple[str, str]:
+    """Make the table `meanings`. Return SQL for the score, and the condition that joins each entry to its row."""
+    cells = {name: f"entries.{name}" for name in Cells._fields if name in entries.layout.fields}
+    for flag, raters in (("is_criterion", settings.expert.raters), ("is_automated", settings.automated.raters)):
+        if raters:
+            cells[flag] = f"if(tidy(entries.rater_id) IN {literals(raters)}, 'true', entries.{flag})"
+    score = "m.score"
+    if flag := cells.get("is_automated", ""):  # unrounded scores all differ, so they are judged to two decimals
+        is_long = rf"""lower({flag}) IN {literals(text for text, truth in TRUTHS.items() if truth)}
+            AND regexp_full_match(entries.score, '-?\d{{1,9}}[.,]\d{{3,}}')"""
+        cells["score"] = f"if({is_long}, round(as_number(entries.score), 2)::VARCHAR, entries.score)"
+        score = f"if(m.score NOT NULL AND {is_long}, as_number(entries.score), m.score)"
+    used = list(cells)
     combinations = space.all(
-        f"SELECT *, {', '.join(f'tidy({name})' for name in used)} FROM (SELECT DISTINCT {', '.join(used)} FROM entries)"
+        f"""SELECT *, {", ".join(f"tidy({name})" for name in used)}
+        FROM (SELECT DISTINCT {", ".join(f"{cell} AS {name}" for name, cell in cells.items())} FROM entries)"""
     )
     interpreter, absent = Interpreter(settings), dict.fromkeys(Cells._fields, "")
     space.create(
@@ -142,7 +183,7 @@ def _interpret(space: Workspace, entries: Entries, settings: IntakeSections) -> 
             for row in combinations
         ),
     )
-    return " AND ".join(f"entries.{name} IS NOT DISTINCT FROM found_{name}" for name in used)
+    return score, " AND ".join(f"{cell} IS NOT DISTINCT FROM found_{name}" for name, cell in cells.items())
 
 
 def _read_other_times(space: Workspace, settings: IntakeSections, can_ask: bool) -> None:
@@ -169,6 +210,8 @@ def _publish(checked: Checked, entries: Entries) -> None:
     space, slots = checked.space, len(entries.layout.slots)
     texts = {name: f'tidy(entries."{name}")' for name in FIELDS}
     texts["score"] += " || if(flaw IS NULL, '', '?')"  # so that a broken row cannot pass until someone has looked
+    named = ", ".join(f"{literal(name)}, tidy({identifier(name)})" for name in entries.layout.named_fields)
+    texts["named"] = f"json_object({named})::VARCHAR"
     cells = ", ".join(f'{text} AS "{name}"' for name, text in texts.items())
     space.db.execute(
         f"""CREATE VIEW accepted AS SELECT * EXCLUDE (is_empty, other_time, problem), position // {slots} AS row

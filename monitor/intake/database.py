@@ -16,7 +16,8 @@ from typing import NamedTuple
 import duckdb
 
 from monitor._util.phrases import listed
-from monitor.intake.workspace import Workspace, identifier, literal
+from monitor._util.sql import identifier, literal
+from monitor.intake.workspace import Workspace
 from monitor.records.batches import DatabaseTable, SourceLockedError
 from monitor.storage.store import log_of
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import duckdb
 
+from monitor._util.sql import literal
 from monitor.intake.vocabulary import plain
-from monitor.intake.workspace import Table, Workspace, literal
+from monitor.intake.workspace import Table, Workspace
 
 SEPARATORS = ",;\t| "
 SAMPLE_ROWS = 100

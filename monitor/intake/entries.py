@@ -4,10 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor._util.phrases import listed
+from monitor._util.sql import identifier, literal
 from monitor.intake.guessing import as_options, evident_columns, guess_columns
-from monitor.intake.layout import EXPERT, FIELDS, Layout, LayoutError, columns_present, find_columns, find_layout
+from monitor.intake.layout import (
+    EXPERT,
+    FIELDS,
+    Layout,
+    LayoutError,
+    columns_present,
+    find_columns,
+    find_layout,
+    named_columns,
+)
 from monitor.intake.vocabulary import HEADERS, plain
-from monitor.intake.workspace import Table, Workspace, identifier, literal
+from monitor.intake.workspace import Table, Workspace
 from monitor.records.batches import Holds
 from monitor.settings.intake import ColumnSettings, IntakeSections
 
@@ -23,8 +33,6 @@ class Entries:
     """Describes the view `entries`, in which `position` is the row's number times the slots in a row, plus the slot."""
 
     layout: Layout
-    fields: set[str]
-    """Those that the table has."""
     ignored: list[str]
     raters: list[str]
     """Those who are named by the header."""
@@ -60,9 +68,8 @@ def spread_entries(
     if clue:
         _refuse_hidden_dimension(space, table, layout, *clue)
 
-    fields = {field for slot in layout.slots for field, place in slot.items() if place != ""}
     raters = [rater for slot in layout.slots if isinstance(rater := slot.get("rater_id"), str) and rater != EXPERT]
-    return Entries(layout, fields, ignored, raters, REJECTED_ID in header, warnings)
+    return Entries(layout, ignored, raters, REJECTED_ID in header, warnings)
 
 
 def _layout(header: list[str], settings: IntakeSections, holds: Holds) -> Layout:
@@ -80,12 +87,16 @@ def _layout(header: list[str], settings: IntakeSections, holds: Holds) -> Layout
     if holds == "expert":
         layout = find_layout(header, ColumnSettings(**shared | own), {"rater_id": EXPERT})
         return Layout(layout.description, [{**slot, "is_criterion": "true"} for slot in layout.slots])
-    slot = {}
-    for field in ("response_id", "group"):
-        if not (found := find_columns(header, name := (shared | own).get(field, field))).keys() == {""}:
+    columns, slot = ColumnSettings(**shared | own), {}
+    mapped = {field: name for field, name in columns.headers.items() if name and field.startswith("group")}
+    named = {field: index for field, index in named_columns(header, columns).items() if field.startswith("group")}
+    if find_columns(header, "group") or not (mapped or named):
+        mapped.setdefault("group", "group")
+    for field, name in ({"response_id": columns.response_id or "response_id"} | mapped).items():
+        if not (found := find_columns(header, name)).keys() == {""}:
             raise LayoutError(f"there is no column called {name!r}")
         slot[field] = found[""]
-    return Layout("one row per response", [slot])
+    return Layout("one row per response", [slot | named])
 
 
 def _advice(error: LayoutError, header: list[str], holds: Holds) -> str:
@@ -124,7 +135,7 @@ def as_text(table: Table, place: int | str | None) -> str:
 def _create_view(space: Workspace, table: Table, layout: Layout, has_origin: bool) -> None:
     slots = layout.slots
     selected = [f"row * {len(slots)}" + f" + unnest(range({len(slots)}))" * (len(slots) > 1) + " AS position"]
-    for field in (*FIELDS, REJECTED_ID):
+    for field in (*FIELDS, *layout.named_fields, REJECTED_ID):
         texts = [as_text(table, slot.get(field)) for slot in slots]
         text = texts[0] if len(set(texts)) == 1 else f"unnest([{', '.join(texts)}])"
         if REJECTED_ID in table.header:  # the apostrophe that kept a spreadsheet from running it

@@ -12,11 +12,12 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from monitor._util.phrases import listed
+from monitor._util.sql import literal
 from monitor._util.text import decode
 from monitor.errors import IntakeError
 from monitor.intake.database import attached, is_database
 from monitor.intake.delimited import SAMPLE_ROWS, count_known, read_cells, read_delimited
-from monitor.intake.workspace import Table, Workspace, literal
+from monitor.intake.workspace import Table, Workspace
 from monitor.records.batches import DatabaseTable
 from monitor.settings.intake import IntakeSettings
 

@@ -20,7 +20,7 @@ def guess_columns(header: list[str], like_scores: Collection[str] = ()) -> Colum
     singles = {plain(name): name for name in header}
     patterns = {plain(pattern.replace(NUMBER, "")): pattern for pattern, names in series.items() if len(names) > 1}
     for field, names in HEADERS.items():
-        if name := next((singles[name] for name in names if name in singles), None):
+        if name := next((singles[x] for x in names if x in singles and singles[x] not in guess.values()), None):
             guess[field] = name
 
     raters = None if "rater_id" in guess else next((patterns[stem] for stem in RATER_STEMS if stem in patterns), None)
@@ -77,7 +77,7 @@ def evident_columns(header: list[str]) -> ColumnSettings | None:
 
 def as_options(columns: ColumnSettings) -> str:
     """Return the command-line options that give this mapping."""
-    options = [f"--column {shlex.quote(f'{field}={name}')}" for field in HEADERS if (name := getattr(columns, field))]
+    options = [f"--column {shlex.quote(f'{field}={name}')}" for field, name in columns.headers.items() if name]
     for option, names in (("--rater-columns", columns.raters), ("--domain-columns", columns.domains)):
         options += [f"{option} {shlex.quote(','.join(names))}"] * bool(names)
     return " ".join(options)

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 from monitor._util.phrases import listed
 from monitor.intake.vocabulary import HEADERS, RATER_STEMS, plain
-from monitor.settings.intake import ColumnSettings
+from monitor.settings.intake import NAMED_FIELD, ColumnSettings, field_name
 
 FIELDS = tuple(field for field in HEADERS if field != "criterion_score")
 NUMBER = "{n}"
@@ -29,6 +30,19 @@ class Layout:
     slots: list[Slot]
 
     @cached_property
+    def fields(self) -> set[str]:
+        return {field for slot in self.slots for field, place in slot.items() if place != ""}
+
+    @cached_property
+    def named_fields(self) -> list[str]:
+        return sorted(filter(NAMED_FIELD.match, self.fields))
+
+    def named(self, kind: str) -> dict[str, str]:
+        """Return the fields of each `group` or `predictor`, by name. The plain `group` is called just that."""
+        fields = [field for field in sorted(self.fields) if field.partition("_")[0] == kind]
+        return {field.removeprefix(f"{kind}_"): field for field in fields}
+
+    @cached_property
     def columns(self) -> set[int]:
         return {place for slot in self.slots for place in slot.values() if isinstance(place, int)}
 
@@ -37,7 +51,7 @@ def known_names(*mappings: ColumnSettings) -> set[str]:
     """Return the names by which a header row can be recognised."""
     names = {name for names in HEADERS.values() for name in names}
     for columns in mappings:
-        given = [getattr(columns, field) or "" for field in HEADERS] + [*columns.raters, *columns.domains]
+        given = [*columns.headers.values(), *columns.raters, *columns.domains]
         names.update(plain(name.replace(NUMBER, "1")) for name in given)
     return names - {""}
 
@@ -50,12 +64,12 @@ def find_layout(
     The number of a read that is among `typed_reads` is its read type.
     """
     places: dict[str, dict[str, int]] = {}
-    for field in HEADERS:
-        name = getattr(columns, field)
+    for field, name in (dict.fromkeys(HEADERS) | columns.headers).items():
         if found := find_columns(header, field if name is None else name):
             places[field] = found
         elif name:
             raise LayoutError(f"there is no column called {name!r}, which is named as {field}")
+    places |= {field: {"": index} for field, index in named_columns(header, columns).items()}
     numbers = sorted({number for found in places.values() for number in found} - {""}, key=int)
     if not numbers and any(NUMBER in name for name in columns.domains):
         raise LayoutError(f"numbered domain columns need numbered rater columns, such as rater_id = 'Rater_{NUMBER}'")
@@ -80,6 +94,19 @@ def find_layout(
         if key is not None and (expert := _expert_slot(shared, key)) not in slots:
             slots.append(expert)
     return Layout(_describe(columns, numbers), slots)
+
+
+def named_columns(header: list[str], columns: ColumnSettings) -> dict[str, int]:
+    """Return the `group_NAME` and `predictor_NAME` columns that the settings do not speak of."""
+    mapped = columns.headers
+    used = {index for name in mapped.values() for index in find_columns(header, name).values()}
+    found: dict[str, int] = {}
+    for index, text in enumerate(header):
+        field = field_name(text)
+        is_named = NAMED_FIELD.fullmatch(field) and index not in used and field not in mapped
+        if is_named and found.setdefault(field, index) != index:
+            raise LayoutError(f"more than one column could be {field!r}")
+    return found
 
 
 def find_columns(header: list[str], name: str) -> dict[str, int]:
@@ -132,9 +159,8 @@ def _domain_of(name: str) -> str:
 
 
 def _expert_slot(shared: Slot, score: int | str) -> Slot:
-    of_response = {
-        field: shared[field] for field in ("response_id", "pool", "domain", "group", "rated_at") if field in shared
-    }
+    kept = ("response_id", "candidate_id", "pool", "domain", "group", "rated_at")
+    of_response = {field: place for field, place in shared.items() if field in kept or NAMED_FIELD.match(field)}
     return {**of_response, "rater_id": EXPERT, "is_criterion": "true", "score": score}
 
 
@@ -147,8 +173,7 @@ def _describe(columns: ColumnSettings, numbers: list[str]) -> str:
 
 def columns_present(header: list[str], columns: ColumnSettings) -> ColumnSettings:
     """Return the part of the ratings' mapping that a table of groups or expert scores shares."""
-    names = {field: getattr(columns, field) for field in HEADERS}
-    shared = {field: name for field, name in names.items() if name and find_columns(header, name)}
+    shared: dict[str, Any] = {field: name for field, name in columns.headers.items() if find_columns(header, name)}
     domains = [_domain_of(name) for name in columns.domains]
     has_domains = "score" not in shared and not find_columns(header, "score")
     return ColumnSettings(**shared, domains=tuple(domains) if has_domains else ())

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from monitor._util.phrases import listed, quoted
-from monitor.intake.vocabulary import BLIND_READS, CONDITION_CODES, READ_TYPES, TRUTHS, plain
+from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, TRUTHS, plain
 from monitor.settings.intake import IntakeSections
 
 NUMERAL = re.compile(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
@@ -19,6 +19,7 @@ class Cells(NamedTuple):
     score: str
     condition_code: str
     is_criterion: str
+    is_automated: str
     is_void: str
     read_type: str
 
@@ -30,15 +31,14 @@ class Meaning(NamedTuple):
     condition_code: str = ""
     is_criterion: bool = False
     is_void: bool = False
-    sighted: str = ""
-    """The type of a read that is not independent evidence."""
+    is_automated: bool = False
+    read_type: str = ""
     is_empty: bool = False
     problem: str | None = None
 
 
-MEANING_TYPES = dict(
-    zip(Meaning._fields, "VARCHAR VARCHAR DOUBLE VARCHAR BOOLEAN BOOLEAN VARCHAR BOOLEAN VARCHAR".split(), strict=True)  # noqa: SIM905
-)
+MEANING_TYPES = {name: "BOOLEAN" if name.startswith("is_") else "VARCHAR" for name in Meaning._fields}
+MEANING_TYPES["score"] = "DOUBLE"
 
 
 def number(text: str) -> float | None:
@@ -66,15 +66,18 @@ class Interpreter:
             cells = cells._replace(score=found.score)
         try:
             is_void = _truth(cells.is_void, "is_void")
-            score, code = (None, "") if is_void else self._score(cells)
+            is_automated = _truth(cells.is_automated, "is_automated")
+            score, code = (None, "") if is_void else self._score(cells, is_automated)
             if score is None and not code and not is_void:
                 return Meaning(cells.pool, cells.domain, is_empty=True)
             is_criterion = _truth(cells.is_criterion, "is_criterion")
-            return Meaning(cells.pool, cells.domain, score, code, is_criterion, is_void, self._sighted(cells))
+            return Meaning(
+                cells.pool, cells.domain, score, code, is_criterion, is_void, is_automated, self._type(cells)
+            )
         except ValueError as problem:
             return Meaning(cells.pool, cells.domain, problem=str(problem))
 
-    def _score(self, cells: Cells) -> tuple[float | None, str]:
+    def _score(self, cells: Cells, is_automated: bool) -> tuple[float | None, str]:
         text, code = cells.score, cells.condition_code
         if code and (self._is_code(code) or (not text and code.casefold() not in NO_CODE)):
             return None, code
@@ -90,14 +93,14 @@ class Interpreter:
                 return point, ""
         if self._is_code(text):
             return None, text
-        if labels:
+        if labels and not is_automated:
             raise ValueError(f"the score {quoted(text)} is not one of the labels {listed(labels)}")
         if (score := number(text)) is None:
             raise ValueError(
                 f"the score {quoted(text)} is not a number; "
                 "correct it, or list it in scale.labels or scale.condition_codes"
             )
-        if points and not any(abs(score - point) <= 1e-6 for point in points):
+        if points and min(abs(score - point) for point in points) > (points[1] - points[0] if is_automated else 1e-6):
             raise ValueError(
                 f"the score {text} is not on the scale from {points[0]:g} to {points[-1]:g} in steps of "
                 f"{points[1] - points[0]:g}; correct it, or change [scale] if the rubric allows it"
@@ -107,11 +110,11 @@ class Interpreter:
     def _is_code(self, text: str) -> bool:
         return _key(text) in self._codes or plain(text) in CONDITION_CODES
 
-    def _sighted(self, cells: Cells) -> str:
-        kind = self._types.get(_key(cells.read_type)) if cells.read_type else "first"
+    def _type(self, cells: Cells) -> str:
+        kind = self._types.get(_key(cells.read_type)) if cells.read_type else ""
         if kind is None:
             raise ValueError(f"the read type {quoted(cells.read_type)} is unknown; list it under [read_types]")
-        return "" if kind in BLIND_READS else kind
+        return kind
 
 
 def _key(text: str) -> float | str:

@@ -1,8 +1,9 @@
 """Reads a whole file, with its tables of groups and expert scores, into memory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -57,12 +58,16 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
             rows, warnings = _with_expert(rows, _rows(expert), path), warnings + expert.warnings
     if path := settings.groups.file:
         with check(str(path), path, settings, "groups") as listing:
-            groups = dict(listing.space.all("FROM listed_groups"))
+            groups = dict(listing.space.all("SELECT response_id, groups FROM listed_groups"))
             warnings += listing.warnings
-        of_response = np.array([groups.get(response, "") for response in rows.response_id], object)
-        if not of_response.any():
+        of_response = {
+            key: np.array([groups.get(response, {}).get(key, "") for response in rows.response_id], object)
+            for key in next(iter(groups.values()), ())
+        }
+        if not any(each.any() for each in of_response.values()):
             raise IntakeError(f"{path} gives a group to none of the responses in {name}. Do their ids match?")
-        rows = replace(rows, groups={"group": np.where(rows.groups["group"] == "", of_response, rows.groups["group"])})
+        own = {key: np.where(each == "", of_response.get(key, ""), each) for key, each in rows.groups.items()}
+        rows = replace(rows, groups=of_response | own)
     warnings += _unmatched_settings(rows, settings)
     return Reading(rows, warnings, checked.layout, checked.ignored_columns, checked.rejected, codes)
 
@@ -70,7 +75,7 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
 def _rows(checked: Checked) -> Rows:
     if not checked.accepted:
         raise IntakeError("\n".join([f"{checked.space.name} has no ratings that can be used.", *checked.warnings]))
-    return fetch_rows(checked.view("ordered").project("*, rank AS arrival, false AS is_withdrawn"))
+    return fetch_rows(checked.view("ordered").project("*, rank AS arrival, 0 AS first_batch, false AS is_withdrawn"))
 
 
 def _corrections(checked: Checked) -> list[str]:
@@ -90,8 +95,14 @@ def _corrections(checked: Checked) -> list[str]:
 
 def _unmatched_settings(rows: Rows, settings: IntakeSections) -> Iterator[str]:
     """A mistyped name would otherwise do nothing, unnoticed."""
-    named = {
-        "groups.reference": ([settings.groups.reference] if settings.groups.reference else [], rows.groups["group"]),
+    reference = settings.groups.reference or {}
+    named: dict[str, tuple[Collection[str], Iterable[str]]] = (
+        {"groups.reference": ([reference], chain(*rows.groups.values()))}
+        if isinstance(reference, str)
+        else {f"groups.reference.{key}": ([name], rows.groups.get(key, ())) for key, name in reference.items()}
+    )
+    named |= {
+        "automated.raters": (settings.automated.raters, rows.rater_id),
         "expert.raters": (settings.expert.raters, rows.rater_id),
         "scale.domains": (settings.scale.domains, rows.domain),
         "scale.pools": (settings.scale.pools, rows.pool),

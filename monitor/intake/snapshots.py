@@ -9,7 +9,8 @@ import hashlib
 import numpy as np
 
 from monitor._util.arrays import Bools
-from monitor.intake.workspace import Table, Workspace, literal
+from monitor._util.sql import literal
+from monitor.intake.workspace import Table, Workspace
 from monitor.settings.intake import IntakeSections
 from monitor.storage.versions import Origins
 
@@ -18,6 +19,7 @@ MEANINGFUL = {
     "read_types": True,
     "scale": {"lowest", "highest", "step", "labels", "domains", "pools", "condition_codes"},
     "expert": {"raters", "columns"},
+    "automated": True,
     "intake": {"time_zone", "date_order", "missing"},
 }
 """The settings that bear on what a row means. When one changes, every row is read again."""

@@ -34,6 +34,10 @@ MEANINGS = {
     "is_void": "true on a score that no longer counts",
     "condition_code": "blank, off topic and so on",
     "criterion_score": "the expert's score, beside the rater's",
+    "is_automated": "true on an automated scorer's scores",
+    "read_reason": "why a second read was made: random, score or requested",
+    "seconds": "how long the read took",
+    "candidate_id": "the writer, who may have several responses",
     "raters": "each of these columns holds one rater's scores",
     "domains": "each of these columns holds one domain's scores",
 }

@@ -8,7 +8,7 @@ from monitor._util.phrases import counted
 from monitor.context import Context
 from monitor.intake.alarms import report_kept_rows
 from monitor.intake.checking import Checked
-from monitor.storage import arrivals, following, ratings, rejected, versions
+from monitor.storage import arrivals, following, incoming, ratings, rejected, versions
 from monitor.storage.arrivals import streamed, temporary
 from monitor.storage.store import Store
 from monitor.storage.versions import Effect, Origins
@@ -34,6 +34,7 @@ def take(store: Store, checked: Checked, now: datetime, overwrite: bool = False)
                 effect, passed_over = versions.merge_versions(store, rows, batch), 0
             else:
                 with temporary(store, "incoming", f"FROM {rows}"):
+                    incoming.reconcile(store)
                     effect, passed_over = versions.merge_unseen(store, batch, overwrite)
                     if not checked.is_mended:
                         rejected.remove_mended(store, name)
@@ -64,10 +65,13 @@ def take_differences(
     with store.transaction(), ExitStack() as stack:
         batch = _begin(store, checked, now)
         rows, leaving = stack.enter_context(streamed(store, checked.view("ordered"))), None
-        if len(vanished):
+        if len(vanished) or not versions.is_empty(store):
             stack.enter_context(temporary(store, "incoming", f"FROM {rows}"))
+            incoming.reconcile(store)
+            rows = "incoming"
+        if len(vanished):
             loss = stack.enter_context(following.departures(store, feed, vanished))
-            rows, leaving = "incoming", following.LEAVING
+            leaving = following.LEAVING
             if not settings.follow_deletions:
                 following.keep_lost(store)
             elif loss.lost > settings.max_deleted_share * loss.followed or (is_replaced and loss.includes_latest):

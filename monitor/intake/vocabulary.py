@@ -33,6 +33,10 @@ HEADERS = {
     "read_type": ["readtype", "scoretype", "readkind", "ratingtype"],
     "is_void": ["isvoid", "void", "voided", "isdeleted", "deleted"],
     "condition_code": ["conditioncode", "condcode", "nonscorecode"],
+    "is_automated": ["isautomated", "automated", "ismachine", "isengine", "isai"],
+    "read_reason": ["readreason", "secondreadreason"],
+    "seconds": ["seconds", "secs", "durationseconds", "worktimeinseconds", "timespent", "leadtime", "duration"],
+    "candidate_id": _with_ids("candidate student pupil examinee writer"),
     "criterion_score": ["criterionscore", "expertscore", "truescore", "goldscore", "keyscore"],
 }
 """For each field, the headers that suggest it, likeliest first. Only a field's own name is used unasked."""
@@ -53,7 +57,9 @@ READ_TYPES = {
     "resolution": ("resolution", "adjudication"),
     "practice": ("practice", "training"),
 }
-BLIND_READS = ("first", "second", "check")
+SIGHTED_READS = ("back_read", "resolution", "practice")
+"""These are not independent evidence."""
+READ_REASONS = ("random", "score", "requested")
 
 TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "-1", "x", "wahr", "vrai", "verdadero"), True),

@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 from pydantic_core import to_json
 
+from monitor._util.sql import literal
 from monitor.errors import IntakeError
 
 MACROS = r"""
@@ -88,11 +89,3 @@ def workspace(name: str) -> Iterator[Workspace]:
 
 class UnreachableError(IntakeError):
     """The fault lies with the system and not with the rows, so trying again may work."""
-
-
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''").replace("\0", "") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -39,6 +39,14 @@ class Scale:
         near = np.abs(self.points[0] + steps * self.step - scores) <= min(TOLERANCE, self.step / 10)
         return np.where(near & (steps >= 0) & (steps < len(self)), steps, -1).astype(np.int64)
 
+    def nearest(self, scores: Floats) -> Floats:
+        """Round an automated scorer's scores to the scale. One more than a step beyond its ends stays as it is."""
+        if not self.points:
+            return scores
+        steps = np.floor((scores - self.points[0]) / self.step + 0.5).clip(0, len(self) - 1)
+        rounded = self.points[0] + steps * self.step
+        return np.where(np.abs(rounded - scores) <= self.step, rounded, scores)
+
 
 @dataclass(frozen=True)
 class _Tally:

@@ -2,8 +2,9 @@
 
 import codecs
 import math
+import re
 import unicodedata
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -25,6 +26,15 @@ Text = Annotated[str, AfterValidator(lambda text: unicodedata.normalize("NFC", t
 """Text that is compared with cells, and so is tidied as they are."""
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)]
 """A list, or one value that stands for a list of one."""
+NAMED_FIELD = re.compile(r"(group|predictor)[\W_]+(\w.*)", re.IGNORECASE)
+
+
+def field_name(text: str) -> str:
+    """Return the name of an attribute or a predictor, however it was typed: `Home Language` is `home_language`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", text).casefold()).strip("_")
+
+
+Name = Annotated[str, AfterValidator(field_name), Field(min_length=1)]
 
 
 class _Table(Section):
@@ -50,10 +60,35 @@ class ColumnSettings(_Table):
     is_void: str | None = None
     condition_code: str | None = None
     criterion_score: str | None = None
+    is_automated: str | None = None
+    read_reason: str | None = None
+    seconds: str | None = None
+    candidate_id: str | None = None
+    groups: dict[Name, str] = table()
+    """By attribute. `group_gender = "Sex"` is short for `groups.gender = "Sex"`."""
+    predictors: dict[Name, str] = table()
     raters: Texts = ()
     """Columns that each hold one rater's scores. `*` stands for any text."""
     domains: Texts = ()
     """Columns that each hold one domain's scores."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The header of each field that is mapped, with `group_NAME` and `predictor_NAME` as fields."""
+        named = {f"group_{name}": header for name, header in self.groups.items()}
+        named |= {f"predictor_{name}": header for name, header in self.predictors.items()}
+        return {field: header for field, header in self if isinstance(header, str)} | named
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_named(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        keys = dict(keys)
+        for match in filter(None, map(NAMED_FIELD.fullmatch, list(keys))):
+            if isinstance(others := keys.get(kind := f"{match[1].lower()}s", {}), dict):
+                keys[kind] = others | {match[2]: keys.pop(match[0])}
+        return keys
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:
@@ -100,20 +135,33 @@ class ScaleRule(_Table):
 
 class PoolScale(ScaleRule):
     domains: dict[Text, ScaleRule] = table()
+    cut_score: FiniteFloat | None = None
+    """The lowest passing score, as a mean over the domains."""
 
 
 class ScaleSettings(PoolScale):
     pools: dict[Text, PoolScale] = table()
     condition_codes: Texts = ()
     """Marks that are counted but not scored, besides the usual ones."""
-    cut_score: FiniteFloat | None = None
-    """The lowest passing score, as a mean over the domains."""
+
+    def cut_for(self, pool: str) -> float | None:
+        """Return a pool's own cut score, or else the general one."""
+        own = _find(self.pools, pool)
+        return self.cut_score if own is None or own.cut_score is None else own.cut_score
 
     def rule(self, pool: str, domain: str) -> ScaleRule:
         """Return the most particular scale that is configured for a pool and domain."""
-        of_pool = self.pools.get(pool)
-        rules = [of_pool and of_pool.domains.get(domain), of_pool, self.domains.get(domain)]
+        of_pool = _find(self.pools, pool)
+        rules = [of_pool and _find(of_pool.domains, domain), of_pool, _find(self.domains, domain)]
         return next((rule for rule in rules if rule and rule.points), self)
+
+
+Rule = TypeVar("Rule", bound=ScaleRule)
+
+
+def _find(rules: dict[str, Rule], name: str) -> Rule | None:
+    """Letter case makes no difference to the name of a pool or a domain."""
+    return rules.get(name) or next((rule for key, rule in rules.items() if key.lower() == name.lower()), None)
 
 
 class ReadTypeSettings(_Table):
@@ -132,11 +180,20 @@ class ReadTypeSettings(_Table):
 
 
 class GroupSettings(_Table):
-    reference: Text | None = None
+    reference: Text | dict[Name, Text] | None = None
+    """The group that others are compared with: one for each attribute, or one for any attribute that has it."""
     file: LocalPath | None = None
     """Lists each response's group."""
     columns: ColumnSettings = table()
     """That file's columns, where they differ from the ratings'."""
+
+    def reference_of(self, attribute: str) -> str | None:
+        return self.reference.get(attribute) if isinstance(self.reference, dict) else self.reference
+
+
+class AutomatedSettings(_Table):
+    raters: Texts = ()
+    """Rater ids that are automated scorers."""
 
 
 class ExpertSettings(_Table):
@@ -188,3 +245,4 @@ class IntakeSections(Section):
     read_types: ReadTypeSettings = table()
     groups: GroupSettings = table()
     expert: ExpertSettings = table()
+    automated: AutomatedSettings = table()

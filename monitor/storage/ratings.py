@@ -6,32 +6,34 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from monitor._util.sql import known_map, literal
 from monitor.ratings.rows import Rows
 from monitor.storage import arrivals
 from monitor.storage.store import Store
 from monitor.storage.versions import merge_versions
 
-STORED = (
-    "pool",
-    "response_id",
-    "rater_id",
-    "read_id",
-    "domain",
-    "team",
-    "rated_at",
-    "is_criterion",
-    "is_independent",
-    "arrival",
+AS_STORED = (
+    *("pool", "response_id", "rater_id", "read_id", "domain", "candidate_id", "team", "rated_at"),
+    *("read_type", "read_reason", "is_criterion", "is_automated", "is_independent"),
 )
+"""The fields of `Rows` that are columns of the store just as they are."""
+MAPS = {"groups": ("VARCHAR", "''"), "predictors": ("DOUBLE", "'nan'::DOUBLE")}
+"""For each field that is a map, the type of its values and what stands for an absent one."""
 
 
 def add_rows(store: Store, rows: Rows) -> None:
-    """Store ratings that are already in memory. Each replaces any earlier one, as it does in a ledger."""
-    arrays = {name: np.ascontiguousarray(getattr(rows, name)) for name in (*STORED, "score")}
-    arrays["group"] = np.ascontiguousarray(rows.groups.get("group", np.full(len(rows), "", object)))
-    given = "(SELECT *, '' AS condition_code, false AS is_void, NULL AS origin FROM arrays)"
+    """Store ratings that are already in memory, as one batch. Each replaces any earlier one, as in a ledger."""
+    arrays = {name: getattr(rows, name) for name in (*AS_STORED, "score", "seconds", "condition_code")}
+    maps = []
+    for field, (kind, absent) in MAPS.items():
+        columns = {name: f"{field}_{index}" for index, name in enumerate(getattr(rows, field))}
+        arrays |= {column: getattr(rows, field)[name] for name, column in columns.items()}
+        values = {name: f"nullif({column}::{kind}, {absent})" for name, column in columns.items()}
+        maps.append(f"{known_map(values, kind)} AS {field}")
+    given = f"(SELECT *, {', '.join(maps)}, false AS is_void, NULL AS origin FROM arrays)"
+    arrays["rank"] = np.arange(len(rows))
     with store.transaction() as cursor:
-        cursor.register("arrays", arrays | {"rank": np.arange(len(rows))})
+        cursor.register("arrays", {name: np.ascontiguousarray(array) for name, array in arrays.items()})
         merge_versions(store, given, arrivals.begin(store, "rows", datetime.now(UTC), len(rows), 0))
         cursor.unregister("arrays")
 
@@ -45,12 +47,25 @@ def changes(store: Store, after: int) -> tuple[Rows, int]:
 
 def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
     """Return, in arrival order, a relation with the columns of `rating_states`."""
-    names = ", ".join([*STORED, '"group"'])
-    score = "coalesce(if(is_void OR is_withdrawn, NULL, score), 'nan'::DOUBLE) AS score"
-    columns: dict[str, Any] = states.project(f"{names}, {score}").order("arrival").fetchnumpy()
+    keys = ", ".join(f"list_sort(list_distinct(flatten(list(DISTINCT map_keys({field})))))" for field in MAPS)
+    names = dict(zip(MAPS, (found or [] for found in states.aggregate(keys).fetchall()[0]), strict=True))
+    selected = [
+        *AS_STORED,
+        "arrival, first_batch AS batch, coalesce(seconds, 'nan'::DOUBLE) AS seconds",
+        "coalesce(if(is_void OR is_withdrawn, NULL, score), 'nan'::DOUBLE) AS score",
+        "if(is_void OR is_withdrawn, '', condition_code) AS condition_code",
+        *(
+            f"coalesce({field}[{literal(name)}], {absent}) AS {field}_{index}"
+            for field, (_, absent) in MAPS.items()
+            for index, name in enumerate(names[field])
+        ),
+    ]
+    columns: dict[str, Any] = states.project(", ".join(selected)).order("arrival").fetchnumpy()
     if type(times := columns["rated_at"]) is not np.ndarray:
         columns["rated_at"] = times.filled(np.datetime64("NaT"))
-    return Rows.of(groups={"group": columns.pop("group")}, **columns)
+    for field in MAPS:
+        columns[field] = {name: columns.pop(f"{field}_{index}") for index, name in enumerate(names[field])}
+    return Rows.of(**columns)
 
 
 def count(store: Store) -> int:

@@ -1,5 +1,6 @@
 """Keeps the rows that could not be taken, until they are mended or discarded."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,9 @@ from monitor.storage.store import Store
 
 CELLS = (
     'response_id, rater_id, score, domain, "group", rated_at, is_criterion, pool, team, read_id, read_type, is_void, '
-    "condition_code"
+    "condition_code, is_automated, read_reason, seconds, candidate_id, named"
 )
+SAME_ROW = "hash(row, pool, response_id, rater_id, domain, score, rated_at)"
 
 
 def count(store: Store) -> int:
@@ -17,11 +19,14 @@ def count(store: Store) -> int:
 
 
 def rows(store: Store, limit: int | None = None) -> list[dict[str, Any]]:
-    return store.query(
+    found = store.query(
         f"""SELECT id AS rejected_id, name AS file, row, reason, feed NOT NULL AS is_followed, {CELLS}
         FROM rejected_rows ORDER BY batch, name, row, id LIMIT ?""",
         [limit],
     )
+    named = [json.loads(row.pop("named")) for row in found]
+    absent = dict.fromkeys(sorted(set().union(*named)), "")
+    return [row | absent | cells for row, cells in zip(found, named, strict=True)]
 
 
 def commonest_reason(store: Store) -> str | None:
@@ -38,10 +43,10 @@ def add(store: Store, found: str, batch: int, name: str, feed: str | None) -> No
         renewals = ", ".join(f"{cell} = refused.{cell}" for cell in ["reason", *CELLS.split(", ")])
         cursor.execute(f"UPDATE rejected_rows SET {renewals} FROM refused WHERE refused.id = rejected_rows.id")
         cursor.execute(
-            f"""INSERT INTO rejected_rows
+            f"""INSERT INTO rejected_rows (id, batch, name, row, reason, feed, origin, {CELLS})
             SELECT nextval('rejected_ids'), $batch, $name, row, reason, $feed, origin, {CELLS}
-            FROM refused WHERE id IS NULL AND ($feed NOT NULL OR hash(row, {CELLS}) NOT IN (
-                SELECT hash(row, {CELLS}) FROM rejected_rows WHERE name = $name))""",
+            FROM refused WHERE id IS NULL AND ($feed NOT NULL OR {SAME_ROW} NOT IN (
+                SELECT {SAME_ROW} FROM rejected_rows WHERE name = $name))""",
             {"batch": batch, "name": name, "feed": feed},
         )
 

@@ -15,7 +15,11 @@ from monitor.storage.arrivals import temporary
 from monitor.storage.store import Store
 
 KEY = "pool, response_id, rater_id, read_id, domain"
-VALUES = 'score, condition_code, "group", team, rated_at, is_criterion, is_independent, is_void'
+VALUES = (
+    "score, condition_code, groups, predictors, candidate_id, team, rated_at, seconds, read_type, read_reason, "
+    "is_criterion, is_automated, is_independent, is_void"
+)
+OPTIONAL_TEXTS = ("candidate_id", "team", "read_type", "read_reason")
 
 Origins = NDArray[np.uint64]
 """Hashes of rows in a table that is followed."""
@@ -38,8 +42,10 @@ def merge_versions(store: Store, rows: str, batch: int, feed: str | None = None,
     cursor = store.cursor()
     first = store.query("SELECT coalesce(max(number) + 1, 0) AS n FROM rating_versions")[0]["n"]
     cursor.execute(
-        f"""INSERT INTO rating_versions SELECT {KEY}, {VALUES},
-        $first + rank, $first + rank, $batch, $batch, true, false, $feed, origin FROM {rows}""",
+        f"""INSERT INTO rating_versions BY NAME SELECT {KEY}, {VALUES}, $first + rank AS number,
+            $first + rank AS arrival, $batch AS batch, $batch AS first_batch, $batch AS change, true AS is_current,
+            false AS is_withdrawn, $feed AS feed, origin
+        FROM {rows}""",
         {"first": first, "batch": batch, "feed": feed},
     )
     is_leaving = f"rowid IN ({leaving})" if leaving else "false"
@@ -68,7 +74,7 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
     """
     settled = f"""
         WITH marked AS (
-            SELECT id, {KEY}, hash({VALUES}) AS says, rated_at, number, arrival, change, is_withdrawn,
+            SELECT id, {KEY}, hash({VALUES}) AS says, rated_at, number, arrival, first_batch, change, is_withdrawn,
                 is_withdrawn OR is_leaving AS is_gone,
                 is_current AND batch < {batch} AS was_current,
                 batch = {batch} AND feed NOT NULL AS is_fresh,
@@ -88,6 +94,7 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
             FROM placed
         )
         SELECT id, is_spare, place, is_gone, min(arrival) OVER rating AS first_arrival,
+            min(first_batch) OVER rating AS earliest_batch,
             id = arg_max(id, (may_stand, was_current AND NOT may_stand, place, id)) OVER rating AS wins,
             if(hash(says, is_gone) = max(if(was_current, hash(says, is_withdrawn), NULL)) OVER rating,
                 max(if(was_current, change, NULL)) OVER rating, {batch}) AS last_change
@@ -95,8 +102,8 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
     with temporary(store, "settled", settled):
         store.cursor().execute(
             """DELETE FROM rating_versions WHERE rowid IN (SELECT id FROM settled WHERE is_spare);
-            UPDATE rating_versions SET number = place, arrival = first_arrival, change = last_change,
-                is_current = wins, is_withdrawn = is_gone, feed = if(is_gone, NULL, feed)
+            UPDATE rating_versions SET number = place, arrival = first_arrival, first_batch = earliest_batch,
+                change = last_change, is_current = wins, is_withdrawn = is_gone, feed = if(is_gone, NULL, feed)
             FROM settled WHERE rating_versions.rowid = id"""
         )
 
@@ -104,20 +111,29 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
 def merge_unseen(store: Store, batch: int, overwrite: bool) -> tuple[Effect, int]:
     """Add the rows of the table `incoming` that have not been seen before; or all of them, to `overwrite`.
 
-    A row that leaves out its group, team or time keeps the rating's. Also returns the number of ratings in which
-    the last of these rows is not what stands.
+    A row that leaves out a detail, such as a group, team or time, keeps the rating's. Also returns the number of
+    ratings in which the last of these rows is not what stands.
     """
-    filled = f"""SELECT incoming.* REPLACE (
-            coalesce(nullif(incoming."group", ''), standing."group", '') AS "group",
-            coalesce(nullif(incoming.team, ''), standing.team, '') AS team,
-            coalesce(incoming.rated_at, standing.rated_at) AS rated_at), standing.number NOT NULL AS is_known
+    details = [
+        *(f"coalesce(nullif(incoming.{x}, ''), standing.{x}, '') AS {x}" for x in OPTIONAL_TEXTS),
+        *(f"coalesce(incoming.{x}, standing.{x}) AS {x}" for x in ("rated_at", "seconds")),
+        *(f"{_overlaid(f'standing.{x}', f'incoming.{x}')} AS {x}" for x in ("groups", "predictors")),
+        "incoming.is_automated OR coalesce(standing.is_automated, false) AS is_automated",
+    ]
+    filled = f"""SELECT incoming.* REPLACE ({", ".join(details)}), standing.number NOT NULL AS is_known,
+            incoming.rated_at AS own_time,
+            hash(incoming.score, incoming.condition_code, incoming.is_void)
+                != hash(standing.score, standing.condition_code, standing.is_void) AS is_rescored
         FROM incoming LEFT JOIN (FROM rating_versions WHERE is_current) AS standing USING ({KEY})"""
     with temporary(store, "filled", filled):
         if overwrite or not store.query("FROM filled WHERE is_known LIMIT 1"):
             unseen = "filled"
         else:
             unseen = f"""(FROM filled WHERE hash({KEY}, {VALUES}) NOT IN (
-                SELECT hash({KEY}, {VALUES}) FROM rating_versions WHERE NOT is_withdrawn))"""
+                SELECT hash({KEY}, {VALUES}) FROM rating_versions WHERE NOT is_withdrawn
+            ) AND NOT (is_rescored AND hash({KEY}, score, condition_code, is_void, own_time) IN (
+                SELECT hash({KEY}, score, condition_code, is_void, unnest([rated_at, NULL]))
+                FROM rating_versions WHERE NOT is_withdrawn)))"""
         effect = merge_versions(store, unseen, batch)
         passed_over = store.query(
             f"""SELECT count(*) AS n FROM (
@@ -129,10 +145,17 @@ def merge_unseen(store: Store, batch: int, overwrite: bool) -> tuple[Effect, int
     return effect, passed_over
 
 
+def _overlaid(older: str, newer: str) -> str:
+    """Return SQL for the entries of two maps, in order of their keys. The older map may be NULL."""
+    return f"if({older} IS NULL, {newer}, map_from_entries(list_sort(map_entries(map_concat({older}, {newer})))))"
+
+
 @contextmanager
 def regrouped(store: Store, listed: str) -> Iterator[int]:
     """Lend the table `regrouped`, the rows of the relation `listed` that are news, and yield their number."""
-    with temporary(store, "regrouped", f"FROM {listed} EXCEPT FROM response_groups"):
+    news = f"""SELECT response_id, {_overlaid("old.groups", "new.groups")} AS groups
+        FROM {listed} AS new LEFT JOIN response_groups AS old USING (response_id) EXCEPT FROM response_groups"""
+    with temporary(store, "regrouped", news):
         yield store.query("SELECT count(*) AS n FROM regrouped")[0]["n"]
 
 
@@ -145,7 +168,8 @@ def merge_groups(store: Store, batch: int) -> Effect:
     )
     changed = cursor.execute(
         """UPDATE rating_versions SET change = ?
-        WHERE is_current AND "group" = '' AND response_id IN (SELECT response_id FROM regrouped)""",
+        FROM regrouped WHERE is_current AND regrouped.response_id = rating_versions.response_id
+            AND NOT list_has_all(map_keys(rating_versions.groups), map_keys(regrouped.groups))""",
         [batch],
     ).fetchall()[0][0]
     return Effect(changed=changed)

@@ -35,7 +35,7 @@ def read(folder, content, **sections):
 
 def columns(rows, *names):
     """Return a tuple for each row, with None for a missing score or time."""
-    values = [getattr(rows, name) for name in names]
+    values = [rows.groups["group"] if name == "group" else getattr(rows, name) for name in names]
     values = [np.where(np.isnan(each), None, each) if each.dtype == float else each for each in values]
     return list(zip(*(each.tolist() for each in values), strict=True))
 
