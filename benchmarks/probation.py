@@ -41,8 +41,8 @@ def one_window(seed, points):
             ratings.add_rows(store, rows[end - ROWS_A_POLL : end])
             cycle.catch_up(datetime.now(UTC))
             on_probation = {each.rater_id for each in probations(store)}
-            acts = [alert for alert in find_alerts(store) if alert.level == "act" and alert.concern.rater_id in arms]
-            for rater in {alert.concern.rater_id for alert in acts} - outcomes.keys() - on_probation:
+            acts = [alert for alert in find_alerts(store) if alert.level == "act" and alert.key.rater_id in arms]
+            for rater in {alert.key.rater_id for alert in acts} - outcomes.keys() - on_probation:
                 arm, own = arms[rater][0], rows.rater_id == rater
                 if rater not in flagged:
                     flagged[rater] = end
@@ -50,7 +50,7 @@ def one_window(seed, points):
                         retrained(context, rater, "study")
                     if arm == "retrained, mended":
                         rows.score[end:] = np.where(own, sound.score, rows.score)[end:]
-                elif (cleared := all(a.ended for a in acts if a.concern.rater_id == rater)) or arm != "left alone":
+                elif (cleared := all(a.ended for a in acts if a.key.rater_id == rater)) or arm != "left alone":
                     responses = own[flagged[rater] : end].sum() // design.domains
                     outcomes[rater] = "cleared" if cleared else "not recovered", responses
     for rater in flagged:

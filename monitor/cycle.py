@@ -14,7 +14,6 @@ from monitor._util.workers import Workers
 from monitor.alerts import lifecycle
 from monitor.context import Context
 from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
-from monitor.detection.judging.docket import Outcome
 from monitor.detection.judging.judge import Judge
 from monitor.detection.judging.panel import Panel
 from monitor.detection.judging.saving import restore, take_changes
@@ -25,7 +24,7 @@ from monitor.live_fit.protocol import Tracker
 from monitor.loading.plugins import Plugins
 from monitor.ratings.ledger import by_pool
 from monitor.ratings.rows import Rows
-from monitor.records.results import Probation
+from monitor.records.concerns import Conclusions, Probation
 from monitor.storage import fits, ratings
 from monitor.storage.alerts import probations
 
@@ -74,7 +73,7 @@ class Cycle:
         store = self._context.store
         rows, change = ratings.changes(store, self._position.change)
         outcome = self._review(rows, probations(store), now)
-        writes = self._writes()
+        writes = self._writes(outcome)
         if change != self._position.change:
             self._position = fits.Position(change, int(rows.arrival.max(initial=self._position.arrival)))
             writes.append(partial(fits.save_position, store, self._position))
@@ -85,7 +84,8 @@ class Cycle:
         self._record(self._review(rows, [], now), [], now, ratings_seen)
 
     def save(self, now: datetime) -> None:
-        self._record(Outcome(), self._writes(), now, 0)
+        outcome = Conclusions()
+        self._record(outcome, self._writes(outcome), now, 0)
 
     def reconfigure(self, context: Context) -> None:
         if context.settings.cluster != self._context.settings.cluster:
@@ -103,7 +103,7 @@ class Cycle:
             self.judges[name] = Judge(Pool(name, self._context.settings, self._trackers), self._panel)
         return self.judges[name]
 
-    def _review(self, rows: Rows, on_probation: list[Probation], now: datetime) -> Outcome:
+    def _review(self, rows: Rows, on_probation: list[Probation], now: datetime) -> Conclusions:
         for name, its_rows in by_pool(rows):
             self._judge(name).absorb(its_rows, self._known_arrival)
         self._known_arrival = -1  # from here on, the ledgers see for themselves what is corrected
@@ -111,12 +111,12 @@ class Cycle:
 
         known, self._probations = self._probations, on_probation
         for probation in self._probations:
-            if probation not in known and probation.pool in self.judges:
-                self.judges[probation.pool].begin_probation(probation)
-        outcome, deadline = Outcome(), time.monotonic() + (REFIT_SECONDS if self._background else math.inf)
+            for name in filter(probation.covers, self.judges if probation not in known else ()):
+                self.judges[name].begin_probation(probation)
+        outcome, deadline = Conclusions(), time.monotonic() + (REFIT_SECONDS if self._background else math.inf)
         for name, judge in self.judges.items():
             judge.review(
-                {each.rater_id: each for each in self._probations if each.pool == name}, now, deadline, outcome
+                {each.rater_id: each for each in self._probations if each.covers(name)}, now, deadline, outcome
             )
         return outcome
 
@@ -147,19 +147,19 @@ class Cycle:
                 log.debug("pool fitted", pool=name, reads=model.reads, number=model.number)
                 self.judges[name].install(model)
 
-    def _writes(self) -> list[Callable[[], None]]:
-        changes = take_changes(self.judges.values())
+    def _writes(self, outcome: Conclusions) -> list[Callable[[], None]]:
+        changes = take_changes(self.judges.values(), outcome)
         return [partial(changes.save, self._context.store)] if changes else []
 
-    def _record(self, outcome: Outcome, writes: list[Callable[[], None]], now: datetime, ratings_seen: int) -> None:
+    def _record(self, outcome: Conclusions, writes: list[Callable[[], None]], now: datetime, ratings_seen: int) -> None:
         context = self._context
         news = {key: message for key, message in self._alarms().items() if self._told.get(key) != message}
-        if not (writes or news or outcome.concerns or outcome.verdicts):
+        if not (writes or news or outcome):
             return
         with context.store.transaction():
             for write in writes:
                 write()
-            lifecycle.record(context, outcome.concerns, outcome.verdicts, now=now, ratings_seen=ratings_seen)
+            lifecycle.record(context, outcome, now=now, ratings_seen=ratings_seen)
             for key, message in news.items():
                 if message is None:
                     clear_alarm(context, key, now)

@@ -67,7 +67,7 @@ def _follows(settings: Settings, channel: str, pool: str, team: str | None) -> b
     """Say whether a channel's digest covers a rater: no route mentions the channel, or one takes in the rater."""
     if all(channel not in route.channels for route in settings.routes):
         return True
-    return channel in routed_channels(settings, pool, team)
+    return channel in routed_channels(settings, [pool], team)
 
 
 def _summary(settings: Settings, alerts: list[StoredAlert], holds: list[Hold]) -> Notice:
@@ -84,7 +84,7 @@ def _summary(settings: Settings, alerts: list[StoredAlert], holds: list[Hold]) -
 
 
 def _items(settings: Settings, alerts: list[StoredAlert]) -> list[Notice]:
-    newest_first = sorted(alerts, key=lambda alert: alert.raisings[-1].at, reverse=True)
+    newest_first = sorted(alerts, key=lambda alert: alert.raised_at, reverse=True)
     return [
         wording.alert_notice(settings, alert, f"{level.capitalize()} ({alert.state}): {alert.concern.message}")
         for level in ("act", "watch")
@@ -95,7 +95,7 @@ def _items(settings: Settings, alerts: list[StoredAlert]) -> list[Notice]:
 def _table(rows: list[Agreement], since: datetime) -> Table | None:
     cells = tuple(
         (
-            wording.name(row.pool, row.rater_id),
+            wording.in_pools(row.rater_id or "", [row.pool]),
             row.against,
             row.scores,
             round(100 * row.exact),

@@ -1,38 +1,52 @@
 """Turns what monitoring concludes into alerts, and decides which of it is news."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import defaultdict
 from datetime import datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from monitor.alerts import probation
 from monitor.alerts.changes import AlertChanges, changing_alerts
 from monitor.context import Context
 from monitor.delivery import wording
-from monitor.records.alerts import Raising, StoredAlert, concern_key
-from monitor.records.results import Concern, Interval, Verdict
-from monitor.storage.alerts import alerts_about
+from monitor.records.alerts import StoredAlert
+from monitor.records.concerns import Concern, ConcernKey, Conclusions, Verdict
+from monitor.records.results import Interval
+from monitor.storage.alerts import alerts_about, save_rescore_lists
 
 
-def record(
-    context: Context, concerns: Sequence[Concern], verdicts: Sequence[Verdict], *, now: datetime, ratings_seen: int
-) -> None:
+def record(context: Context, conclusions: Conclusions, *, now: datetime, ratings_seen: int) -> None:
     """Raise, update and end alerts, with their holds and messages, in the caller's transaction if there is one."""
-    if not concerns and not verdicts:
+    if not conclusions:
         return
-    reported = {concern_key(concern): concern for concern in concerns}
-    endings = {concern_key(verdict): verdict for verdict in verdicts if verdict.detector is not None}
-    on_probation = [verdict for verdict in verdicts if verdict.detector is None]
+    reported = {concern.key: concern for concern in conclusions.concerns}
+    endings = {verdict.key: verdict for verdict in conclusions.verdicts}
+    names = {key.name for key in (*reported, *endings, *conclusions.rescore_lists)}
+    names |= {verdict.rater_id for verdict in conclusions.probation_verdicts}
     with changing_alerts(context, now) as work:
-        stored = alerts_about(context.store, {*reported, *endings}, {each.rater_id or "" for each in on_probation})
-        latest = {concern_key(alert.concern): alert for alert in sorted(stored, key=lambda alert: alert.episode)}
-        recovered = probation.judge(work, on_probation, latest)
+        stored = alerts_about(context.store, names)
+        recovered = probation.judge(work, conclusions.probation_verdicts, stored)
+        by_key: defaultdict[ConcernKey, list[StoredAlert]] = defaultdict(list)
+        for alert in sorted(map(work.current, stored), key=_precedence):
+            by_key[alert.key].append(alert)
+
         # Concerns come before endings, so that a hold is not released and placed again when its cause is renamed.
         for key, concern in reported.items():
-            if key not in endings and key not in recovered:
-                _take_up(work, latest.get(key), concern, ratings_seen)
+            if key in endings or key in recovered:
+                continue
+            if by_key[key] and not by_key[key][-1].ended:
+                _update(work, by_key[key][-1], concern, ratings_seen)
+            else:
+                episode = 1 + max((alert.episode for alert in by_key[key]), default=0)
+                by_key[key].append(_raise(work, concern, episode, ratings_seen))
         for key, verdict in endings.items():
-            if key in latest and not latest[key].ended:
-                _end(work, latest[key], verdict)
+            for alert in by_key[key]:
+                if not alert.ended:
+                    _end(work, alert, verdict)
+        lists = {by_key[key][-1].id: rows for key, rows in conclusions.rescore_lists.items() if by_key[key]}
+        save_rescore_lists(context.store, lists)
 
 
 def clearly_worse(known: Interval | None, size: Interval | None) -> bool:
@@ -42,39 +56,64 @@ def clearly_worse(known: Interval | None, size: Interval | None) -> bool:
     return max(size.lower, -size.upper) > max(abs(known.lower), abs(known.upper))
 
 
-def _take_up(work: AlertChanges, alert: StoredAlert | None, concern: Concern, ratings_seen: int) -> None:
-    raising = Raising(at=work.now, ratings_seen=ratings_seen, concern=concern)
-    if alert is None or alert.ended:
-        alert, action = _new_alert(raising, alert.episode + 1 if alert else 1), "raised"
-    elif (alert.level, concern.level) == ("watch", "act"):
-        alert, action = alert.model_copy(update={"raisings": (*alert.raisings, raising)}), "raised"
-    elif clearly_worse(alert.known_size, concern.size) and not concern.good_news:
-        action = "worsened"
-    else:
-        if concern != alert.concern:
-            work.change(alert, concern=concern)
-        return
+def _precedence(alert: StoredAlert) -> tuple[int, ...]:
+    """Sort a key's alerts so that the one that takes its reports comes last.
 
-    alert = work.change(alert, concern=concern, known_size=concern.size)
-    if alert.state != "silenced":
-        alert = work.change(alert, state="open", changed_at=work.now, note="")
-    work.audit.note_alert(alert, f"raised_{alert.level}" if action == "raised" else action, concern.message)
-    hold = work.holds.consider(alert)
-    if alert.level == "watch" or alert.state == "silenced":
-        work.tell_of_hold(hold, [alert])
-    work.announce(alert, "worsened", "This is clearly worse than when it was last reported.")
+    Only a store from format 1, in which each pool raised its own alerts, has several that have not ended. People
+    have already heard of one at `act`, so reports go to that one.
+    """
+    return (0, alert.episode) if alert.ended else (1, alert.level == "act", alert.standing)
 
 
-def _new_alert(raising: Raising, episode: int) -> StoredAlert:
-    identity = f"{concern_key(raising.concern)} {episode} {raising.ratings_seen}"
-    return StoredAlert(
+def _raise(work: AlertChanges, concern: Concern, episode: int, ratings_seen: int) -> StoredAlert:
+    identity = f"{concern.key.model_dump_json()} {episode} {ratings_seen}"
+    alert = StoredAlert(
         id=f"a{hashlib.sha256(identity.encode()).hexdigest()[:11]}",
         episode=episode,
-        raisings=(raising,),
-        concern=raising.concern,
-        changed_at=raising.at,
-        known_size=raising.concern.size,
+        concern=concern,
+        as_raised=(_as_raised(concern, work.now, ratings_seen),),
+        raised_at=work.now,
+        changed_at=work.now,
+        known_size=concern.size,
     )
+    return _escalate(work, alert, f"raised_{concern.level}")
+
+
+def _update(work: AlertChanges, alert: StoredAlert, concern: Concern, ratings_seen: int) -> None:
+    if alert.level == "act":
+        concern = concern.model_copy(update={"level": "act"})
+    if concern == alert.concern:
+        return
+    before, alert = alert.concern, work.change(alert, concern=concern)
+    if concern.level != before.level:
+        as_raised = (*alert.as_raised, _as_raised(concern, work.now, ratings_seen))
+        _escalate(work, work.change(alert, as_raised=as_raised, raised_at=work.now), "raised_act")
+    elif clearly_worse(alert.known_size, concern.size) and not concern.good_news:
+        _escalate(work, alert, "worsened")
+    elif added := [pool for pool in concern.pools if pool not in before.pools]:
+        if work.holds.resting_on(alert):  # a rater who was released by hand stays released
+            work.tell_of_holds(work.holds.consider(alert, added), [alert])
+        work.introduce(alert)
+
+    if left := [pool for pool in before.pools if pool not in concern.pools]:
+        why = "The fault has turned out to be confined to other pools."
+        work.tell_of_holds(work.holds.drop(alert, why, left), [alert], why)
+
+
+def _escalate(work: AlertChanges, alert: StoredAlert, action: str) -> StoredAlert:
+    """Open an alert that is new, has risen or has worsened, apply the retraining rule, and tell people."""
+    alert = work.change(alert, known_size=alert.concern.size)
+    if alert.state != "silenced":
+        alert = work.change(alert, state="open", changed_at=work.now, changed_by=work.who, note="")
+    work.audit.note_alert(alert, action, alert.concern.message)
+    placed = work.holds.consider(alert)
+    if alert.level == "watch" or alert.state == "silenced":
+        work.tell_of_holds(placed, [alert])
+    return work.announce(alert, "worsened", "This is clearly worse than when it was last reported.")
+
+
+def _as_raised(concern: Concern, now: datetime, ratings_seen: int) -> dict[str, Any]:
+    return concern.published() | {"ratings_seen": ratings_seen, "raised_at": to_jsonable_python(now)}
 
 
 def _end(work: AlertChanges, alert: StoredAlert, verdict: Verdict) -> None:
@@ -83,4 +122,4 @@ def _end(work: AlertChanges, alert: StoredAlert, verdict: Verdict) -> None:
     if was_standing:
         released = work.holds.drop(alert, f"The alert was {alert.state}.")
         notice = wording.alert_notice(work.settings, alert, verdict.message, wording.hold_news(released))
-        work.post.add(work.audience([alert]), "withdrawn" if alert.state == "withdrawn" else "resolved", notice)
+        work.messages.add(work.audience([alert]), verdict.outcome, notice)

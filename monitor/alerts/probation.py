@@ -1,65 +1,79 @@
 """From retraining to its verdict."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterable, Sequence
 
 from monitor.alerts.changes import AlertChanges
 from monitor.delivery import wording
 from monitor.delivery.routing import configured, may_hear, routed_channels
-from monitor.records.alerts import Retraining, StoredAlert
-from monitor.records.results import Probation, Verdict
+from monitor.records.alerts import Hold, Retraining, StoredAlert
+from monitor.records.concerns import ConcernKey, Probation, ProbationVerdict
 from monitor.storage.alerts import find_alerts, retrainings, save_retrainings
 
 
-def start(work: AlertChanges, probation: Probation, who: str, note: str) -> None:
-    """Start a probation in place of any under way. The rater's open alerts count as acknowledged."""
-    pool, rater_id = probation.pool, probation.rater_id
-    earlier = retrainings(work.store, pool, rater_id, pending=True)
-    superseded = [retraining.model_copy(update={"outcome": "superseded"}) for retraining in earlier]
-    save_retrainings(work.store, [*superseded, Retraining(probation=probation, who=who, note=note)])
-    work.audit.note_rater((pool, rater_id), "retrained", note)
-    for alert in find_alerts(work.store, pool=pool, rater_id=rater_id):
+def start(work: AlertChanges, probation: Probation, their_pools: Sequence[str], note: str) -> Retraining:
+    """Start a probation, which replaces any under way and takes over its pools. Open alerts become acknowledged."""
+    earlier = retrainings(work.store, rater_id=probation.rater_id, pending=True)
+    scopes = [probation.pools, *(each.probation.pools for each in earlier)]
+    pools = tuple(sorted({pool for scope in scopes for pool in scope})) if all(scopes) else ()
+    probation = probation.model_copy(update={"pools": pools})
+    retraining = Retraining(
+        id=str(uuid.uuid4()), probation=probation, pools=pools or tuple(their_pools), who=work.who, note=note
+    )
+    save_retrainings(work.store, [*(each.model_copy(update={"outcome": "superseded"}) for each in earlier), retraining])
+    work.audit.note_rater(probation.rater_id, retraining.pools, "retrained", note)
+    for alert in _covered(probation, find_alerts(work.store, rater_id=probation.rater_id)):
         if alert.state == "open":
             work.move(alert, "acknowledged", "Retrained, and now on probation.")
+    return retraining
 
 
-def judge(work: AlertChanges, verdicts: Sequence[Verdict], latest: dict[str, StoredAlert]) -> set[str]:
-    """Record and tell the verdicts that are news. Update `latest`, and return the keys of the concerns that ended."""
+def judge(work: AlertChanges, verdicts: Sequence[ProbationVerdict], alerts: Sequence[StoredAlert]) -> set[ConcernKey]:
+    """Record the verdicts, and tell those that are news. Return the keys of the alerts that a recovery has ended."""
     if not verdicts:
         return set()
-    pending = {(each.probation.pool, each.probation.rater_id): each for each in retrainings(work.store, pending=True)}
-    judged, ended = [], set[str]()
-    for rater, verdict in {(verdict.pool, verdict.rater_id or ""): verdict for verdict in verdicts}.items():
-        if rater not in pending or (pending[rater].outcome, pending[rater].message) == (
-            verdict.outcome,
-            verdict.message,
-        ):
+    latest = {verdict.rater_id: verdict for verdict in verdicts}
+    judged, ended = [], set[ConcernKey]()
+    for retraining in retrainings(work.store, pending=True):
+        verdict = latest.get(retraining.probation.rater_id)
+        if verdict is None or (retraining.outcome, retraining.message) == (verdict.outcome, verdict.message):
             continue
-        judged.append(pending[rater].model_copy(update={"outcome": verdict.outcome, "message": verdict.message}))
-        if pending[rater].outcome == verdict.outcome:
-            continue
-        work.audit.note_rater(rater, verdict.outcome, verdict.message, verdict.fit_id)
-        theirs = {key: alert for key, alert in latest.items() if (alert.concern.pool, alert.concern.rater_id) == rater}
-        _tell(work, verdict, list(theirs.values()))
-        for key, alert in theirs.items():
-            if alert.ended or alert.concern.good_news:
-                continue
-            if verdict.outcome == "recovered":
-                latest[key] = work.end(alert, verdict)
-                ended.add(key)
-            elif verdict.outcome == "not_recovered" and alert.state == "acknowledged":
-                latest[key] = work.move(alert, "open", verdict.message, action="reopened", fit_id=verdict.fit_id)
+        judged.append(retraining.model_copy(update={"outcome": verdict.outcome, "message": verdict.message}))
+        if retraining.outcome != verdict.outcome:
+            ended |= _apply(work, retraining, verdict, _covered(retraining.probation, alerts))
     save_retrainings(work.store, judged)
     return ended
 
 
-def _tell(work: AlertChanges, verdict: Verdict, alerts: list[StoredAlert]) -> None:
-    settings, rater = work.settings, (verdict.pool, verdict.rater_id or "")
-    hold = work.holds.current.get(rater)
+def _covered(probation: Probation, alerts: Iterable[StoredAlert]) -> list[StoredAlert]:
+    theirs = (alert for alert in alerts if alert.key.rater_id == probation.rater_id)
+    return [alert for alert in theirs if any(map(probation.covers, alert.concern.pools))]
+
+
+def _apply(
+    work: AlertChanges, retraining: Retraining, verdict: ProbationVerdict, alerts: list[StoredAlert]
+) -> set[ConcernKey]:
+    work.audit.note_rater(verdict.rater_id, retraining.pools, verdict.outcome, verdict.message, verdict.fit_id)
+    faults = [alert for alert in alerts if not alert.ended and not alert.concern.good_news]
+    if verdict.outcome == "recovered":
+        released = [hold for alert in faults for hold in work.holds.drop(alert, "Recovered after retraining.")]
+        _tell(work, retraining, verdict, alerts, released)
+        return {work.end(alert, verdict).key for alert in faults}
+    _tell(work, retraining, verdict, alerts, work.holds.of(verdict.rater_id))
+    for alert in faults:
+        if verdict.outcome == "not_recovered" and alert.state == "acknowledged":
+            work.move(alert, "open", verdict.message, action="reopened", fit_id=verdict.fit_id)
+    return set()
+
+
+def _tell(
+    work: AlertChanges, retraining: Retraining, verdict: ProbationVerdict, alerts: list[StoredAlert], holds: list[Hold]
+) -> None:
+    settings = work.settings
     platform = settings.retraining.channel if settings.retraining else None
     team = alerts[0].concern.team if alerts else None
-    people = work.audience(alerts) or routed_channels(settings, verdict.pool, team, level="act")
-    if verdict.outcome == "recovered":
-        hold = work.holds.release(rater, "Recovered after retraining.")
+    people = work.audience(alerts) or routed_channels(settings, retraining.pools, team, level="act")
     for channel in configured(settings, [*people, platform]):
         reason = verdict.message if may_hear(settings, channel, alerts) else ""
-        work.post.add_alone(channel, "probation", wording.probation_notice(verdict, reason, hold))
+        notice = wording.probation_notice(verdict, retraining.pools, reason, holds)
+        work.messages.add_alone(channel, "probation", notice)

@@ -7,7 +7,7 @@ from monitor.alerts.digest import queue_digest_if_due
 from monitor.context import Context
 from monitor.delivery import wording
 from monitor.delivery.alarms import announce_lasting_alarms
-from monitor.storage.alerts import alerts_about, alerts_awaiting_time
+from monitor.storage.alerts import alerts_awaiting_time, find_alerts
 
 
 def housekeeping(context: Context, now: datetime) -> None:
@@ -20,9 +20,10 @@ def housekeeping(context: Context, now: datetime) -> None:
 
 
 def _place_overdue_holds(work: AlertChanges) -> None:
-    for hold in work.holds.overdue():
-        grounds = [alert for alert in alerts_about(work.store, (), [hold.rater_id]) if alert.id in hold.grounds]
-        work.tell_of_hold(work.holds.place(hold, grounds), grounds)
+    for holds in work.holds.overdue():
+        theirs = find_alerts(work.store, rater_id=holds[0].rater_id)
+        grounds = [alert for alert in theirs if any(alert.id in hold.grounds for hold in holds)]
+        work.tell_of_holds(work.holds.place(holds, grounds), grounds)
 
 
 def _wake_alerts(work: AlertChanges) -> None:

@@ -19,6 +19,10 @@ MOST_ROWS = 50
 STANDING = ("open", "acknowledged", "silenced")
 DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+AUDIT_COLUMNS = [
+    "at", "action", "who", "why", "pool", "rater_id", "detector", "alert_id", "fit_id", "version", "settings_digest",
+    "settings", "pools", "team",
+]  # fmt: skip
 
 
 def _time(text: str) -> str:
@@ -155,14 +159,13 @@ def rescore(config: Path, alert_id: str) -> None:
 def audit(config: Path, output: str, **filters: str | None) -> None:
     """List or export every step taken: who, when, why, and the fit, settings and version behind it."""
     from monitor._util.spreadsheet import csv_text
-    from monitor.records.alerts import AuditEvent
 
     result = _call(config, "alerts.audit", **filters)
     if output == "json":
         print_json(result)
     elif output == "csv":
-        rows = (event.values() for event in result["events"])
-        click.echo(csv_text(list(AuditEvent.model_fields), rows).encode(), nl=False)
+        rows = ([_joined(event[column]) for column in AUDIT_COLUMNS] for event in result["events"])
+        click.echo(csv_text(AUDIT_COLUMNS, rows).encode(), nl=False)
     else:
         columns = ["at", "action", "who", "pool", "rater_id", "detector", "alert_id", "why"]
         _show("Audit trail", result["events"], columns, "Nothing has happened yet.")
@@ -276,6 +279,10 @@ def _show(title: str, entries: Sequence[dict[str, Any]], keys: Sequence[str], wh
 def _cell(key: str, value: Any) -> Any:
     if value and (key == "at" or key.endswith("_at")):
         return _local_time(value)
+    return _joined(value)
+
+
+def _joined(value: Any) -> Any:
     return ", ".join(value) if isinstance(value, list) else value
 
 

@@ -3,18 +3,15 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from monitor._util.spreadsheet import csv_text
 from monitor.alerts.changes import changing_alerts
 from monitor.commands import operation
 from monitor.context import Context
 from monitor.delivery import wording
 from monitor.errors import MonitorError
-from monitor.records.alerts import AuditEvent, Raising, StoredAlert, published
-from monitor.records.results import Rescore
-from monitor.storage import results
-from monitor.storage.alerts import audit_trail, find_alerts
+from monitor.records.alerts import StoredAlert
+from monitor.records.concerns import Rescore
+from monitor.storage.alerts import audit_trail, find_alerts, rescore_list
 from monitor.storage.store import Store
 
 LONGEST_NOTE = 2000
@@ -29,18 +26,19 @@ def alerts(
     `as_raised` leaves out what has happened since, so that later ratings cannot change an entry.
     """
     found = find_alerts(context.store, pool=pool, rater_id=rater_id)
-    raised = [(raising, alert) for alert in found for raising in alert.raisings]
-    raised.sort(key=lambda pair: (pair[0].ratings_seen, pair[0].at, pair[1].id))
-    return {
-        "alerts": [_as_raised(alert, raising) if as_raised else _entry(alert, raising) for raising, alert in raised]
-    }
+    entries = [
+        {"id": alert.id} | raised | ({} if as_raised else _present(alert))
+        for alert in found
+        for raised in alert.as_raised
+    ]
+    return {"alerts": sorted(entries, key=lambda entry: (entry["ratings_seen"], entry["raised_at"], entry["id"]))}
 
 
 @operation
 def alert(context: Context, alert_id: str) -> dict[str, Any]:
     """Give one alert, with its history."""
     found = find_alert(context.store, alert_id)
-    return _result(found) | {"history": _dump(audit_trail(context.store, alert_id=found.id))}
+    return _result(found) | {"history": [event.published() for event in audit_trail(context.store, alert_id=found.id)]}
 
 
 @operation
@@ -70,7 +68,7 @@ def dismiss(context: Context, alert_id: str, who: str, reason: str) -> dict[str,
         dismissed = work.move(work.change(found, known_size=found.concern.size), "dismissed", reason)
         why = f"The alert was dismissed by {who}."
         released = work.holds.drop(dismissed, why)
-        work.tell_of_hold(released, [dismissed], why)
+        work.tell_of_holds(released, [dismissed], why)
         return _result(dismissed) | {"hold": wording.hold_news(released)}
 
 
@@ -95,22 +93,20 @@ def audit(
     context: Context, alert_id: str | None = None, pool: str | None = None, rater_id: str | None = None
 ) -> dict[str, Any]:
     alert_id = alert_id and find_alert(context.store, alert_id).id
-    return {"events": _dump(audit_trail(context.store, alert_id=alert_id, pool=pool, rater_id=rater_id))}
+    events = audit_trail(context.store, alert_id=alert_id, pool=pool, rater_id=rater_id)
+    return {"events": [event.published() for event in events]}
 
 
 @operation
 def rescore(context: Context, alert_id: str) -> dict[str, Any]:
     """Give, as `csv`, the responses that the alert's fault may have changed, most likely first."""
     found = find_alert(context.store, alert_id)
-    pool, rater_id, detector = found.concern.pool, found.concern.rater_id, found.concern.detector
-    if rater_id is None:
+    if (rater_id := found.key.rater_id) is None:
         raise MonitorError(f"Alert {found.id} is not about one rater's scores, so it has no rescore list.")
-    theirs = find_alerts(context.store, pool=pool, rater_id=rater_id)
-    if later := [each.id for each in theirs if each.concern.detector == detector and each.episode > found.episode]:
-        raise MonitorError(f"The problem of alert {found.id} has returned, and the list is now alert {later[-1]}'s.")
-    listed = [] if found.state == "withdrawn" else results.rescore_list(context.store, pool, rater_id, detector)
-    rows = ([pool, rater_id, *response.model_dump(mode="json").values()] for response in listed)
-    return {"responses": len(listed), "csv": csv_text(["pool", "rater_id", *Rescore.model_fields], rows)}
+    listed = [] if found.state == "withdrawn" else rescore_list(context.store, found.id)
+    columns = list(dict.fromkeys(["pool", "rater_id", *Rescore.model_fields]))
+    rows = (response.model_dump(mode="json") | {"rater_id": rater_id} for response in listed)
+    return {"responses": len(listed), "csv": csv_text(columns, ([row[name] for name in columns] for row in rows))}
 
 
 def find_alert(store: Store, alert_id: str) -> StoredAlert:
@@ -140,19 +136,10 @@ def _standing(store: Store, alert_id: str) -> StoredAlert:
     return found
 
 
-def _as_raised(alert: StoredAlert, raising: Raising) -> dict[str, Any]:
-    when = {"ratings_seen": raising.ratings_seen, "raised_at": to_jsonable_python(raising.at)}
-    return {"id": alert.id} | published(raising.concern) | when
-
-
-def _entry(alert: StoredAlert, raising: Raising) -> dict[str, Any]:
-    since = alert.model_dump(mode="json", include={"state", "changed_at", "note", "silenced_until"})
-    return _as_raised(alert, raising) | since | {"current": published(alert.concern) | {"level": alert.level}}
+def _present(alert: StoredAlert) -> dict[str, Any]:
+    state = alert.model_dump(mode="json", include={"state", "changed_at", "changed_by", "note", "silenced_until"})
+    return state | {"current": alert.concern.published()}
 
 
 def _result(alert: StoredAlert) -> dict[str, Any]:
-    return {"alert": _entry(alert, alert.raisings[-1])}
-
-
-def _dump(events: list[AuditEvent]) -> list[dict[str, Any]]:
-    return [published(event) for event in events]
+    return {"alert": {"id": alert.id} | alert.as_raised[-1] | _present(alert)}

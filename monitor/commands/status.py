@@ -18,7 +18,8 @@ def status(context: Context) -> dict[str, Any]:
     levels: defaultdict[tuple[str, str | None], list[Level]] = defaultdict(list)
     for alert in standing_alerts(store):
         if not alert.concern.good_news:
-            levels[alert.concern.pool, alert.concern.rater_id].append(alert.level)
+            for pool in alert.concern.pools:
+                levels[pool, alert.key.rater_id].append(alert.level)
     raters = [
         rater.model_dump(mode="json")
         | {"pool": rater.pool or None, "standing": rater.standing_given(levels[rater.pool, rater.rater_id])}

@@ -1,6 +1,6 @@
 """Which channels hear what."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from monitor.records.alerts import StoredAlert
 from monitor.records.results import Level
@@ -8,13 +8,17 @@ from monitor.settings import Settings
 
 
 def routed_channels(
-    settings: Settings, pool: str, team: str | None, detector: str | None = None, level: Level | None = None
+    settings: Settings,
+    pools: Collection[str],
+    team: str | None,
+    detector: str | None = None,
+    level: Level | None = None,
 ) -> list[str]:
     """Return the channels of every route that matches, or else the default ones. No detector or level means any."""
     matched = [
         channel
         for route in settings.routes
-        if (not route.pools or pool in route.pools)
+        if (not route.pools or any(pool in route.pools for pool in pools))
         and (not route.teams or team in route.teams)
         and (not route.detectors or detector is None or detector in route.detectors)
         and (not route.levels or level is None or level in route.levels)
@@ -27,7 +31,7 @@ def alert_channels(settings: Settings, alert: StoredAlert, level: Level | None =
     concern = alert.concern
     if concern.about_fairness and settings.alerting.fairness_channels:
         return configured(settings, settings.alerting.fairness_channels)
-    return routed_channels(settings, concern.pool, concern.team, concern.detector, level or alert.level)
+    return routed_channels(settings, concern.pools, concern.team, alert.key.detector, level or alert.level)
 
 
 def may_hear(settings: Settings, channel: str, alerts: Iterable[StoredAlert]) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from monitor.records.alerts import Hold, HoldState, StoredAlert, published
+from monitor._util.phrases import listed
+from monitor.records.alerts import Hold, HoldState, StoredAlert
+from monitor.records.concerns import Concern, ProbationVerdict, published_pools
 from monitor.records.messages import Event, Notice, one_line
-from monitor.records.results import Concern, Verdict
 from monitor.settings import Settings
 
 LABELS: dict[Event, tuple[str, str]] = {
@@ -40,10 +41,15 @@ def title(event: Event, notices: Sequence[Notice]) -> str:
     return one_line(f"{len(notices)} {several}: {named}".removesuffix(": "))
 
 
-def name(pool: str, rater_id: str | None) -> str:
-    if rater_id is None:
-        return one_line(f"Pool {pool}" if pool else "The pool")
-    return one_line(f"{rater_id} in {pool}" if pool else rater_id)
+def in_pools(name: str, pools: Sequence[str]) -> str:
+    return one_line(f"{name} in {listed(filter(None, pools))}" if any(pools) else name)
+
+
+def name(concern: Concern) -> str:
+    key = concern.key
+    if key.about in ("person", "team"):
+        return in_pools(key.name, concern.pools)
+    return one_line(f"Pool {key.name}" if key.name else "The pool")
 
 
 def moment(time: datetime) -> str:
@@ -62,42 +68,39 @@ def describe(concern: Concern) -> list[str]:
     return [concern.message, concern.advice, f"Responses to go through: {examples}." if examples else ""]
 
 
-def hold_news(hold: Hold | None) -> str:
-    return HOLD_NEWS[hold.state].format(hold.rater_id) if hold else ""
+def hold_news(holds: Sequence[Hold]) -> str:
+    return HOLD_NEWS[holds[0].state].format(holds[0].rater_id) if holds else ""
 
 
 def alert_notice(settings: Settings, alert: StoredAlert, *texts: str) -> Notice:
-    concern = alert.concern
-    facts = published(concern) | {"alert_id": alert.id, "level": alert.level, "state": alert.state}
     return Notice(
-        heading=f"{name(concern.pool, concern.rater_id)}, {concern.detector}",
+        heading=f"{name(alert.concern)}, {alert.key.detector}",
         text=paragraphs(*texts),
         link=settings.web.alert_url(alert.id),
-        facts=facts,
+        facts=alert.concern.published() | {"alert_id": alert.id, "state": alert.state},
     )
 
 
-def hold_notice(hold: Hold, reason: str, **more: Any) -> Notice:
+def hold_notice(holds: Sequence[Hold], reason: str, **more: Any) -> Notice:
+    """Tell of one person's holds. The platform is given one at a time."""
+    first, pools = holds[0], [hold.pool for hold in holds]
     facts = {
-        "hold_id": hold.id,
-        "rater_id": hold.rater_id,
-        "pool": hold.pool or None,
-        "team": hold.team,
-        "detector": next(iter(hold.grounds.values())),
-        "alert_ids": list(hold.grounds),
+        "hold_id": first.id,
+        "rater_id": first.rater_id,
+        **published_pools(pools),
+        "team": first.team,
+        "is_automated": first.is_automated,
+        "detector": next(iter(first.grounds.values())),
+        "alert_ids": list({alert_id: None for hold in holds for alert_id in hold.grounds}),
         "reason": reason,
     }
-    return Notice(heading=name(hold.pool, hold.rater_id), text=paragraphs(hold_news(hold), reason), facts=facts | more)
+    text = paragraphs(hold_news(holds), reason)
+    return Notice(heading=in_pools(first.rater_id, pools), text=text, facts=facts | more)
 
 
-def probation_notice(verdict: Verdict, reason: str, hold: Hold | None) -> Notice:
+def probation_notice(verdict: ProbationVerdict, pools: Sequence[str], reason: str, holds: Sequence[Hold]) -> Notice:
     return Notice(
-        heading=f"{name(verdict.pool, verdict.rater_id)} {OUTCOMES[verdict.outcome]}",
-        text=paragraphs(reason, hold_news(hold)),
-        facts={
-            "rater_id": verdict.rater_id,
-            "pool": verdict.pool or None,
-            "outcome": verdict.outcome,
-            "reason": reason,
-        },
+        heading=f"{in_pools(verdict.rater_id, pools)} {OUTCOMES[verdict.outcome]}",
+        text=paragraphs(reason, hold_news(holds)),
+        facts={"rater_id": verdict.rater_id, **published_pools(pools), "outcome": verdict.outcome, "reason": reason},
     )

@@ -1,44 +1,33 @@
 """What becomes of a concern: its alert, any hold, and the audit trail. Times are UTC."""
 
-import json
 from datetime import datetime
 from typing import Any, Literal
 
-from monitor.records.results import Concern, Interval, Level, Probation, Record, Verdict
+from monitor.records.concerns import Concern, ConcernKey, Probation, published_pools
+from monitor.records.results import Interval, Level, Record
 
 State = Literal["open", "acknowledged", "silenced", "dismissed", "resolved", "withdrawn"]
 HoldState = Literal["held", "waiting", "trial", "released"]
-Rater = tuple[str, str]
-"""A pool and a rater's id."""
-
-
-def concern_key(about: Concern | Verdict) -> str:
-    return json.dumps([about.pool, about.rater_id, about.detector, about.subject])
-
-
-def published(record: Record, **options: Any) -> dict[str, Any]:
-    """Return a record as JSON for others to read, in which ratings without pools have a null `pool`."""
-    dumped = record.model_dump(mode="json", **options)
-    return dumped | {"pool": dumped["pool"] or None}
-
-
-class Raising(Record):
-    """An alert as it was when it reached a level. This never changes."""
-
-    at: datetime
-    ratings_seen: int
-    concern: Concern
+MONITOR = "monitor"
+"""Who is named for a step that no person took."""
 
 
 class StoredAlert(Record):
+    """A concern, with what people have heard of it and done about it."""
+
     id: str
     episode: int
-    """Counts the alerts that the same concern has raised, from 1."""
-    raisings: tuple[Raising, ...]
+    """Counts the alerts that the same key has raised, from 1."""
     concern: Concern
-    """As last reported."""
+    """As last reported, except that its level never falls."""
+    as_raised: tuple[dict[str, Any], ...]
+    """The concern as it was published on reaching each level, with `ratings_seen` and `raised_at`."""
+    raised_at: datetime
+    """When it reached its present level."""
     state: State = "open"
     changed_at: datetime
+    changed_by: str = MONITOR
+    """Who put it in this state. For an acknowledged or silenced alert, that is who has it."""
     note: str = ""
     """Why it is in this state."""
     silenced_until: datetime | None = None
@@ -50,21 +39,30 @@ class StoredAlert(Record):
     told_channels: tuple[str, ...] = ()
 
     @property
+    def key(self) -> ConcernKey:
+        return self.concern.key
+
+    @property
     def level(self) -> Level:
-        return self.raisings[-1].concern.level
+        return self.concern.level
 
     @property
     def standing(self) -> bool:
         return self.state in ("open", "acknowledged", "silenced")
 
+    @property
+    def needs_answer(self) -> bool:
+        return self.level == "act" and self.state == "open"
+
 
 class Hold(Record):
-    """A rater whom the retraining rule has caught. `waiting` is over the hourly cap, and `trial` only reported."""
+    """A rater's hold in one pool. It is `waiting` while over the hourly cap, and in `trial` it is only reported."""
 
     id: str
     pool: str
     rater_id: str
     team: str | None
+    is_automated: bool = False
     state: HoldState
     grounds: dict[str, str]
     """The detector of each alert that it rests on, by the alert's id."""
@@ -75,7 +73,10 @@ class Hold(Record):
 
 
 class Retraining(Record):
+    id: str
     probation: Probation
+    pools: tuple[str, ...]
+    """The probation's pools or, if it is for all, those in which the person had scored when it began."""
     who: str
     note: str = ""
     outcome: Literal["too_early", "recovered", "not_recovered", "superseded"] | None = None
@@ -91,8 +92,9 @@ class AuditEvent(Record):
     action: str
     who: str
     why: str
-    pool: str
+    pools: tuple[str, ...]
     rater_id: str | None
+    team: str | None
     detector: str | None
     alert_id: str | None
     fit_id: str
@@ -100,6 +102,9 @@ class AuditEvent(Record):
     settings_digest: str
     settings: str
     """The settings that bear on alerts and differ from the defaults, as JSON without secrets."""
+
+    def published(self) -> dict[str, Any]:
+        return self.model_dump(mode="json") | published_pools(self.pools)
 
 
 class Alarm(Record):

@@ -25,65 +25,11 @@ class Example(Record):
     """A response to go through with the rater. Scores are means over the domains."""
 
     response_id: str
+    pool: str = ""
     group: str | None
     score: float
     expected: float
     """What the response's other reads suggest."""
-
-
-class Concern(Record):
-    """What a detector holds against a rater or a pool now. It is reported again as the evidence grows.
-
-    Pool, rater, detector and subject together identify it.
-    """
-
-    pool: str
-    rater_id: str | None
-    detector: str
-    subject: str = ""
-    """Tells apart one detector's concerns about a pool: a check paper's id, say."""
-    team: str | None = None
-    level: Level
-    message: str
-    """What is wrong, how large it is, since when, and on how much evidence."""
-    advice: str
-    size: Interval | None = None
-    """In score points."""
-    since: datetime | None = None
-    responses: int = 0
-    group: str | None = None
-    domains: tuple[str, ...] = ()
-    examples: tuple[Example, ...] = ()
-    about_fairness: bool = False
-    good_news: bool = False
-    fit_id: str = ""
-
-
-class Verdict(Record):
-    """The end of a concern, or the state of a probation.
-
-    `resolved`: fresh reads show that the problem has gone. `withdrawn`: the evidence no longer stands, because
-    ratings were corrected or another cause explains it. The other outcomes are a probation's, and have no detector.
-    """
-
-    pool: str
-    rater_id: str | None
-    detector: str | None
-    subject: str = ""
-    outcome: Literal["resolved", "withdrawn", "recovered", "not_recovered", "too_early"]
-    message: str
-    fit_id: str = ""
-
-
-class Probation(Record):
-    """A retrained rater, who is judged on ratings that arrive later than number `after_arrival`."""
-
-    pool: str
-    rater_id: str
-    started_at: datetime
-    after_arrival: int
-    rated_after: datetime | None = None
-    """When given, ratings made before this time do not count, however late they arrive."""
 
 
 class Estimate(Interval):
@@ -168,15 +114,3 @@ class PoolSummary(Record):
     """Each domain's score points."""
     notes: tuple[str, ...]
     """What cannot be judged in this pool, and why."""
-
-
-class Rescore(Record):
-    """A response scored since a fault began. Scores are means over the domains."""
-
-    response_id: str
-    rated_at: datetime | None
-    group: str | None
-    score: float
-    score_without_fault: float
-    chance: float
-    """That the fault changed a score or, given a cut score, the result."""

@@ -45,7 +45,7 @@ class _Metrics(Collector):
         context = self.get_context()
         store, vitals = context.store, context.vitals or Vitals()
         latest, refits = load_feed(store), results.refit_counts(store)
-        standing = Counter((alert.concern.detector, alert.level) for alert in alerts.standing_alerts(store))
+        standing = Counter((alert.key.detector, alert.level) for alert in alerts.standing_alerts(store))
         holds = Counter((hold.state,) for hold in alerts.current_holds(store))
         deliveries = {(row["channel"], row["state"]): row["deliveries"] for row in outbox.delivery_counts(store)}
 

@@ -1,18 +1,21 @@
-"""Alerts, holds, retrainings and the audit trail."""
+"""Alerts, their rescore lists, holds, retrainings and the audit trail."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from monitor.records.alerts import AuditEvent, Hold, Retraining, StoredAlert, concern_key
-from monitor.records.results import Probation, Record
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from monitor.records.alerts import AuditEvent, Hold, Retraining, StoredAlert
+from monitor.records.concerns import Probation, Rescore
+from monitor.records.results import Record
 from monitor.storage.inserting import insert
 from monitor.storage.store import Store
 
 Stored = TypeVar("Stored", bound=Record)
-IN_LIST = """IN (SELECT unnest(from_json(?, '["VARCHAR"]')))"""
-STANDING = "state IN ('open', 'acknowledged', 'silenced')"
+RESCORE_LIST = TypeAdapter(list[Rescore])
 
 
 def find_alerts(
@@ -20,18 +23,17 @@ def find_alerts(
 ) -> list[StoredAlert]:
     """Return the alerts that match every argument given, closed ones included, oldest first."""
     found = _matching(store, StoredAlert, "alerts", id=alert_id, pool=pool, rater_id=rater_id)
-    return sorted(found, key=lambda alert: (alert.raisings[0].ratings_seen, alert.raisings[0].at, alert.id))
+    return sorted(found, key=lambda alert: (alert.as_raised[0]["ratings_seen"], alert.id))
 
 
 def standing_alerts(store: Store) -> list[StoredAlert]:
-    return _read(store, StoredAlert, f"alerts WHERE {STANDING} ORDER BY concern_key")
+    return _read(store, StoredAlert, "alerts WHERE state IN ('open', 'acknowledged', 'silenced') ORDER BY name, id")
 
 
-def alerts_about(store: Store, keys: Collection[str], rater_ids: Collection[str]) -> list[StoredAlert]:
-    """Return every alert that one of these concerns has raised, or that is about one of these raters."""
-    where = f"concern_key {IN_LIST} OR rater_id {IN_LIST}" if rater_ids else f"concern_key {IN_LIST}"
-    lists = (keys, rater_ids) if rater_ids else (keys,)
-    return _read(store, StoredAlert, f"alerts WHERE {where}", *(json.dumps(list(texts)) for texts in lists))
+def alerts_about(store: Store, names: Collection[str]) -> list[StoredAlert]:
+    """Return every alert whose key has one of these names, closed ones included."""
+    source = """alerts WHERE name IN (SELECT unnest(from_json(?, '["VARCHAR"]'))) ORDER BY id"""
+    return _read(store, StoredAlert, source, json.dumps(list(names)))
 
 
 def alerts_awaiting_time(store: Store, reminders: bool) -> list[StoredAlert]:
@@ -45,9 +47,9 @@ def save_alerts(store: Store, alerts: Iterable[StoredAlert]) -> None:
     rows = [
         {
             "id": alert.id,
-            "concern_key": concern_key(alert.concern),
-            "pool": alert.concern.pool,
-            "rater_id": alert.concern.rater_id,
+            "name": alert.key.name,
+            "pools": json.dumps(alert.concern.pools),
+            "rater_id": alert.key.rater_id,
             "level": alert.level,
             "state": alert.state,
             "record": alert.model_dump_json(),
@@ -57,16 +59,26 @@ def save_alerts(store: Store, alerts: Iterable[StoredAlert]) -> None:
     insert(store, "alerts", rows, replace=True)
 
 
+def rescore_list(store: Store, alert_id: str) -> list[Rescore]:
+    """Return the responses that an alert's fault may have changed, most likely first."""
+    rows = store.query("SELECT responses FROM rescore_lists WHERE alert_id = ?", [alert_id])
+    return RESCORE_LIST.validate_json(rows[0]["responses"]) if rows else []
+
+
+def save_rescore_lists(store: Store, by_alert_id: Mapping[str, list[dict[str, Any]]]) -> None:
+    rows = [{"alert_id": alert_id, "responses": to_json(listed).decode()} for alert_id, listed in by_alert_id.items()]
+    insert(store, "rescore_lists", rows, replace=True)
+
+
 def current_holds(store: Store) -> list[Hold]:
     """Return the holds that have not been released, oldest first."""
     holds = _read(store, Hold, "holds WHERE state != 'released'")
-    return sorted(holds, key=lambda hold: (hold.requested_at, hold.pool, hold.rater_id))
+    return sorted(holds, key=lambda hold: (hold.requested_at, hold.rater_id, hold.pool))
 
 
-def holds_placed_since(store: Store, since: datetime) -> dict[str, int]:
-    """Return the number in each pool, whether or not they have been released."""
-    rows = store.query("SELECT pool, count(*) AS holds FROM holds WHERE placed_at > ? GROUP BY pool", [since])
-    return {row["pool"]: row["holds"] for row in rows}
+def raters_held_since(store: Store, since: datetime) -> set[str]:
+    """Return who was put on hold, whether or not they have been released."""
+    return {hold.rater_id for hold in _read(store, Hold, "holds WHERE placed_at > ?", since)}
 
 
 def save_holds(store: Store, holds: Iterable[Hold]) -> None:
@@ -78,7 +90,7 @@ def save_holds(store: Store, holds: Iterable[Hold]) -> None:
 
 
 def probations(store: Store) -> list[Probation]:
-    """Return the probations that await a final verdict."""
+    """Return the probations that await a final verdict. A person has at most one."""
     return [retraining.probation for retraining in retrainings(store, pending=True)]
 
 
@@ -95,16 +107,15 @@ def retrainings(
 
 
 def save_retrainings(store: Store, changed: Iterable[Retraining]) -> None:
-    latest = {retraining.probation: retraining for retraining in changed}
     rows = [
         {
-            "id": json.dumps([probation.pool, probation.rater_id, probation.started_at.isoformat()]),
-            "pool": probation.pool,
-            "rater_id": probation.rater_id,
+            "id": retraining.id,
+            "pools": json.dumps(retraining.pools),
+            "rater_id": retraining.probation.rater_id,
             "pending": retraining.pending,
             "record": retraining.model_dump_json(),
         }
-        for probation, retraining in latest.items()
+        for retraining in changed
     ]
     insert(store, "retrainings", rows, replace=True)
 
@@ -117,15 +128,18 @@ def audit_trail(
 
 def add_to_audit(store: Store, events: Iterable[AuditEvent]) -> None:
     rows = [
-        event.model_dump(include={"pool", "rater_id", "alert_id"}) | {"record": event.model_dump_json()}
+        event.model_dump(include={"rater_id", "alert_id"})
+        | {"pools": json.dumps(event.pools), "record": event.model_dump_json()}
         for event in events
     ]
     insert(store, "audit", rows)
 
 
 def _matching(store: Store, kind: type[Stored], table: str, order: str = "", **columns: object) -> list[Stored]:
+    """Return the records that have each value given. `pool` matches any of a record's pools."""
     given = {column: value for column, value in columns.items() if value is not None}
-    where = " AND ".join(f"{column} = ?" for column in given) or "true"
+    in_pools = """list_contains(from_json(pools, '["VARCHAR"]'), ?)"""
+    where = " AND ".join(in_pools if column == "pool" else f"{column} = ?" for column in given) or "true"
     return _read(store, kind, f"{table} WHERE {where} {order}", *given.values())
 
 

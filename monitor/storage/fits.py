@@ -45,13 +45,12 @@ class Changes:
     pools: list[dict[str, object]] = field(default_factory=list)
     raters: list[dict[str, object]] = field(default_factory=list)
     rater_refits: list[dict[str, object]] = field(default_factory=list)
-    rescore_lists: list[dict[str, object]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.pools)
 
     def save(self, store: Store) -> None:
-        for table in ("pools", "raters", "rescore_lists"):
+        for table in ("pools", "raters"):
             for _, rows in groupby(sorted(getattr(self, table), key=len), key=len):
                 insert(store, table, list(rows), replace=True)
         insert(store, "rater_refits", self.rater_refits)

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from monitor.records.results import PoolSummary, RaterFit, RaterSummary, Rescore, TrendPoint
+from monitor.records.results import PoolSummary, RaterFit, RaterSummary, TrendPoint
 from monitor.storage.store import Store
 
-RESCORE_LIST, TREND = TypeAdapter(list[Rescore]), TypeAdapter(list[TrendPoint])
+TREND = TypeAdapter(list[TrendPoint])
 
 
 def pools(store: Store) -> list[PoolSummary]:
@@ -32,15 +32,6 @@ def rater_fits(store: Store, pool: str, rater_id: str | None = None) -> dict[str
 def trend(store: Store, pool: str, rater_id: str) -> list[TrendPoint]:
     rows = store.query("SELECT trend FROM rater_refits WHERE pool = ? AND rater_id = ?", [pool, rater_id])
     return sorted((point for row in rows for point in TREND.validate_json(row["trend"])), key=lambda p: p.responses)
-
-
-def rescore_list(store: Store, pool: str, rater_id: str, detector: str) -> list[Rescore]:
-    """Return the responses that a fault may have changed, most likely first."""
-    rows = store.query(
-        "SELECT responses FROM rescore_lists WHERE pool = ? AND rater_id = ? AND detector = ?",
-        [pool, rater_id, detector],
-    )
-    return RESCORE_LIST.validate_json(rows[0]["responses"]) if rows else []
 
 
 def refit_counts(store: Store) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Opens the store, brings its format up to date, and lends out transactions."""
 
 import os
+import runpy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -133,11 +134,15 @@ class Store:
                 raise StoreError(f"The store cannot be copied to {path}: {_first_line(error)}") from error
 
     def _migrate(self) -> None:
+        """Run each later format's steps in name order: SQL scripts, and Python files with a `migrate(cursor)`."""
         for number in range(_format_of(self._connection, self.path) + 1, latest_format() + 1):
             try:
                 with self.transaction() as cursor:
-                    for script in sorted((MIGRATIONS / str(number)).glob("*.sql")):
-                        cursor.execute(script.read_text(encoding="utf-8"))
+                    for step in sorted((MIGRATIONS / str(number)).iterdir()):
+                        if step.suffix == ".sql":
+                            cursor.execute(step.read_text(encoding="utf-8"))
+                        elif step.suffix == ".py":
+                            runpy.run_path(str(step))["migrate"](cursor)
                     cursor.execute(f"CREATE OR REPLACE TABLE store_format AS SELECT {number} AS version")
             except duckdb.Error as error:
                 raise StoreError(f"The store {self.path} cannot be brought to format {number}: {error}") from error

@@ -14,7 +14,8 @@ from monitor.commands.health import health
 from monitor.context import Context
 from monitor.errors import MonitorError
 from monitor.records.alerts import AuditEvent, Hold, Retraining, State, StoredAlert
-from monitor.records.results import Concern, PoolSummary, RaterFit, RaterSummary, TrendPoint
+from monitor.records.concerns import Concern
+from monitor.records.results import PoolSummary, RaterFit, RaterSummary, TrendPoint
 from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings, standing_alerts
@@ -33,6 +34,13 @@ class ShownAlert(Concern):
     """An alert as it stands now."""
 
     id: str
+    pool: str
+    rater_id: str | None
+    about: str
+    detector: str
+    subject: str
+    attribute: str | None
+    group: str | None
     state: State
     raised_at: datetime
     changed_at: datetime
@@ -46,7 +54,8 @@ class ShownAlert(Concern):
     def of(cls, alert: StoredAlert) -> Self:
         taken = "id", "level", "state", "changed_at", "note", "silenced_until", "standing", "ended"
         fields = vars(alert.concern) | {name: getattr(alert, name) for name in taken}
-        return cls(**fields, raised_at=alert.raisings[-1].at)
+        fields |= alert.key.model_dump(exclude={"name"}) | {"rater_id": alert.key.rater_id}
+        return cls(**fields, pool=next(iter(alert.concern.pools), ""), raised_at=alert.raised_at)
 
     @property
     def is_problem(self) -> bool:
@@ -150,7 +159,7 @@ def rater_detail(context: Context, pool: str, rater_id: str) -> RaterDetail:
 def pool_detail(store: Store, pool: str) -> PoolDetail:
     summary = _find_pool(store, pool)
     daily_agreement = in_thread(lambda: agreement(store, by="day", pool=pool))
-    alerts = _by_urgency(alert for alert in standing_alerts(store) if alert.concern.pool == pool)
+    alerts = _by_urgency(alert for alert in standing_alerts(store) if pool in alert.concern.pools)
     return PoolDetail(
         pool=summary,
         raters=_shown_raters(results.raters(store, pool), alerts),
@@ -214,7 +223,8 @@ def _shown_raters(raters: Iterable[RaterSummary], alerts: Iterable[ShownAlert]) 
     problems: dict[tuple[str, str | None], list[ShownAlert]] = {}
     for alert in alerts:
         if alert.is_problem:
-            problems.setdefault((alert.pool, alert.rater_id), []).append(alert)
+            for pool in alert.pools:
+                problems.setdefault((pool, alert.rater_id), []).append(alert)
     shown = []
     for rater in sorted(raters, key=lambda rater: (rater.pool, natural_order(rater.rater_id))):
         theirs = problems.get((rater.pool, rater.rater_id), [])

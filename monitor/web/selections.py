@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from monitor.records.results import Example, GroupGap, Interval, Probation, RaterFit, RaterSummary
+from monitor.records.concerns import Probation
+from monitor.records.results import Example, GroupGap, Interval, RaterFit, RaterSummary
 from monitor.storage.agreement import Agreement
 from monitor.web.content import PoolDetail, ShownAlert
 from monitor.web.wording import words

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from monitor._util.phrases import counted
-from monitor.records.results import Concern, RaterSummary
+from monitor.records.concerns import Concern
+from monitor.records.results import RaterSummary
 
 HEADLINES = {
     "drf_severity": ("Harsher on one group", "More lenient with one group"),
@@ -38,9 +39,9 @@ def words(name: str) -> str:
 
 
 def headline(concern: Concern) -> str:
-    choices = HEADLINES.get(concern.detector, (words(concern.detector),))
+    choices = HEADLINES.get(concern.key.detector, (words(concern.key.detector),))
     chosen = choices[-1 if concern.size and concern.size.mean < 0 else 0]
-    return f"{chosen}: {concern.subject}" if concern.subject else chosen
+    return f"{chosen}: {concern.key.subject}" if concern.key.subject else chosen
 
 
 def number(value: float | None, signed: bool = False) -> str:

@@ -11,6 +11,7 @@ from monitor.commands.holds import holds, retrained
 from monitor.live_fit import refit
 from monitor.simulation.windows import Fault
 from monitor.storage import ratings, results
+from monitor.storage.alerts import find_alerts, rescore_list
 from tests.support.monitoring import Monitor, shifted, small_window
 
 DRIFT = Fault("severity_drift", 0.9, onset=0.25)
@@ -99,7 +100,7 @@ def test_the_rescore_list_starts_with_the_responses_that_the_fault_changed(tmp_p
     faulty, sound = small_window(replace(DRIFT, points=0.4), per_rater=250).rows, small_window(per_rater=250).rows
     with Monitor(tmp_path, scale={"cut_score": cut_score} if cut_score else {}) as monitor:
         monitor.feed(faulty, batch=10**6)
-        listed = results.rescore_list(monitor.store, "", "R0001", "severity_drift")
+        listed = drift_list(monitor.store)
     own = sound[sound.rater_id == "R0001"]
     fair = np.array([own.score[own.response_id == each.response_id].mean() for each in listed])
     given, chance = np.array([(each.score, each.chance) for each in listed]).T
@@ -158,7 +159,7 @@ def test_the_rescore_list_has_a_flagged_raters_very_last_responses(tmp_path):
     with Monitor(tmp_path) as monitor:
         monitor.feed(rows[~np.isin(rows.arrival, last)], batch=10**6)
         monitor.feed(rows[last])
-        listed = {each.response_id for each in results.rescore_list(monitor.store, "", "R0001", "severity_drift")}
+        listed = {each.response_id for each in drift_list(monitor.store)}
     assert set(rows.response_id[last]) <= listed
 
 
@@ -194,3 +195,8 @@ def test_a_harsh_rater_who_mends_is_resolved_and_not_said_to_drift(tmp_path):
     with Monitor(tmp_path) as monitor:
         monitor.feed(small_window(Fault("severity_drift", 0.7, onset=0, end=0.5), per_rater=240).rows)
         assert monitor.states() == [("R0001", "severity", "resolved")]
+
+
+def drift_list(store):
+    alerts = [alert for alert in find_alerts(store, rater_id="R0001") if alert.key.detector == "severity_drift"]
+    return rescore_list(store, alerts[-1].id)

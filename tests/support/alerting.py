@@ -1,4 +1,4 @@
-"""Drives the alert desk with made-up concerns, so that no model need be fitted."""
+"""Drives the life cycle of alerts with made-up concerns, so that no model need be fitted."""
 
 import textwrap
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,8 @@ from monitor.commands import alerts as alert_operations
 from monitor.context import Context
 from monitor.loading.settings import check_settings
 from monitor.ratings.rows import Rows
-from monitor.records.results import Concern, Interval, PoolSummary, Verdict
+from monitor.records.concerns import Concern, ConcernKey, Conclusions, ProbationVerdict, Verdict
+from monitor.records.results import Interval, PoolSummary, RaterSummary
 from monitor.storage import fits, outbox, ratings
 from monitor.storage.store import Store
 
@@ -30,21 +31,30 @@ def write_plugin(folder, name, source):
     (folder / "plugins" / f"{name}.py").write_text(textwrap.dedent(source))
 
 
-def concern(rater_id="R1", detector="lapse", level="act", size=0.4, **fields):
+def key(rater_id="R1", detector="lapse", pool="", group=None):
+    """Without a rater, it is about the pool."""
+    about, name = ("pool", pool) if rater_id is None else ("person", rater_id)
+    return ConcernKey(about=about, name=name, detector=detector, attribute=group and "group", group=group)
+
+
+def concern(rater_id="R1", detector="lapse", level="act", size=0.4, pool="", group=None, **fields):
     usual = {
-        "pool": "",
+        "key": key(rater_id, detector, pool, group),
+        "pools": (pool,),
         "message": f"{rater_id} is off by {size} points.",
         "advice": "Talk to them.",
         "size": Interval(mean=size, lower=size - 0.2, upper=size + 0.2),
         "about_fairness": detector == "bias",
         "fit_id": "fit-1",
     }
-    return Concern(rater_id=rater_id, detector=detector, level=level, **usual | fields)
+    return Concern(level=level, **usual | fields)
 
 
-def verdict(outcome, rater_id="R1", detector="lapse", **fields):
-    detector = detector if outcome in ("resolved", "withdrawn") else None
-    return Verdict(rater_id=rater_id, detector=detector, outcome=outcome, **{"pool": "", "message": outcome} | fields)
+def verdict(outcome, rater_id="R1", detector="lapse", group=None, **fields):
+    fields = {"outcome": outcome, "message": outcome} | fields
+    if outcome in ("resolved", "withdrawn"):
+        return Verdict(**{"key": key(rater_id, detector, group=group)} | fields)
+    return ProbationVerdict(rater_id=rater_id, **fields)
 
 
 def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
@@ -52,6 +62,18 @@ def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
         pool=pool, raters=raters, responses=0, domains=domains, groups=(), scales=(scale,) * len(domains), notes=()
     )
     fits.Changes([{"pool": pool, "summary": summary.model_dump_json(), "refits": 0, "history": "{}"}]).save(store)
+
+
+def add_raters(store, count, pool=""):
+    """Let the store know of the raters R1, R2 and so on."""
+    raters = (
+        RaterSummary(pool=pool, rater_id=f"R{number + 1}", responses=0, compared=0, standing="not enough evidence yet")
+        for number in range(count)
+    )
+    rows = [
+        {"pool": pool, "rater_id": each.rater_id, "summary": each.model_dump_json(), "state": ""} for each in raters
+    ]
+    fits.Changes(raters=rows).save(store)
 
 
 def add_scores(store, scores, pool="", day="2027-03-01", independent=True):
@@ -91,11 +113,11 @@ class Office:
         table = {"plugins": {"folder": "plugins"}, "channels": {"leads": CONSOLE}, "digest": {"enabled": False}} | table
         self.context = Context(*check_settings(table, self.folder), self.store)
 
-    def report(self, *findings):
+    def report(self, *findings, rescore_lists=()):
         self.ratings_seen += 100
-        concerns = [finding for finding in findings if isinstance(finding, Concern)]
-        verdicts = [finding for finding in findings if isinstance(finding, Verdict)]
-        lifecycle.record(self.context, concerns, verdicts, now=self.now, ratings_seen=self.ratings_seen)
+        kinds = ([each for each in findings if type(each) is kind] for kind in (Concern, Verdict, ProbationVerdict))
+        conclusions = Conclusions(*kinds, dict(rescore_lists))
+        lifecycle.record(self.context, conclusions, now=self.now, ratings_seen=self.ratings_seen)
 
     def wait(self, **time):
         self.now += timedelta(**time)

@@ -8,8 +8,8 @@ import numpy as np
 from monitor.alerts.lifecycle import record
 from monitor.context import Context
 from monitor.loading.settings import check_settings
+from monitor.records.concerns import Concern, Conclusions
 from monitor.records.results import (
-    Concern,
     Curve,
     Estimate,
     Example,
@@ -18,14 +18,13 @@ from monitor.records.results import (
     PoolSummary,
     RaterFit,
     RaterSummary,
-    Rescore,
     TrendPoint,
 )
 from monitor.simulation.windows import EXPERT, Design, simulate
 from monitor.storage.inserting import insert
 from monitor.storage.ratings import add_rows
-from monitor.storage.results import RESCORE_LIST
 from monitor.storage.store import Store
+from tests.support.alerting import key
 
 START = datetime(2026, 3, 2, 8, tzinfo=UTC)
 POINTS = (1.0, 2.0, 3.0, 4.0, 5.0)
@@ -40,7 +39,7 @@ def around(mean, half_width=0.1):
     return Interval(mean=mean, lower=mean - half_width, upper=mean + half_width)
 
 
-def concern(rater_id, detector="severity_drift", pool="", level="act", size=0.5, **fields):
+def concern(rater_id, detector="severity_drift", pool="", level="act", size=0.5, group=None, **fields):
     defaults = {
         "message": f"{rater_id} has scored about {size} points lower since about Friday, over 86 responses.",
         "advice": "Go through the examples with them.",
@@ -48,17 +47,22 @@ def concern(rater_id, detector="severity_drift", pool="", level="act", size=0.5,
         "responses": 86,
         "examples": [Example(response_id="E0000042", group="B", score=2.0, expected=3.25)],
     }
-    return Concern(pool=pool, rater_id=rater_id, detector=detector, level=level, size=around(size), **defaults | fields)
+    return Concern(
+        key=key(rater_id, detector, pool, group), pools=[pool], level=level, size=around(size), **defaults | fields
+    )
 
 
 def raise_alerts(context, *concerns):
-    record(context, concerns, [], now=START + timedelta(days=6), ratings_seen=1000)
+    row = {"response_id": "=E1", "rated_at": START, "group": "B", "score": 2, "score_without_fault": 3, "chance": 0.9}
+    lists = {each.key: [row | {"pool": each.pools[0]}] for each in concerns if each.key.detector == "severity_drift"}
+    record(context, Conclusions(list(concerns), rescore_lists=lists), now=START + timedelta(days=6), ratings_seen=1000)
 
 
 def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text):
     """Add a pool whose rater number n has severity n / 100. `rename` changes every id and name."""
     rows = simulate(Design(raters=raters, per_rater=per_rater, checked=0.3)).rows
-    names = {name: np.vectorize(rename, [object])(getattr(rows, name)) for name in ("rater_id", "domain", "group")}
+    names = {name: np.vectorize(rename, [object])(getattr(rows, name)) for name in ("rater_id", "domain")}
+    names["groups"] = {"group": np.vectorize(rename, [object])(rows.groups["group"])}
     add_rows(context.store, rows := replace(rows, pool=np.full(len(rows), pool, object), **names))
     domains, groups = tuple(dict.fromkeys(rows.domain)), (rename("A"), rename("B"))
     summary = PoolSummary(
@@ -90,15 +94,12 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text):
         for day in range(1, 9):
             point = TrendPoint(at=START + timedelta(days=day), responses=5 * day, **measures)
             refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": f"[{point.model_dump_json()}]"})
-    listed = [Rescore(response_id="=E1", rated_at=START, group="B", score=2, score_without_fault=3, chance=0.9)]
-    rescore = {"pool": pool, "rater_id": rename("R0001"), "detector": "severity_drift"}
     with context.store.transaction():
         insert(
             context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1, "history": ""}]
         )
         insert(context.store, "raters", [row | {"state": ""} for row in stored])
         insert(context.store, "rater_refits", refits)
-        insert(context.store, "rescore_lists", [rescore | {"responses": RESCORE_LIST.dump_json(listed).decode()}])
     return context
 
 

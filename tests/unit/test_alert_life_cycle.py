@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor._util.spreadsheet import csv_text
-from monitor.alerts import lifecycle
 from monitor.commands import alerts as steps
 from monitor.errors import MonitorError
 from tests.support.alerting import Office, concern, verdict, write_plugin
@@ -196,7 +195,7 @@ def test_the_statements_do_not_grow_with_the_number_of_concerns(office, monkeypa
 
     def cost(raters):
         statements.clear()
-        lifecycle.record(office.context, [concern(f"R{each}") for each in raters], [], now=office.now, ratings_seen=1)
+        office.report(*(concern(f"R{each}") for each in raters))
         return len(statements)
 
     assert cost([]) == 0

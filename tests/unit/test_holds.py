@@ -5,7 +5,7 @@ from monitor.commands.holds import holds, release, retrained
 from monitor.delivery.alarms import active_alarms
 from monitor.errors import MonitorError
 from monitor.storage.alerts import probations
-from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
+from tests.support.alerting import CONSOLE, Office, add_raters, add_scores, concern, verdict
 
 CHANNELS = {"leads": CONSOLE, "platform": CONSOLE}
 RULE = {"detectors": ["lapse", "slide"], "channel": "platform"}
@@ -14,7 +14,7 @@ RULE = {"detectors": ["lapse", "slide"], "channel": "platform"}
 @pytest.fixture
 def office(tmp_path):
     office = Office(tmp_path, channels=CHANNELS, retraining=RULE)
-    add_pool(office.store, raters=8)
+    add_raters(office.store, 8)
     return office
 
 
@@ -64,10 +64,10 @@ def test_a_hold_is_not_interrupted_when_another_cause_explains_it(office):
     assert holds(office.context)["holds"][0]["detector"] == "slide"
 
 
-def test_the_cap_is_a_quarter_of_each_pool_and_the_rest_wait(office):
-    add_pool(office.store, "small", raters=3)
-    office.report(*(concern(f"R{number}") for number in range(1, 7)), concern("S1", pool="small"))
-    assert orders(office) == [("hold", "R1"), ("hold", "R2"), ("hold", "S1")]
+def test_the_cap_is_a_quarter_of_the_people_and_the_rest_wait(office):
+    add_raters(office.store, 8, "another")
+    office.report(*(concern(f"R{number}") for number in range(1, 7)))
+    assert orders(office) == [("hold", "R1"), ("hold", "R2")]
     assert held(office, "not_held") == ["R3", "R4", "R5", "R6"]
     assert [trouble.key for trouble in active_alarms(office.store)] == ["hold_cap"]
 
@@ -119,7 +119,7 @@ def test_a_release_by_hand_sticks_unless_things_get_clearly_worse(office):
 
 
 def test_a_release_says_where_the_rater_is_still_held(office):
-    office.report(concern(pool="a"), concern(pool="b"))
+    office.report(concern(pools=("a", "b")))
     office.post()
     release(office.context, "R1", "lead", "Fine on this prompt.", pool="a")
     facts = office.post()[0].message.notices[0].facts
@@ -163,9 +163,10 @@ def test_probation_leaves_out_stored_ratings_and_older_ones_that_come_late(offic
     assert (probation["after_arrival"], probation["rated_after"]) == (1, "2020-03-01T00:00:00Z")
 
 
-def test_probation_is_only_for_a_known_rater_and_only_where_they_were_flagged(office):
-    office.report(concern(pool="a"), concern(pool="b", level="watch"))
-    assert [each["pool"] for each in retrained(office.context, "R1", "lead")["probations"]] == ["a"]
+def test_probation_is_only_for_a_known_rater_and_in_all_their_pools(office):
+    office.report(concern(pool="a"))
+    add_raters(office.store, 1, "b")
+    assert [each["pools"] for each in retrained(office.context, "R1", "lead")["probations"]] == [["", "a", "b"]]
     with pytest.raises(MonitorError, match="There is no rater 'r1'"):
         retrained(office.context, "r1", "lead")
     with pytest.raises(MonitorError, match="in the future"):

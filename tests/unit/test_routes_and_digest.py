@@ -143,7 +143,7 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
     for pool in "ab":
         add_pool(office.store, pool)
         add_scores(office.store, [(1, "R1", 2), (1, "E", 2)], pool)
-        office.report(concern(pool=pool, level="watch"))
+        office.report(concern(f"R{pool}", pool=pool, level="watch"))
     office.wait(days=1)
 
     seen = {
@@ -154,9 +154,9 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
         for each in office.post()
     }
     assert seen == {
-        "red": (["R1 in a, lapse"], ["R1 in a"]),
+        "red": (["Ra in a, lapse"], ["R1 in a"]),
         "blue": ([], ["R1 in b"]),
-        "director": (["R1 in b, lapse"], ["R1 in a", "R1 in b"]),
+        "director": (["Rb in b, lapse"], ["R1 in a", "R1 in b"]),
     }
 
 

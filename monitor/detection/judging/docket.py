@@ -1,35 +1,40 @@
 """Opens, updates and closes the cases against one rater or pool, and words what is reported of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import log
 from typing import Literal
 
 from monitor.detection.evidence.findings import WATCH_SHORTFALL, Finding
 from monitor.detection.evidence.rater import Alert
 from monitor.detection.evidence.reads import Judged, RaterReads
-from monitor.detection.evidence.timeline import BEGINNING
 from monitor.detection.judging.attribution import is_rival
 from monitor.detection.judging.panel import Trial
 from monitor.detection.judging.recovery import find_end
 from monitor.detection.judging.rescore import examples
 from monitor.detection.tracking.state import Case, History
-from monitor.records.results import Concern, Verdict
+from monitor.records.concerns import Concern, ConcernKey, Conclusions, ProbationVerdict, Verdict
 from monitor.settings.detection import DetectionSettings
 
 FADED = -WATCH_SHORTFALL - log(3)
 """A `watch` ends well below where it began, so that it does not come and go."""
 
 
-@dataclass
-class Outcome:
-    concerns: list[Concern] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)
+def key_of(case: Case, pool: str, rater_id: str | None) -> ConcernKey:
+    group = case.pattern.group if case.pattern else None
+    return ConcernKey(
+        about="person" if rater_id is not None else "check_paper" if case.detector == "suspect_check_paper" else "pool",
+        name=pool if rater_id is None else rater_id,
+        detector=case.detector,
+        subject=case.subject,
+        attribute=None if group is None else "group",
+        group=group,
+    )
 
 
 @dataclass(frozen=True)
 class Docket:
     history: History
-    outcome: Outcome
+    outcome: Conclusions
     pool: str
     rater_id: str | None
     team: str | None
@@ -51,6 +56,8 @@ class Docket:
         else:
             if case is not None:
                 self.history.close(case)
+                if case.pattern and finding and case.pattern.group != finding.group:
+                    self.tell("withdrawn", "The evidence now points to another group.", case)
             raised = int(reads.timeline.arrival.max(initial=-1))
             case = Case(detector=trial.detector.name, subject=alert.subject, level=level, raised=raised)
             self.history.cases.append(case)
@@ -60,10 +67,8 @@ class Docket:
             case.points, case.effect = finding.size.mean, finding.effect.estimate
         self.outcome.concerns.append(
             Concern(
-                pool=self.pool,
-                rater_id=self.rater_id,
-                detector=case.detector,
-                subject=case.subject,
+                key=key_of(case, self.pool, self.rater_id),
+                pools=(self.pool,),
                 team=self.team,
                 level=level,
                 message=f"{alert.message} {trial.doubt}".rstrip(),
@@ -71,7 +76,6 @@ class Docket:
                 size=finding.size if finding else None,
                 since=finding.since if finding else None,
                 responses=finding.responses if finding else 0,
-                group=finding.group if finding else None,
                 domains=alert.domains,
                 examples=examples(reads, finding) if isinstance(reads, RaterReads) else (),
                 about_fairness=alert.about_fairness,
@@ -117,30 +121,17 @@ class Docket:
             self.history.close(case)
             self.tell("withdrawn", reason, case)
 
-    def tell(
-        self,
-        outcome: Literal["resolved", "withdrawn", "recovered", "not_recovered", "too_early"],
-        message: str,
-        case: Case | None = None,
-    ) -> None:
-        detector, subject = (case.detector, case.subject) if case else (None, "")
-        self.outcome.verdicts.append(
-            Verdict(
-                pool=self.pool,
-                rater_id=self.rater_id,
-                detector=detector,
-                subject=subject,
-                outcome=outcome,
-                message=message,
-                fit_id=self.fit_id,
-            )
-        )
+    def tell(self, outcome: Literal["resolved", "withdrawn"], message: str, case: Case) -> None:
+        key = key_of(case, self.pool, self.rater_id)
+        self.outcome.verdicts.append(Verdict(key=key, outcome=outcome, message=message, fit_id=self.fit_id))
+
+    def tell_probation(self, outcome: Literal["recovered", "not_recovered", "too_early"], message: str) -> None:
+        verdict = ProbationVerdict(rater_id=self.rater_id or "", outcome=outcome, message=message, fit_id=self.fit_id)
+        self.outcome.probation_verdicts.append(verdict)
 
 
 def _is_same_fault(case: Case, finding: Finding | None) -> bool:
     """A fault that has ended looks like a change the other way, which must not be reported as the fault itself."""
     if finding is None or case.pattern is None:
         return True
-    if finding.pattern.group == case.pattern.group:
-        return finding.size.mean * case.points > 0
-    return finding.pattern.onset == case.pattern.onset == BEGINNING
+    return finding.pattern.group == case.pattern.group and finding.size.mean * case.points > 0

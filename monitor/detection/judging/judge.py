@@ -12,7 +12,7 @@ from monitor.detection.evidence.findings import Finding
 from monitor.detection.evidence.reads import RaterReads
 from monitor.detection.evidence.sequential import LEAST_READS
 from monitor.detection.judging.attribution import is_correction, is_own_fault, main_partner, weigh
-from monitor.detection.judging.docket import Docket, Outcome
+from monitor.detection.judging.docket import Docket
 from monitor.detection.judging.panel import Detector, Panel, Trial
 from monitor.detection.judging.peers import allow_for_peers, could_be_the_responses, held_back
 from monitor.detection.judging.probation import fresh_reads, judge_probation
@@ -21,7 +21,8 @@ from monitor.detection.tracking.pool import Pool
 from monitor.detection.tracking.posteriors import Posteriors, Refit
 from monitor.live_fit.pool_fit import PoolModel
 from monitor.ratings.rows import Rows
-from monitor.records.results import Probation, RaterSummary, TrendPoint
+from monitor.records.concerns import Conclusions, Probation
+from monitor.records.results import RaterSummary, TrendPoint
 from monitor.settings import Settings
 
 EVIDENCE_A_READ = 0.7
@@ -94,7 +95,7 @@ class Judge:
         """Note that the pool could not be fitted. Any earlier fit stays in use."""
         self.pool.problem, self.unsaved.model = problem.rstrip("."), True
 
-    def review(self, probations: Mapping[str, Probation], now: datetime, deadline: float, outcome: Outcome) -> None:
+    def review(self, probations: Mapping[str, Probation], now: datetime, deadline: float, outcome: Conclusions) -> None:
         """Do what is due. Refits that `deadline`, on the monotonic clock, leaves no time for stay due."""
         pool, numbers = self.pool, self.pool.ledger.raters.numbers
         if pool.model is None:
@@ -142,7 +143,7 @@ class Judge:
             if refit.problem is None:
                 self.unsaved.latest[rater] = refit
 
-    def _look(self, rater: int, outcome: Outcome, *, refitted: bool) -> float | None:
+    def _look(self, rater: int, outcome: Conclusions, *, refitted: bool) -> float | None:
         """Return the strength of the evidence if it calls for a new `act` alert, which has to be confirmed."""
         reads, trials = self._weigh(rater)
         docket = self._docket(rater, outcome)
@@ -151,7 +152,7 @@ class Judge:
         self._conclude(rater, docket, reads, trials, refitted)
         return None
 
-    def _confirm(self, rater: int, now: datetime, outcome: Outcome, refitted: set[int]) -> None:
+    def _confirm(self, rater: int, now: datetime, outcome: Conclusions, refitted: set[int]) -> None:
         """Look again after a fresh refit, and make sure that the fault is not the rater's partner's."""
         state, docket = self.pool.raters[rater], self._docket(rater, outcome)
         # A rater whose alert is held back by doubt is not refitted at every look.
@@ -240,7 +241,7 @@ class Judge:
 
         return is_own_fault(finding, apart(rater, partner), apart(partner, rater))
 
-    def _look_in_probation(self, rater: int, probation: Probation, outcome: Outcome) -> None:
+    def _look_in_probation(self, rater: int, probation: Probation, outcome: Conclusions) -> None:
         pool = self.pool
         reads, on_all = self._weigh(rater, in_probation=True)
         fresh = fresh_reads(reads.timeline, probation)
@@ -251,7 +252,7 @@ class Judge:
                 pool.review_trust(rater)
                 self.due.add(rater)
 
-    def _look_at_pool(self, outcome: Outcome) -> None:
+    def _look_at_pool(self, outcome: Conclusions) -> None:
         pool = self.pool
         reads, docket = pool.checked_reads(), self._docket(None, outcome)
         pool.suspect([key.response_id for key in reads.suspect_keys])
@@ -270,7 +271,7 @@ class Judge:
         self._checked_unseen, self._keys_corrected = 0, False
         self._checked_patience = max(LEAST_READS, POOL_GROWTH * len(reads))
 
-    def _docket(self, rater: int | None, outcome: Outcome) -> Docket:
+    def _docket(self, rater: int | None, outcome: Conclusions) -> Docket:
         pool = self.pool
         if rater is None:
             return Docket(pool.history, outcome, pool.name, None, None, self.fit_id())

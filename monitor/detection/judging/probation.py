@@ -10,7 +10,7 @@ from monitor.detection.evidence.timeline import Timeline
 from monitor.detection.judging.docket import Docket
 from monitor.detection.judging.panel import Trial
 from monitor.detection.judging.recovery import NOT_RECOVERED, RECOVERED, log_odds_mended
-from monitor.records.results import Probation
+from monitor.records.concerns import Probation
 from monitor.settings.detection import DetectionSettings
 
 QUIET_RESPONSES = 50
@@ -42,12 +42,12 @@ def judge_probation(
     evidence = f"{docket.rater_id}'s {compared:,} double-scored responses since retraining"
     all_measured = odds and len(odds) == len(docket.history.acting)
     if min(odds, default=0) <= -NOT_RECOVERED or any(trial.level() == "act" for trial in on_fresh.values()):
-        docket.tell("not_recovered", f"{evidence} show that they are still not scoring to the standard.")
+        docket.tell_probation("not_recovered", f"{evidence} show that they are still not scoring to the standard.")
         return True
     if min(odds, default=RECOVERED) < RECOVERED or not (all_measured or compared >= QUIET_RESPONSES):
-        docket.tell("too_early", f"{evidence} are not yet enough to say.")
+        docket.tell_probation("too_early", f"{evidence} are not yet enough to say.")
         return False
-    docket.tell("recovered", f"{evidence} show that the problem has gone.")
+    docket.tell_probation("recovered", f"{evidence} show that the problem has gone.")
     end = reads.timeline.moment(int(fresh.argmax()))
     for case in list(docket.history.cases):
         if not case.good_news:

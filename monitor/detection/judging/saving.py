@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from pydantic_core import to_json
-
+from monitor.detection.judging.docket import key_of
 from monitor.detection.judging.judge import Judge, Unsaved
 from monitor.detection.judging.rescore import rescore_list
 from monitor.detection.judging.summaries import pool_summary, rater_counts, rater_fit, rater_summary
 from monitor.detection.tracking.pool import Pool
 from monitor.detection.tracking.state import History, RaterState
 from monitor.live_fit.pool_fit import PoolModel
+from monitor.records.concerns import ConcernKey, Conclusions
 from monitor.storage import fits
 from monitor.storage.results import TREND
 
 
-def take_changes(judges: Iterable[Judge]) -> fits.Changes:
+def take_changes(judges: Iterable[Judge], conclusions: Conclusions) -> fits.Changes:
     """Return what has to be saved. The work is done here, so that the transaction is short."""
     changes = fits.Changes()
     for judge in judges:
@@ -35,20 +35,20 @@ def take_changes(judges: Iterable[Judge]) -> fits.Changes:
             if refit := unsaved.latest.get(rater):
                 changes.raters[-1]["fit"] = rater_fit(pool, rater, refit.draws).model_dump_json()
             if before is None or before.responses != judge.summaries[rater].responses:
-                changes.rescore_lists += _rescore_lists(pool, rater)
+                conclusions.rescore_lists.update(_rescore_lists(pool, rater))
         for rater, fit_id, min_ess, points in unsaved.refits:
             trend = TREND.dump_json(points).decode()
             changes.rater_refits.append(_row(pool, rater, fit_id=fit_id, min_ess=min_ess, trend=trend))
     return changes
 
 
-def _rescore_lists(pool: Pool, rater: int) -> Iterator[dict[str, object]]:
+def _rescore_lists(pool: Pool, rater: int) -> Iterator[tuple[ConcernKey, list[dict[str, object]]]]:
     """A mere `watch` does not replace the list of a fault that is over."""
     state = pool.raters[rater]
     for case in state.acting if state.mended else state.cases:
         fitted = pool.roster.values.severity[rater], pool.roster.values.centrality[rater]
         listed = rescore_list(pool.reads_of(rater), case, fitted, pool.settings.scale.cut_score)
-        yield _row(pool, rater, detector=case.detector, responses=to_json(listed).decode())
+        yield key_of(case, pool.name, pool.ledger.raters.labels[rater]), [row | {"pool": pool.name} for row in listed]
 
 
 def _row(pool: Pool, rater: int, **columns: object) -> dict[str, object]:
