@@ -15,6 +15,7 @@ from monitor.storage import results
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import current_holds, standing_alerts
 from monitor.storage.digests import last_digest, mark_digest
+from monitor.storage.scores import Selection
 
 MOST_ITEMS = 20
 """Of each level."""
@@ -40,13 +41,16 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
     post = Messages(context, now)
     if latest_arrival > after_arrival or any(alert.changed_at > since for alert in alerts):
         teams = {(rater.pool, rater.rater_id): rater.team for rater in results.raters(store)}
-        rows = sorted(agreement(store, after_arrival=after_arrival), key=lambda row: row.exact)
+        rows = agreement(store, settings.scale, Selection(after_arrival=after_arrival), "pool", "rater_id")
+        rows.sort(key=lambda row: row.exact)
         holds = [hold for hold in current_holds(store) if hold.state == "held"]
         for channel in channels:
             its_alerts = [alert for alert in alerts if channel in alert_channels(settings, alert)]
             its_holds = [hold for hold in holds if _follows(settings, channel, hold.pool, hold.team)]
             its_rows = [
-                row for row in rows if _follows(settings, channel, row.pool, teams.get((row.pool, row.rater_id or "")))
+                row
+                for row in rows
+                if _follows(settings, channel, row.pool or "", teams.get((row.pool or "", row.rater_id or "")))
             ]
             if its_alerts or its_rows or not settings.routes:
                 notices = [_summary(settings, its_alerts, its_holds), *_items(settings, its_alerts)]
@@ -95,13 +99,13 @@ def _items(settings: Settings, alerts: list[StoredAlert]) -> list[Notice]:
 def _table(rows: list[Agreement], since: datetime) -> Table | None:
     cells = tuple(
         (
-            wording.in_pools(row.rater_id or "", [row.pool]),
+            wording.in_pools(row.rater_id or "", [row.pool or ""]),
             row.against,
             row.scores,
             round(100 * row.exact),
             round(100 * row.adjacent),
             None if row.kappa is None else round(row.kappa, 2),
-            round(row.mean_difference, 2),
+            row.mean_difference and round(row.mean_difference, 2),
         )
         for row in rows
     )

@@ -1,94 +1,161 @@
-"""How often raters agree with the expert and with their partners, counted from the stored ratings."""
+"""How often one reader's scores agree with another's. Pages, reports, the digest and `fit` all count it here."""
 
 from datetime import date
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic_core import to_json
+import duckdb
+import numpy as np
+from pydantic import computed_field
 
+from monitor.ratings.rows import Rows
+from monitor.ratings.scales import TOLERANCE
 from monitor.records.results import Record
-from monitor.storage import results
+from monitor.settings.intake import ScaleSettings
+from monitor.storage.scores import Key, Scales, Selection, columns, stored_scales
 from monitor.storage.store import Store
 
-# Each score is compared with a tally of the other scores in its cell (one domain of one response), and not with each
-# of them, because a check paper may have thousands of readers. A score counts once, however many others it meets.
-CONFUSION = """
-WITH usable AS NOT MATERIALIZED (
-    SELECT *, hash(pool, response_id, domain) AS cell FROM ratings
-    WHERE is_independent AND score IS NOT NULL AND pool = coalesce($pool, pool)
-), own AS NOT MATERIALIZED (
-    FROM usable WHERE NOT is_criterion AND rater_id = coalesce($rater_id, rater_id) AND arrival > $after_arrival
+Against = Literal["partners", "expert", "calibration", "automated", "back_read", "resolution"]
+"""What a score is compared with.
+
+`partners`: another person's blind read of the same live response. `expert`: the criterion, on check papers and live
+work. `calibration`: the criterion, on calibration papers. `automated`: an automated scorer's score if the score is a
+person's, and a person's if it is automated. `back_read` and `resolution`: a leader's read of that type.
+"""
+
+# A cell is one domain of one response. Each score meets a tally of the other scores in its cell, and not each of them,
+# because a response may have thousands of readers. Its comparisons share a weight of one. A rater's repeated read of a
+# live response is left out, so that nobody is their own partner.
+PAIRS = f"""
+, pairings(kind, other_kind, against) AS (
+    VALUES ('live', 'live', 'partners'), ('live', 'automated', 'automated'), ('automated', 'live', 'automated'),
+        ('live', 'criterion', 'expert'), ('check', 'criterion', 'expert'), ('automated', 'criterion', 'expert'),
+        ('calibration', 'criterion', 'calibration'), ('live', 'back_read', 'back_read'),
+        ('live', 'resolution', 'resolution')
+), shared AS (
+    SELECT response FROM pooled WHERE response IN (SELECT response FROM scores WHERE is_chosen)
+    GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
+), usable AS MATERIALIZED (
+    SELECT pool, domain, day, team, rater_id, if($by_group, groups, NULL) AS groups, is_automated, is_chosen, kind,
+        step, hash(response, domain) AS cell, condition_code AS code, position, category
+    FROM scores WHERE response IN (FROM shared) AND step IS NOT NULL
+        AND (score IS NULL OR is_automated OR abs(position - category) * step <= {TOLERANCE})
+    QUALIFY kind != 'live' OR row_number() OVER (PARTITION BY cell, rater_id, kind ORDER BY arrival) = 1
 ), tallies AS (
-    SELECT cell, score AS other, is_criterion AS expert, count(*) AS times,
-        sum(count(*)) OVER (PARTITION BY cell, is_criterion)::BIGINT - (NOT is_criterion)::INTEGER AS others
-    FROM usable WHERE ($rater_id IS NULL AND $after_arrival < 0) OR cell IN (SELECT cell FROM own)
-    GROUP BY cell, score, is_criterion
-), confusion AS (
-    SELECT pool, {by} AS label, domain, expert, score, other,
-        sum((times - (NOT expert AND other = score)::INTEGER) / others) AS weight
-    FROM own JOIN tallies USING (cell) WHERE others > 0 GROUP BY ALL
+    SELECT cell, kind AS other_kind, code AS other_code, category AS other_category, position AS other_position,
+        count(*) AS times, sum(count(*)) OVER (PARTITION BY cell, kind)::BIGINT AS total
+    FROM usable GROUP BY cell, kind, code, category, position
+), pairs AS (
+    SELECT *, against = 'partners' AS is_in_tally,
+        code = other_code AND category IS NOT DISTINCT FROM other_category AS is_exact,
+        (times - (is_in_tally AND code = other_code AND position IS NOT DISTINCT FROM other_position)::INTEGER)
+            / (total - is_in_tally::INTEGER) AS weight
+    FROM usable JOIN tallies USING (cell) JOIN pairings USING (kind, other_kind)
+    WHERE is_chosen AND total > is_in_tally::INTEGER
 )
+"""
+SUMS = """
+SELECT pool, domain, day, team, rater_id, entry.key AS attribute, entry.value AS "group", is_automated, against, step,
+    sum(weight) AS scores, sum(weight * is_exact::INTEGER) AS exact,
+    sum(weight * coalesce(abs(category - other_category) <= 1, is_exact)::INTEGER) AS adjacent,
+    sum(w) AS n, sum(w * position) AS x, sum(w * other_position) AS y, sum(w * position * position) AS xx,
+    sum(w * other_position * other_position) AS yy, sum(w * position * other_position) AS xy
+FROM (
+    SELECT *, if(position + other_position IS NULL, NULL, weight) AS w,
+        unnest(coalesce(map_entries(groups), [NULL])) AS entry
+    FROM pairs WHERE weight > 0
+) GROUP BY ALL
 """
 MEASURES = """
-, points AS (
-    SELECT unnest(from_json($points, '[{{"pool": "text", "domain": "text", "point": "double", "category": "int"}}]'),
-        recursive := true)
-), by_domain AS (
-    SELECT confusion.pool, label, expert, sum(weight) AS scores,
-        sum(weight * (mine.category = theirs.category)::INTEGER) AS exact,
-        sum(weight * (abs(mine.category - theirs.category) <= 1)::INTEGER) AS adjacent,
-        sum(weight * (score - other)) AS difference,
-        sum(weight * (score - other) ** 2) AS disagreement,
-        sum(weight * (score ** 2 + other ** 2)) - 2 * sum(weight * score) * sum(weight * other) / scores AS by_chance
-    FROM confusion
-    JOIN points AS mine ON (mine.pool, mine.domain, mine.point) = (confusion.pool, confusion.domain, round(score, 5))
-    JOIN points AS theirs ON (theirs.pool, theirs.domain, theirs.point) = (mine.pool, mine.domain, round(other, 5))
-    WHERE weight > 0 GROUP BY confusion.pool, label, expert, confusion.domain
+WITH by_domain AS (
+    SELECT {keys} against, any_value(step) AS step,
+        sum(COLUMNS(['scores', 'exact', 'adjacent', 'n', 'x', 'y', 'xx', 'yy', 'xy']))
+    FROM sums WHERE {whose} GROUP BY {keys} against, pool, domain
+), totals AS (
+    SELECT {keys} against, sum(COLUMNS(['scores', 'exact', 'adjacent', 'n'])),
+        sum(x - y) AS steps, sum((x - y) * step) AS points, sum(xx + yy - 2 * xy) AS disagreement,
+        sum(xx + yy - 2 * x * y / n) AS by_chance, sum(xx + yy - (x * x + y * y) / n) / 2 AS squares
+    FROM by_domain GROUP BY {keys} against
 )
-SELECT pool, label AS {column}, if(expert, 'expert', 'partners') AS against, round(sum(scores))::BIGINT AS scores,
-    sum(exact) / sum(scores) AS exact, sum(adjacent) / sum(scores) AS adjacent,
-    sum(difference) / sum(scores) AS mean_difference,
-    CASE WHEN sum(by_chance) > 1e-6 THEN 1 - sum(disagreement) / sum(by_chance) END AS kappa
-FROM by_domain GROUP BY pool, label, expert ORDER BY pool, label, against
+SELECT {keys} against, round(scores)::BIGINT AS scores, exact / totals.scores AS exact,
+    adjacent / totals.scores AS adjacent, points / n AS mean_difference,
+    CASE WHEN by_chance > 1e-6 THEN 1 - disagreement / by_chance END AS kappa,
+    CASE WHEN squares > 1e-6 THEN steps / sqrt(squares * n) END AS standardised_mean_difference
+FROM totals ORDER BY {keys} against
 """
-GROUPINGS = {"rater": ("rater_id", "rater_id"), "day": ("rated_at::DATE", "day")}
 
 
 class Agreement(Record):
-    """One rater's scores, or one day's, against the expert's or against other raters' of the same responses."""
+    """Some scores against one kind of other score. A key that they were not divided by is None."""
 
-    pool: str
-    rater_id: str | None = None
+    pool: str | None = None
     day: date | None = None
-    """In UTC; None for ratings without times."""
-    against: Literal["expert", "partners"]
+    """Also None for ratings without times."""
+    team: str | None = None
+    rater_id: str | None = None
+    domain: str | None = None
+    attribute: str | None = None
+    group: str | None = None
+    against: Against
     scores: int
     exact: float
     adjacent: float
-    """The share within one step of the scale, exact ones included."""
+    """The share within one step, exact ones included. A condition code agrees only with the same code."""
     kappa: float | None
-    """Quadratic-weighted, with chance taken within each domain."""
-    mean_difference: float
+    """Quadratic-weighted, with chance taken within each domain. This and the differences leave out codes."""
+    mean_difference: float | None
     """In score points; negative is harsher."""
+    standardised_mean_difference: float | None
+    """The mean difference over the two sides' pooled SD within a domain."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def discrepant(self) -> float:
+        return max(1 - self.adjacent, 0.0)
 
 
-def agreement(
-    store: Store,
-    *,
-    by: Literal["rater", "day"] = "rater",
-    pool: str | None = None,
-    rater_id: str | None = None,
-    after_arrival: int = -1,
-) -> list[Agreement]:
-    """Return the agreement of independent scores that lie on their pool's scale and came after `after_arrival`."""
-    points = [
-        {"pool": summary.pool, "domain": domain, "point": round(point, 5), "category": category}
-        for summary in results.pools(store)
-        for domain, scale in zip(summary.domains, summary.scales, strict=True)
-        for category, point in enumerate(scale)
-    ]
-    expression, column = GROUPINGS[by]
-    rows = store.query(
-        (CONFUSION + MEASURES).format(by=expression, column=column),
-        {"pool": pool, "rater_id": rater_id, "after_arrival": after_arrival, "points": to_json(points).decode()},
-    )
-    return [Agreement(**row) for row in rows]
+class AgreementCounts:
+    """Compares the scores once, so that `by` can then divide them in any way at little cost."""
+
+    def __init__(
+        self, cursor: duckdb.DuckDBPyConnection, scales: Scales, selection: Selection, by_group: bool = False
+    ) -> None:
+        """With `by_group`, a score counts once for each attribute, so every table must be divided by attribute."""
+        sql, parameters = _pairs(SUMS, scales, selection, by_group)
+        self._cursor, self._sums = cursor, cursor.sql(sql, params=parameters).to_arrow_table()
+
+    @classmethod
+    def of_rows(cls, rows: Rows, scales: Scales) -> Self:
+        """Count rows that are in no store. A pool's domain that `scales` lacks is left out."""
+        cursor = duckdb.connect()
+        given = {name: np.ascontiguousarray(each) for name, each in vars(rows).items() if isinstance(each, np.ndarray)}
+        cursor.register("given", given | {"place": np.arange(len(rows))})
+        cursor.execute(
+            """CREATE TABLE ratings AS FROM (
+                SELECT * REPLACE (nullif(score, 'nan'::DOUBLE) AS score), NULL::MAP(VARCHAR, VARCHAR) AS groups
+                FROM given QUALIFY place = max(place) OVER (PARTITION BY pool, response_id, rater_id, read_id, domain)
+            ) WHERE score IS NOT NULL OR condition_code != ''"""
+        )
+        return cls(cursor, scales, Selection())
+
+    def by(self, *keys: Key) -> list[Agreement]:
+        """Return a row for each value of the keys and each comparison. Only people are added up across raters."""
+        sql = MEASURES.format(keys=columns(keys), whose="true" if "rater_id" in keys else "NOT is_automated")
+        rows = self._cursor.from_arrow(self._sums).query("sums", sql).to_arrow_table().to_pylist()
+        return [Agreement(**row) for row in rows]
+
+
+def agreement(store: Store, settings: ScaleSettings, selection: Selection, *keys: Key) -> list[Agreement]:
+    """Return one table of the stored ratings."""
+    return AgreementCounts(store.cursor(), stored_scales(store, settings), selection, "group" in keys).by(*keys)
+
+
+def scores_against_expert(store: Store, scales: Scales, selection: Selection) -> list[dict[str, Any]]:
+    """Return how many `times` a score was in `category` where the expert's was in `other_category`, by domain."""
+    sql = """SELECT domain, category, other_category, sum(weight) AS times FROM pairs
+        WHERE against = 'expert' AND category + other_category IS NOT NULL GROUP BY ALL"""
+    return store.query(*_pairs(sql, scales, selection))
+
+
+def _pairs(sql: str, scales: Scales, selection: Selection, by_group: bool = False) -> tuple[str, dict[str, Any]]:
+    start, parameters = selection.sql(scales)
+    return start + PAIRS + sql, parameters | {"by_group": by_group}

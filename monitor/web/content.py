@@ -16,9 +16,11 @@ from monitor.errors import MonitorError
 from monitor.records.alerts import AuditEvent, Hold, Retraining, State, StoredAlert
 from monitor.records.concerns import Concern
 from monitor.records.results import PoolSummary, RaterFit, RaterSummary, TrendPoint
+from monitor.settings.intake import ScaleSettings
 from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings, standing_alerts
+from monitor.storage.scores import Selection
 from monitor.storage.store import Store
 from monitor.web.score_use import ScoreUse, score_use
 
@@ -148,7 +150,9 @@ def rater_detail(context: Context, pool: str, rater_id: str) -> RaterDetail:
         fit=results.rater_fits(store, pool, rater_id).get(rater_id),
         trend=results.trend(store, pool, rater_id),
         score_use=score_use(store, _find_pool(store, pool), rater_id, context.settings.scale),
-        agreement=agreement(store, pool=pool, rater_id=rater_id),
+        agreement=agreement(
+            store, context.settings.scale, Selection(pool=pool, rater_ids=[rater_id]), "pool", "rater_id"
+        ),
         alerts=alerts,
         hold=next((hold for hold in current_holds(store) if (hold.pool, hold.rater_id) == (pool, rater_id)), None),
         retrainings=retrainings(store, pool, rater_id),
@@ -158,7 +162,7 @@ def rater_detail(context: Context, pool: str, rater_id: str) -> RaterDetail:
 
 def pool_detail(store: Store, pool: str) -> PoolDetail:
     summary = _find_pool(store, pool)
-    daily_agreement = in_thread(lambda: agreement(store, by="day", pool=pool))
+    daily_agreement = in_thread(lambda: agreement(store, ScaleSettings(), Selection(pool=pool), "pool", "day"))
     alerts = _by_urgency(alert for alert in standing_alerts(store) if pool in alert.concern.pools)
     return PoolDetail(
         pool=summary,

@@ -64,8 +64,8 @@ def _is_from_own_site(settings: WebSettings) -> bool:
 def _sign_in(settings: WebSettings) -> str:
     given = request.authorization
     if given and given.type == "basic" and given.username in settings.users:
-        password = settings.users[given.username].get_secret_value()
-        if compare_digest(password.encode(), (given.password or "").encode()):
+        password = settings.users[given.username].password
+        if password and compare_digest(password.get_secret_value().encode(), (given.password or "").encode()):
             return given.username
     challenge = WWWAuthenticate("basic", {"realm": "rater-monitor", "charset": "UTF-8"})
     raise Unauthorized("Sign in with a name and password from [web.users].", www_authenticate=challenge)

@@ -10,6 +10,7 @@ from monitor.errors import MonitorError
 from monitor.storage import results
 from monitor.storage.agreement import agreement
 from monitor.storage.alerts import retrainings
+from monitor.storage.scores import Selection
 from monitor.web import content, tables, templating
 
 
@@ -24,7 +25,8 @@ def window_report(
     pools = [content.pool_detail(store, name) for name in names]
     alerts = [alert for alert in content.all_alerts(store) if alert.pool in names]
     by_rater = sorted(
-        agreement(store, pool=pool), key=lambda row: (row.pool, content.natural_order(row.rater_id or ""))
+        agreement(store, context.settings.scale, Selection(pool=pool), "pool", "rater_id"),
+        key=lambda row: (row.pool or "", content.natural_order(row.rater_id or "")),
     )
     html = _render(
         "report.html",

@@ -9,6 +9,8 @@ from monitor.ratings.scales import Scale
 from monitor.records.results import PoolSummary, Record
 from monitor.settings.intake import ScaleSettings
 from monitor.storage import views
+from monitor.storage.agreement import scores_against_expert
+from monitor.storage.scores import Selection, stored_scales
 from monitor.storage.store import Store
 
 
@@ -27,14 +29,18 @@ class ScoreUse(Record):
 
 def score_use(store: Store, pool: PoolSummary, rater_id: str, settings: ScaleSettings) -> list[ScoreUse]:
     counts = views.category_counts(store, pool.pool, rater_id)
-    pairs = views.scores_against_expert(store, pool.pool, rater_id)
+    pairs = scores_against_expert(
+        store, stored_scales(store, settings), Selection(pool=pool.pool, rater_ids=[rater_id])
+    )
     uses = []
     for points in dict.fromkeys(pool.scales):
         domains = tuple(domain for domain, scale in zip(pool.domains, pool.scales, strict=True) if scale == points)
         its_counts, its_pairs = ([row for row in rows if row["domain"] in domains] for rows in (counts, pairs))
         own, others = (_tally(its_counts, Scale(points), whose, "score") for whose in ("own", "others"))
         if own.any():
-            confusion = _tally(its_pairs, Scale(points), "times", "other", "score").round()
+            confusion = _tally(
+                its_pairs, Scale(tuple(range(len(points)))), "times", "other_category", "category"
+            ).round()
             rule = settings.rule(pool.pool, domains[0])
             labels = dict(zip(rule.points, rule.labels, strict=False))
             uses.append(

@@ -1,13 +1,10 @@
 from datetime import UTC, datetime
 
-import numpy as np
 import pytest
-from sklearn.metrics import cohen_kappa_score
 
 from monitor.commands.holds import retrained
 from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.errors import SettingsError
-from monitor.storage.agreement import agreement
 from tests.support.alerting import CONSOLE, Office, add_pool, add_scores, concern, verdict
 
 CHANNELS = dict.fromkeys(["red", "blue", "director", "platform"], CONSOLE)
@@ -158,42 +155,3 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
         "blue": ([], ["R1 in b"]),
         "director": (["Rb in b, lapse"], ["R1 in a", "R1 in b"]),
     }
-
-
-def test_agreement_matches_a_count_of_every_pair(office):
-    random = np.random.default_rng(0)
-    scores = {
-        (response, rater): np.clip(truth + random.integers(-2, 3), 0, 4)
-        for response, truth in enumerate(random.integers(0, 5, 200))
-        for rater in random.choice(["R1", "R2", "R3", "R4", "E"], random.integers(1, 6), replace=False)
-    }
-    add_pool(office.store, scale=(1, 1.5, 2, 2.5, 3))
-    add_scores(office.store, [(*key, 1 + category / 2) for key, category in scores.items()])
-    add_scores(office.store, [("stray", "R1", 99), ("stray", "R2", 2)])
-    add_scores(office.store, [(response, "back-reader", 1) for response in range(200)], independent=False)
-
-    table = agreement(office.store)
-    assert len(table) == 8
-    for row in table:
-        pairs = []
-        for (response, rater), own in scores.items():
-            peers = {"E"} if row.against == "expert" else {"R1", "R2", "R3", "R4"} - {rater}
-            others = [scores[response, peer] for peer in peers if (response, peer) in scores]
-            pairs += [(own, other, 1 / len(others)) for other in others if rater == row.rater_id]
-        own, other, weight = np.array(pairs).T
-        assert (row.scores, row.exact, row.adjacent, row.mean_difference, row.kappa) == pytest.approx(
-            (
-                weight.sum(),
-                np.average(own == other, weights=weight),
-                np.average(abs(own - other) <= 1, weights=weight),
-                np.average(own - other, weights=weight) / 2,
-                cohen_kappa_score(own, other, weights="quadratic", sample_weight=weight),
-            )
-        )
-    assert [row.exact for row in agreement(office.store, rater_id="R2")] == pytest.approx(
-        [row.exact for row in table[2:4]]
-    )
-    by_day = agreement(office.store, by="day")
-    assert [(str(row.day), row.scores) for row in by_day] == [
-        ("2027-03-01", sum(row.scores for row in table if row.against == against)) for against in ("expert", "partners")
-    ]

@@ -1,0 +1,1 @@
+"""The figures of the daily report and the scorecard, whatever shows them."""
