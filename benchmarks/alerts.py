@@ -1,89 +1,104 @@
-"""False alarms and delays, away from the default window. Usage: python -m benchmarks.alerts [--seed N] [CASE ...]"""
+"""False alarms, and what faults cost before they are caught, in simulated and real windows."""
 
 import argparse
-import math
-import statistics
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks import worlds
+from benchmarks.studies import print_header, print_row
+from benchmarks.worlds import PAPERS, QUEUE
 from monitor._util.logs import configure_logs
 from monitor.loading.settings import check_settings
-from monitor.simulation.scoring import Score, replayed_alerts, score_alerts
-from monitor.simulation.windows import Design, Fault, simulate
+from monitor.simulation.designs import Design, Fault, PoolDesign
+from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
+from monitor.simulation.windows import simulate
 
-LARGE_FAULTS = tuple(
-    Fault(kind, points, onset=0.25)
-    for kind, points in (
-        ("drf_severity", 1.0),
-        ("drf_centrality", 0.7),
-        ("severity_drift", 0.7),
-        ("centrality_drift", 0.6),
-        ("discrimination_drop", 0.9),
-    )
+CLEAN = replace(PAPERS, faults=())
+LARGE_FAULTS = (
+    Fault("drf_severity", 1.0, 0.25),
+    Fault("drf_centrality", 0.7, 0.25),
+    Fault("severity_drift", 0.7, 0.25),
+    Fault("centrality_drift", 0.6, 0.25),
+    Fault("discrimination_drop", 0.9, 0.25),
 )
-OWN_WORLD = Design(raters=43, per_rater=600, faults=LARGE_FAULTS)
+OTHER_FAULTS = (
+    Fault("severity_drift", 0.7, 0.3, pool="report"),
+    Fault("time_of_day", -0.6, 0),
+    Fault("code_rate", 0.1, 0.4),
+    Fault("pace", 0.6, 0.4),
+    Fault("pool_bias", 0.3, 0),
+)
+SCALES = PoolDesign("letter", (0, 3)), PoolDesign("report", (0, 100), 0.2), PoolDesign("story", (1, 9))
 REAL_FILES = {"ellipse_gender": 12, "ellipse_all": 4, "wind_writing": 15, "diving2000": 12, "rankme_likert": 19}
-PLANTED = ("drf_severity", "drf_centrality", "severity_drift", "discrimination_drop")
-STANDING = {name: {"level": "watch"} for name in ("severity", "centrality", "low_discrimination")}
-PAPER = {name: {"rule": "paper"} for name in ("drf_severity", "drf_centrality")}
+# Real raters do differ, so on real ratings the detectors of standing differences are not counted.
+REAL = {"detectors": {name: {"level": "watch"} for name in ("severity", "centrality", "low_discrimination")}}
+PAPER_RULE = {"detectors": {name: {"rule": "paper"} for name in ("drf_severity", "drf_centrality")}}
 
+varied = partial(Design, raters=43, per_rater=600, faults=LARGE_FAULTS)
 
-def own_world(**changes):
-    return partial(simulate, replace(OWN_WORLD, **changes))
-
-
-def planted_in(name):
-    return lambda seed: worlds.planted(name, seed, PLANTED[seed % len(PLANTED)])
-
-
-clean = partial(worlds.trial_window, copies=0)
-
-# name: how many windows, what makes one from a seed, and the settings
+# name: how many windows, a design or what makes a window from a seed, and the settings
 CASES = {
-    "default": (40, worlds.trial_window, {}),
-    "paper-rule": (4, worlds.trial_window, {"detectors": PAPER}),
-    "refit-every-5": (8, clean, {"schedule": {"refit_every": 5}}),
-    "refit-every-100": (8, clean, {"schedule": {"refit_every": 100}}),
-    "five-times-as-long": (8, partial(clean, per_rater=3000), {}),
-    "8-raters": (38, partial(clean, raters=8), {}),
-    "400-raters": (1, partial(clean, raters=400), {}),
-    "read-once": (8, own_world(double=0.15, checked=0.05), {}),
-    "schools": (8, own_world(school_sd=0.5, double=0.5), {}),
-    "ability-trend": (8, own_world(ability_trend=1.5), {}),
-    "harder-responses": (8, own_world(late_error=1.7), {}),
-    "uneven-groups": (8, own_world(group_shares=(0.7, 0.2, 0.1)), {}),
-    "check-papers": (8, own_world(common_checks=0.1, double=0.1, checked=0.0), {}),
-    # Real raters do differ, so on real ratings the standing detectors are not counted.
-    **{name: (count, partial(worlds.shuffled, name), {"detectors": STANDING}) for name, count in REAL_FILES.items()},
-    **{
-        f"planted-{name}": (8, planted_in(name), {"detectors": STANDING})
-        for name in REAL_FILES
-        if name != "ellipse_all"
-    },
+    "papers": (9, PAPERS, {}),
+    "paper-rule": (4, PAPERS, PAPER_RULE),
+    "refit-every-5": (8, CLEAN, {"schedule": {"refit_every": 5}}),
+    "refit-every-100": (8, CLEAN, {"schedule": {"refit_every": 100}}),
+    "five-times-as-long": (8, replace(CLEAN, per_rater=3000), {}),
+    "8-raters": (38, replace(CLEAN, raters=8), {}),
+    "400-raters": (1, replace(CLEAN, raters=400), {}),
+    "schools": (8, varied(school_sd=0.5, double=0.5), {}),
+    "ability-trend": (8, varied(ability_trend=1.5), {}),
+    "harder-responses": (8, varied(late_error=1.7), {}),
+    "uneven-groups": (8, varied(group_shares=(0.7, 0.2, 0.1)), {}),
+    "queue": (8, QUEUE, {}),
+    "predicted": (8, worlds.PREDICTED, {}),
+    "batches": (8, worlds.BATCHES, {}),
+    "engine": (8, worlds.ENGINE, {}),
+    "scales": (8, replace(QUEUE, pools=SCALES), {}),
+    "borderline-rereads": (8, replace(QUEUE, trigger="borderline"), {}),
+    "extreme-rereads": (8, replace(QUEUE, trigger="extreme"), {}),
+    "weaker-papers": (8, replace(QUEUE, weaker_papers=4), {}),
+    "harder-programme": (8, replace(QUEUE, late_error=1.7), {}),
+    "other-faults": (8, replace(QUEUE, faults=OTHER_FAULTS, checked=0.02), {}),
+    **{name: (count, partial(worlds.shuffled, name), REAL) for name, count in REAL_FILES.items()},
+    **{f"planted-{name}": (8, partial(worlds.planted, name), REAL) for name in REAL_FILES},
 }
 
 
-def study(name, first_seed, windows=None):
-    count, make, table = CASES[name]
-    settings, plugins = check_settings(table, Path.cwd())
-    made = map(make, range(first_seed, first_seed + (windows or count)))
-    return Score.total(score_alerts(window, replayed_alerts(window, settings, plugins)) for window in made)
+def score_window(source, seed, options, settings, plugins):
+    share = options.second_reads
+    if isinstance(source, Design):
+        design = replace(source, faults=()) if options.clean else source
+        window = simulate(design, seed, all_twice=options.directed or share is not None)
+        share, trigger = design.double if share is None and options.directed else share, design.trigger
+    else:
+        window, trigger = source(seed), "random"
+    if options.directed:
+        return score_alerts(window, replayed_alerts(window, settings, plugins, 0.1 if share is None else share))
+    if share is not None:
+        window = window.with_second_reads(share, trigger, seed)
+    return score_alerts(window, replayed_alerts(window, settings, plugins))
+
+
+def describe(fault):
+    where = "engine" * fault.automated, fault.attribute, fault.pool, "sparing checks" * fault.spares_checks
+    return ", ".join(filter(None, [f"{fault.kind} {fault.points:g} from {fault.onset:g}", *where]))
 
 
 def report(name, score):
     accused, causes = len(score.false_alarms), dict(Counter(score.false_alarms))
-    print(
-        f"{name}: {accused} of {score.sound_raters} sound raters accused ({accused / score.sound_raters:.2%})", causes
-    )
-    for fault, (caught, delay) in score.by_fault().items():
-        median = f"{delay:.0f}" if math.isfinite(delay) else "-"
-        print(f"  {fault.kind:20} from {fault.onset:.2f}: caught {caught:4.0%}, median delay {median}")
-    if right := [catch.first_alert_right for catch in score.catches if catch.first_alert_right is not None]:
-        print(f"  first alert names the cause and no other: {statistics.mean(right):.0%} of {len(right)}")
-    print(end="", flush=True)
+    print(f"\n{name}: {accused} false alarms, {score.sound_raters} sound raters ({accused / score.sound_raters:.2%})", causes)
+    if not score.catches:
+        return
+    formats = {"planted": "d", "caught": ".0%", "median_delay": ".0f", "mean_cost": ".0f"}
+    formats |= {"first_alert_right": ".0%", "size_covered": ".0%"}
+    lines = {describe(fault): catches for fault, catches in score.by_fault().items()}
+    lines["all but an engine's"] = [catch for catch in score.catches if not catch.fault.automated]
+    print_header("fault", *(column.replace("_", " ") for column in formats))
+    for label, catches in lines.items():
+        figures = summarise(catches)
+        print_row([label, *("-" if figures[key] is None else format(figures[key], formats[key]) for key in formats)])
 
 
 def report_uto():
@@ -93,16 +108,21 @@ def report_uto():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of: {', '.join(CASES)}, uto")
+    parser.add_argument("cases", nargs="+", metavar="CASE", choices=[*CASES, "uto"], help="any of: %(choices)s")
     parser.add_argument("--seed", type=int, default=1000, help="the first")
     parser.add_argument("--windows", type=int, help="of each case; by default, enough for about 300 sound raters")
-    arguments = parser.parse_args()
+    parser.add_argument("--clean", action="store_true", help="plant no faults in a simulated case")
+    parser.add_argument("--second-reads", type=float, metavar="SHARE", help="thin the second reads to this share")
+    parser.add_argument("--directed", action="store_true", help="the monitor chooses them; in a real file, a tenth")
+    options = parser.parse_args()
     configure_logs("error")
-    for name in arguments.cases or [*CASES, "uto"]:
+    for name in options.cases:
         if name == "uto":
             report_uto()
-        else:
-            report(name, study(name, arguments.seed, arguments.windows))
+            continue
+        count, source, table = CASES[name]
+        seeds, setup = range(options.seed, options.seed + (options.windows or count)), check_settings(table, Path.cwd())
+        report(name, Score.total(score_window(source, seed, options, *setup) for seed in seeds))
 
 
 if __name__ == "__main__":

@@ -1,33 +1,52 @@
-"""The windows that the alert studies replay: the shared trial's, and real ratings disturbed."""
+"""The windows that the benchmarks replay: simulated designs, and real ratings disturbed."""
 
 import csv
-import sys
-import tempfile
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
+import pyarrow.csv
 
 from benchmarks.studies import SHARED
 from monitor.intake import read_ratings
 from monitor.settings import Settings
-from monitor.simulation.windows import Fault, Planted, Window
+from monitor.simulation.designs import PROGRAMME, Design, Fault
+from monitor.simulation.tables import as_table
+from monitor.simulation.windows import Planted, Window
+
+PAPERS = Design(
+    raters=40,
+    per_rater=600,
+    faults=(
+        Fault("drf_severity", 0.35, onset=0),
+        Fault("drf_severity", 0.5),
+        Fault("drf_centrality", 0.3, onset=0),
+        Fault("drf_centrality", 0.4),
+        Fault("severity_drift", 0.35),
+        Fault("discrimination_drop", 0.7),
+    ),
+)
+QUEUE = replace(
+    PROGRAMME,
+    faults=(
+        Fault("severity_drift", 0.5, onset=0.35),
+        Fault("severity_drift", -0.5, onset=0.45),
+        Fault("centrality_drift", 0.45, onset=0.4),
+        Fault("drf_severity", 0.6, onset=0, attribute="gender"),
+        Fault("drf_severity", 0.7, onset=0.2, attribute="language"),
+        Fault("discrimination_drop", 0.9, onset=0.35),
+        Fault("discrimination_drop", 0.9, onset=0.45, spares_checks=True),
+        Fault("team_drift", 0.25, onset=0.4),
+    ),
+)
+PREDICTED = replace(QUEUE, predictor=0.7)
+BATCHES = replace(PREDICTED, dealing="schools", weaker_papers=4)
+ENGINE = replace(QUEUE, engine_error=1.1, faults=(*QUEUE.faults, Fault("drf_severity", 0.35, automated=True)))
 
 
-def trial_window(seed, raters=40, per_rater=600, double=1.0, checked=0.1, copies=1):
-    """Return a window from make_window.py: its facets world for an even seed, and its classes world for an odd one."""
-    sys.path.insert(0, str(SHARED / "trials"))
-    import make_window
-
-    world = ("facets", "classes")[seed % 2]
-    scores, reads, *_, faults = made = make_window.simulate(world, seed, raters, per_rater, double, checked, copies)
-    with tempfile.TemporaryDirectory() as folder:
-        make_window.write(Path(folder), *made)
-        rows = read_ratings(Path(folder) / "ratings.csv", Settings()).rows
-    onset_rows = (int((reads.time < fault.onset).sum()) * scores.shape[1] for fault in faults)
-    planted = (Planted(f.rater_id, Fault(f.kind, 0, f.onset), row) for f, row in zip(faults, onset_rows, strict=True))
-    return Window(rows, tuple(planted))
+def write_csv(rows, file):
+    pyarrow.csv.write_csv(as_table(rows), file)
+    return file
 
 
 @cache
@@ -35,30 +54,41 @@ def real_rows(name):
     return read_ratings(SHARED / "data" / "long" / f"{name}.csv", Settings()).rows
 
 
-def reordered(rows, key):
-    """Return the rows in the order of `key`, undated."""
-    rows = rows[np.argsort(key, kind="stable")]
-    return replace(rows, arrival=np.arange(len(rows)), rated_at=np.full(len(rows), "NaT", "datetime64[us]"))
+def numbered(*columns):
+    """Return a number for each row, the same where the columns are."""
+    return np.unique(np.rec.fromarrays([column.astype(str) for column in columns]), return_inverse=True)[1]
+
+
+def dated(rows, read):
+    """Return the rows in the order of their reads' numbers, spread over ten days. A response's later reads are second."""
+    order = np.argsort(read, kind="stable")
+    rows, read = rows[order], np.unique(read[order], return_inverse=True)[1]
+    response, is_human = numbered(rows.response_id), ~rows.is_criterion
+    first_read = np.full(response.max() + 1, len(rows))
+    np.minimum.at(first_read, response[is_human], read[is_human])
+    read_type = np.select([~is_human, read == first_read[response]], ["", "first"], "second").astype(object)
+    return replace(
+        rows,
+        arrival=np.arange(len(rows)),
+        rated_at=np.datetime64(PROGRAMME.start) + np.timedelta64(PROGRAMME.length) // read.max() * read,
+        read_type=read_type,
+        read_reason=np.where(read_type == "second", "random", "").astype(object),
+    )
 
 
 def shuffled(name, seed):
-    """Return real ratings with the groups dealt again and the responses in a random order."""
+    """Return real ratings in a random order, with two groups dealt at random in place of the real ones."""
     random, rows = np.random.default_rng(seed), real_rows(name)
-    _, first, response = np.unique(rows.response_id, return_index=True, return_inverse=True)
-    groups = (
-        rows.groups["group"][first]
-        if rows.groups["group"].any()
-        else random.choice(np.array(["A", "B"], object), len(first))
-    )
-    rows = replace(rows, groups={"group": random.permutation(groups)[response]})
-    return Window(reordered(rows, random.permutation(len(first))[response]), ())
+    response, read = numbered(rows.response_id), numbered(rows.response_id, rows.rater_id)
+    responses, reads = response.max() + 1, read.max() + 1
+    rows = replace(rows, groups={"group": random.choice(np.array(["A", "B"], object), responses)[response]})
+    return Window(dated(rows, random.permutation(responses)[response] * reads + random.permutation(reads)[read]), ())
 
 
-def planted(name, seed, kind):
+def planted(name, seed):
     """Return shuffled real ratings in which one of the three busiest raters has a large fault in their second half."""
     random, rows = np.random.default_rng(seed), shuffled(name, seed).rows
-    response = np.unique(rows.response_id, return_inverse=True)[1]
-    rows = replace(rows, groups={"group": random.choice(np.array(["A", "B"], object), response.max() + 1)[response]})
+    kind = ("drf_severity", "drf_centrality", "severity_drift", "discrimination_drop")[seed % 4]
     raters, counts = np.unique(rows.rater_id, return_counts=True)
     rater = raters[np.argsort(-counts, kind="stable")[seed % 3]]
     own = np.flatnonzero(rows.rater_id == rater)
@@ -80,5 +110,6 @@ def planted(name, seed, kind):
 
 def uto_in_time_order():
     with (SHARED / "data" / "long" / "uto_drift.csv").open() as file:
-        time_points = [int(row["time_point"]) for row in csv.DictReader(file)]
-    return Window(reordered(real_rows("uto_drift"), time_points), ())
+        time_points = np.array([int(row["time_point"]) for row in csv.DictReader(file)])
+    rows = real_rows("uto_drift")
+    return Window(dated(rows, time_points * len(rows) + numbered(rows.response_id, rows.rater_id)), ())

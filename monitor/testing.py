@@ -16,10 +16,11 @@ from monitor.commands.replay import replayed
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
 from monitor.simulation.scoring import Score, score_alerts
-from monitor.simulation.windows import Design, Fault, Planted, Window, simulate
+from monitor.simulation.designs import PROGRAMME, AttributeDesign, Design, Fault, PoolDesign
+from monitor.simulation.windows import Planted, Window, simulate
 from monitor.storage.alarms import all_alarms
 
-__all__ = ["Design", "Fault", "Planted", "TrialResult", "Window", "simulate", "try_detector"]
+__all__ = ["PROGRAMME", "AttributeDesign", "Design", "Fault", "Planted", "PoolDesign", "TrialResult", "Window", "simulate", "try_detector"]
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,9 @@ def try_detector(
     scores, raised = [], []
     for each in (window, *more_windows):
         with replayed(Settings(detectors={name: settings}), plugins, each.rows) as context:
-            for key, trouble in all_alarms(context.store).items():
-                if key == f"detector:{name}" or (key.startswith("fit") and trouble.standing):
-                    raise AssertionError(trouble.message)
+            for key, alarm in all_alarms(context.store).items():
+                if key == f"detector:{name}" or (key.startswith("fit") and alarm.standing):
+                    raise AssertionError(alarm.message)
             its_own = [alert for alert in alerts(context, as_raised=True)["alerts"] if alert["detector"] == name]
         scores.append(score_alerts(each, its_own, name))
         raised += its_own

@@ -36,7 +36,7 @@ def plan(
     """Simulate a design: how many false alarms, and how soon is a fault caught?"""
     from monitor.loading.settings import load_settings
     from monitor.simulation.planning import plan
-    from monitor.simulation.windows import Design
+    from monitor.simulation.designs import Design
 
     settings, _ = load_settings(config)
     groups = (1 - focal_share, focal_share) if focal_share else (1.0,)

@@ -1,6 +1,5 @@
 """What to expect of monitoring in a window that has not opened yet."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,9 @@ from scipy.special import betaincinv
 from monitor._util.workers import Workers
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.simulation.scoring import Score, replayed_alerts, score_alerts
-from monitor.simulation.windows import Design, Fault, FaultKind, simulate
+from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
+from monitor.simulation.windows import simulate
+from monitor.simulation.designs import Design, Fault, FaultKind
 
 KINDS: tuple[FaultKind, ...] = ("severity_drift", "discrimination_drop", "drf_severity", "drf_centrality")
 MOST_SIMULATED_RATERS = 40
@@ -58,14 +58,8 @@ def plan(
             "budgeted": design.raters * settings.detection.false_alarm_budget,
         },
         "faults": [
-            {
-                "detector": fault.kind,
-                "points": fault.points,
-                "planted": sum(catch.fault == fault for catch in score.catches),
-                "caught": caught,
-                "median_delay": delay if math.isfinite(delay) else None,
-            }
-            for fault, (caught, delay) in score.by_fault().items()
+            {"detector": fault.kind, "points": fault.points} | summarise(catches)
+            for fault, catches in score.by_fault().items()
         ],
     }
 

@@ -1,77 +1,34 @@
-"""Simulated scoring windows with planted faults, for `demo`, `plan` and plugin authors' tests.
+"""Simulated scoring windows with planted faults, for `demo`, `plan`, the benchmarks and plugin authors' tests."""
 
-Scores come from a graded response model with halo, which is neither of the models that monitoring fits:
-a rater sees the response's quality plus error, in score points, and rounds it to the scale.
-"""
-
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Ints, Texts
 from monitor.ratings.rows import Rows
+from monitor.simulation.designs import Design, Fault, Trigger
+from monitor.simulation.reading import Judgements, read
+from monitor.simulation.responses import Responses, write
+from monitor.simulation.schedule import Schedule, deal
 
-EXPERT = "EXPERT"
+EXPERT, ENGINE, CODE = "EXPERT", "ENGINE", "off topic"
 DOMAINS = ("ideas", "organization", "style", "conventions", "vocabulary", "grammar", "cohesion", "mechanics")
-FaultKind = Literal[
-    "drf_severity", "drf_centrality", "severity_drift", "centrality_drift", "discrimination_drop", "halo"
-]
-
-# Standard deviations in score points, for a five-point scale; other scales stretch them.
-ABILITY_SD = 0.9
-DOMAIN_SD = 0.25
-IMPRESSION_SD = 0.17
-SCORE_SD = 0.35
-SEVERITY_SD = 0.08
-EXPERT_ERROR = 0.5  # as a share of a rater's
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Something wrong with one rater. DRF faults affect the last group only."""
-
-    kind: FaultKind
-    points: float = 0.5
-    """The shift, the gap between curves or the added error; for `halo`, the share of domain differences lost."""
-    onset: float = 0.5
-    """When it starts, as a share of the window."""
-    end: float = np.inf
-
-
-@dataclass(frozen=True)
-class Design:
-    """How a window is run. Rater n has fault n; the rest are sound."""
-
-    raters: int = 20
-    per_rater: int = 400
-    double: float = 1.0
-    """The share of responses that a second rater reads."""
-    checked: float = 0.1
-    """The share of responses that the expert scores."""
-    common_checks: float = 0.0
-    """The share of each rater's reads that are check papers, the same for everyone."""
-    domains: int = 4
-    categories: int = 5
-    group_shares: tuple[float, ...] = (0.5, 0.5)
-    school_sd: float = 0.0
-    """Above zero, whole schools go to one rater, and differ this much in ability and in the gap between groups."""
-    ability_trend: float = 0.0
-    """How many points abler the last responses are than the first."""
-    faults: tuple[Fault, ...] = ()
-    start: datetime = datetime(2026, 3, 2, 8)
-    length: timedelta = timedelta(days=10)
-    late_error: float = 1.0
-    """How many times as large everyone's error is on the second half of the responses, which are harder to score."""
 
 
 @dataclass(frozen=True)
 class Planted:
-    rater_id: str
+    rater_id: str | None
+    """None for a fault of a team, or of everyone."""
     fault: Fault
     onset_row: int
     """How many rows come before the fault starts."""
+    team: str | None = None
+    attribute: str | None = None
+    size: float | None = None
+    """The root-mean-square change in a read's mean score, which the ends of the scale make less than the fault's
+    `points`. None if the fault is not measured in points, or is on several scales."""
 
 
 @dataclass(frozen=True)
@@ -79,102 +36,150 @@ class Window:
     rows: Rows
     """In time order."""
     faults: tuple[Planted, ...]
+    flawless: Mapping[str, float] = field(default_factory=dict)
+    """By response, the mean over the domains of the scores that a rater with no error would give."""
+
+    def with_second_reads(self, share: float, trigger: Trigger = "random", seed: int = 0) -> Self:
+        """Return the window with the second reads of only this share of its responses."""
+        rows = self.rows
+        response = np.unique(rows.response_id, return_inverse=True)[1]
+        count, is_first = response.max() + 1, rows.read_type == "first"
+        priority = np.random.default_rng(seed).random(count)
+        if trigger != "random":
+            distance = np.zeros(len(rows))
+            for pool in np.unique(rows.pool):
+                own = is_first & (rows.pool == pool) & np.isfinite(rows.score)
+                lowest, highest = rows.score[own].min(), rows.score[own].max()
+                distance[own] = (rows.score[own] - lowest) / (highest - lowest) - 0.5
+            from_middle = np.abs(np.bincount(response, distance))
+            priority = priority * 1e-6 + (from_middle if trigger == "borderline" else -from_middle)
+        eligible = np.unique(response[is_first])
+        chosen = eligible[np.argsort(priority[eligible])[: round(share * len(eligible))]]
+        is_second = rows.read_type == "second"
+        keep = ~is_second | np.isin(response, chosen)
+        reason = np.where(is_second, "random" if trigger == "random" else "score", rows.read_reason)
+        return replace(
+            self,
+            rows=replace(replace(rows, read_reason=reason)[keep], arrival=np.arange(keep.sum())),
+            faults=tuple(replace(each, onset_row=int(keep[: each.onset_row].sum())) for each in self.faults),
+        )
 
 
-@dataclass(frozen=True)
-class _Schedule:
-    """One entry for each read, in time order. The last rater is the expert."""
+def simulate(design: Design, seed: int = 0, *, all_twice: bool = False) -> Window:
+    """With `all_twice`, every response has a second read, so that the choice among them can be made later."""
+    random, triggered = np.random.default_rng(seed), design.trigger != "random"
+    dealing, schedule = deal(random, design, all_twice or triggered)
+    responses = write(random, design, dealing)
+    pool = dealing.pool[schedule.response]
+    judgements = read(random, design, schedule, responses, pool)
+    planted = tuple(_plant(random, design, schedule, responses, pool, judgements))
 
-    response: Ints
-    rater: Ints
-    time: Floats
-
-
-def simulate(design: Design, seed: int = 0) -> Window:
-    random = np.random.default_rng(seed)
-    count = round(design.raters * design.per_rater * (1 - design.common_checks) / (1 + design.double))
-    checks = round(design.per_rater * design.common_checks)
-    start = np.concatenate([np.sort(random.random(count)), (np.arange(checks) + 0.5) / max(checks, 1)])
-    school = np.concatenate([np.arange(count) * design.raters * 3 // count, np.zeros(checks, int)])
-    schedule = _schedule(random, design, start, school[:count])
-
-    group = random.choice(len(design.group_shares), len(start), p=design.group_shares)
-    school_effect = random.normal(0, design.school_sd, (school.max() + 1, len(design.group_shares)))
-    ability = random.normal(0.2 * group + design.ability_trend * (start - 0.5), ABILITY_SD)
-    ability += school_effect[school, 0] + school_effect[school, group] * (group > 0)
-    quality = random.normal(ability[:, None], DOMAIN_SD, (len(start), design.domains))
-    focal = group[schedule.response] == len(design.group_shares) - 1
-    seen = _perceive(random, design, schedule, quality[schedule.response], focal)
-
-    scores = np.rint((seen / 4 + 0.5) * (design.categories - 1)).clip(0, design.categories - 1) + 1
-    rater_ids = np.array([*(f"R{number + 1:04d}" for number in range(design.raters)), EXPERT], object)
-    planted = tuple(
-        Planted(rater_id, fault, int((schedule.time < fault.onset).sum()) * design.domains)
-        for rater_id, fault in zip(rater_ids, design.faults, strict=False)
+    response_ids = np.array([f"E{number:07d}" for number in range(len(dealing.pool))], object)
+    scored = ~responses.deserves_code
+    flawless = np.rint(_on_scale(design, responses.quality, dealing.pool)).mean(axis=1)
+    window = Window(
+        _rows(design, schedule, responses, pool, judgements, response_ids),
+        planted,
+        dict(zip(response_ids[scored], flawless[scored].tolist(), strict=True)),
     )
-    return Window(_rows(design, schedule, scores, group, rater_ids), planted)
+    return window.with_second_reads(design.double, design.trigger, seed) if triggered and not all_twice else window
 
 
-def _schedule(random: np.random.Generator, design: Design, start: Floats, school: Ints) -> _Schedule:
-    count, raters = len(school), design.raters
-    first = random.permutation(raters)[school % raters] if design.school_sd else random.integers(raters, size=count)
-    if design.school_sd:  # raters work through their schools side by side, each in turn
-        start = start.copy()
-        start[:count] = (school // raters + random.random(count)) / 3
-    second = (first + random.integers(1, max(raters, 2), count)) % raters
-    twice = np.flatnonzero(random.random(count) < design.double)
-    common = np.arange(count, len(start))
-    keyed = np.concatenate([np.flatnonzero(random.random(count) < design.checked), common])
+def _plant(
+    random: np.random.Generator,
+    design: Design,
+    schedule: Schedule,
+    responses: Responses,
+    pool: Ints,
+    judgements: Judgements,
+) -> Iterator[Planted]:
+    """Apply each fault to the judgements, and say where it is."""
+    rater_ids, teams = _raters(design)
+    people, last_teams = iter(rater_ids[: design.raters]), reversed(dict.fromkeys(teams[: design.raters]))
+    for fault in design.faults:
+        rater_id = next(people, None) if fault.is_personal else ENGINE if fault.automated else None
+        team = next(last_teams, None) if fault.kind == "team_drift" else None
+        if not (rater_id or team or fault.kind.startswith("pool")):
+            raise ValueError("The design has more faults than raters or teams to have them.")
+        theirs = rater_ids == rater_id if rater_id else teams == team if team else ~np.isin(rater_ids, [EXPERT, ENGINE])
+        active = theirs[schedule.rater] & _applies(design, fault, schedule, responses, pool)
 
-    response = np.concatenate([keyed, np.arange(count), twice, np.repeat(common, raters)])
-    rater = np.concatenate([np.full(len(keyed), raters), first, second[twice], np.tile(np.arange(raters), len(common))])
-    time = start[response] + random.exponential(1 / design.per_rater, len(response)) * (rater < raters)
-    order = np.argsort(time, kind="stable")
-    return _Schedule(response[order], rater[order], time[order])
-
-
-def _perceive(
-    random: np.random.Generator, design: Design, schedule: _Schedule, quality: Floats, focal: Bools
-) -> Floats:
-    """Return what each rater makes of each response, in points from the middle of a five-point scale."""
-    per_point = 4 / (design.categories - 1)
-    severity = np.append(random.normal(0, SEVERITY_SD, design.raters), 0)[schedule.rater, None]
-    stretch = np.append(random.lognormal(0, 0.06, design.raters), 1)[schedule.rater, None]
-    error = np.append(random.lognormal(0, 0.1, design.raters), EXPERT_ERROR)[schedule.rater, None]
-    noise = random.normal(0, IMPRESSION_SD, (len(quality), 1)) + random.normal(0, SCORE_SD, quality.shape)
-    noise *= np.where(schedule.time < 0.5, 1, design.late_error)[:, None]
-    seen = stretch * quality - severity + error * noise
-
-    for rater, fault in enumerate(design.faults):
-        active = (schedule.rater == rater) & (schedule.time >= fault.onset) & (schedule.time < fault.end)
-        if fault.kind.startswith("drf"):
-            active &= focal
-        size, before = fault.points * per_point, seen[active]
-        if fault.kind in ("drf_severity", "severity_drift"):
-            seen[active] = before - size
-        elif fault.kind in ("drf_centrality", "centrality_drift"):
-            seen[active] = before * (1 - size / ABILITY_SD)
-        elif fault.kind == "discrimination_drop":  # the spread of scores stays; their link to quality weakens
-            link = 1 - size**2 / (2 * ABILITY_SD**2)
-            guess = random.normal(0, ABILITY_SD, (len(before), 1))
-            seen[active] = link * before + np.sqrt(max(1 - link**2, 0)) * guess
-        else:
-            seen[active] = before + fault.points * (before.mean(axis=1, keepdims=True) - before)
-    return np.asarray(seen)
+        before = _on_scale(design, judgements.seen[active], pool[active])
+        judgements.spoil(random, fault, active, design.categories)
+        change = (_on_scale(design, judgements.seen[active], pool[active]) - before).mean(axis=1)
+        on_one_scale = len(np.unique(np.ptp(_scales(design)[pool[active]], axis=1))) == 1
+        in_points = on_one_scale and fault.kind not in ("halo", "code_rate", "pace")
+        yield Planted(
+            rater_id,
+            fault,
+            onset_row=int((schedule.time < fault.onset).sum()) * design.domains,
+            team=team,
+            attribute=design.affected_group(fault)[0] if fault.is_about_a_group else None,
+            size=float(np.sqrt(np.mean(change**2))) if in_points else None,
+        )
 
 
-def _rows(design: Design, schedule: _Schedule, scores: Floats, group: Ints, rater_ids: Texts) -> Rows:
-    response, rater = np.repeat(schedule.response, design.domains), np.repeat(schedule.rater, design.domains)
-    elapsed = np.repeat(schedule.time, design.domains) * design.length.total_seconds() * 1e6
-    groups = "ABCDEFGHIJKLMNOPQRSTUVWXYZ" if len(design.group_shares) > 1 else [""]
-    return Rows.of(
-        response_id=np.array([f"E{number:07d}" for number in range(len(group))], object)[response],
+def _applies(design: Design, fault: Fault, schedule: Schedule, responses: Responses, pool: Ints) -> Bools:
+    """Return the reads that a fault would affect, whoever made them."""
+    applies = (schedule.time >= fault.onset) & (schedule.time < fault.end)
+    if fault.is_about_a_group:
+        attribute, group = design.affected_group(fault)
+        applies &= (responses.groups[attribute] == group)[schedule.response]
+    if fault.pool is not None:
+        applies &= pool == [each.name for each in design.pools].index(fault.pool)
+    if fault.spares_checks:
+        applies &= schedule.read_type != "check"
+    if fault.kind == "time_of_day":  # the second half of each working day
+        applies &= schedule.time * design.days % 1 >= 0.5
+    return applies
+
+
+def _raters(design: Design) -> tuple[Texts, Texts]:
+    """Return the ids and teams of the raters, the expert and the automated scorer."""
+    numbers = range(design.raters)
+    teams = [f"T{number // design.team_size + 1}" if design.team_size else "" for number in numbers]
+    return np.array([*(f"R{n + 1:04d}" for n in numbers), EXPERT, ENGINE], object), np.array([*teams, "", ""], object)
+
+
+def _scales(design: Design) -> Ints:
+    return np.array([pool.scale or (1, design.categories) for pool in design.pools])
+
+
+def _on_scale(design: Design, quality: Floats, pool: Ints) -> Floats:
+    """Return unrounded scores, each row on the scale of its pool."""
+    lowest, highest = _scales(design)[pool].T[:, :, None]
+    return np.asarray(lowest + (quality / 4 + 0.5).clip(0, 1) * (highest - lowest))
+
+
+def _rows(
+    design: Design, schedule: Schedule, responses: Responses, pool: Ints, judgements: Judgements, response_ids: Texts
+) -> Rows:
+    response, rater, (rater_ids, teams) = schedule.response, schedule.rater, _raters(design)
+    is_automated, scores = rater == design.raters + 1, _on_scale(design, judgements.seen, pool)
+    scores = np.where(is_automated[:, None], scores.round(2), np.rint(scores))
+    scores[judgements.coded] = np.nan
+    day, part_of_day = np.divmod(schedule.time * design.days, 1)
+    microseconds = (24 * day + design.hours_a_day * part_of_day) * 3600e6
+    candidate_ids = np.array([f"C{number:07d}" if number >= 0 else "" for number in responses.candidate], object)
+    reads = Rows.of(
+        pool=np.array([each.name for each in design.pools], object)[pool],
+        response_id=response_ids[response],
         rater_id=rater_ids[rater],
-        domain=np.tile(np.array(DOMAINS[: design.domains], object), len(scores)),
-        score=scores.ravel(),
-        groups={"group": np.array(list(groups), object)[group[response]]},
-        rated_at=np.datetime64(design.start, "us") + elapsed.astype("timedelta64[us]"),
+        condition_code=np.array(["", CODE], object)[judgements.coded.astype(int)],
+        groups={name: groups[response] for name, groups in responses.groups.items()},
+        predictors={name: values[response] for name, values in responses.predictors.items()},
+        candidate_id=candidate_ids[response],
+        team=teams[rater],
+        rated_at=np.datetime64(design.start, "us") + microseconds.astype("timedelta64[us]"),
+        seconds=np.ceil(judgements.seconds),
+        read_type=schedule.read_type,
+        read_reason=np.where(schedule.read_type == "second", "random", ""),
         is_criterion=rater == design.raters,
-        is_independent=np.ones(len(rater), bool),
-        arrival=np.arange(len(rater)),
+        is_automated=is_automated,
+    )
+    return replace(
+        reads[np.repeat(np.arange(len(reads)), design.domains)],
+        domain=np.tile(np.array(DOMAINS[: design.domains], object), len(reads)),
+        score=scores.ravel(),
+        arrival=np.arange(scores.size),
     )

@@ -14,10 +14,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from monitor.ratings.rows import Rows
-from monitor.simulation.windows import Design, Fault, Window, simulate
+from monitor.simulation.designs import Design, Fault
+from monitor.simulation.tables import as_table
+from monitor.simulation.windows import Window, simulate
 
-COLUMNS = ("response_id", "rater_id", "domain", "score", "group", "rated_at", "is_criterion")
 FAULTS = (
     Fault("drf_severity", 0.7, onset=0),
     Fault("severity_drift", 0.5, onset=0.35),
@@ -33,10 +33,6 @@ def demo_window(seed: int) -> Window:
     length = timedelta(days=10)
     start = datetime.now(UTC).replace(tzinfo=None, minute=0, second=0, microsecond=0) - length - timedelta(hours=6)
     return simulate(Design(raters=16, per_rater=400, faults=FAULTS, start=start, length=length), seed)
-
-
-def as_table(rows: Rows) -> pa.Table:
-    return pa.table({name: (vars(rows) | dict(rows.groups))[name] for name in COLUMNS})
 
 
 def append(path: Path, batch: pa.Table) -> None:
