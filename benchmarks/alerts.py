@@ -11,7 +11,7 @@ from benchmarks.studies import print_header, print_row
 from benchmarks.worlds import PAPERS, QUEUE
 from monitor._util.logs import configure_logs
 from monitor.loading.settings import check_settings
-from monitor.simulation.designs import Design, Fault, PoolDesign
+from monitor.simulation.designs import PROGRAMME, Design, Fault, PoolDesign
 from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
 from monitor.simulation.windows import simulate
 
@@ -67,18 +67,17 @@ CASES = {
 
 
 def score_window(source, seed, options, settings, plugins):
-    share = options.second_reads
+    share, trigger, directed = options.second_reads, "random", {}
     if isinstance(source, Design):
-        design = replace(source, faults=()) if options.clean else source
+        design, trigger = replace(source, faults=()) if options.clean else source, source.trigger
         window = simulate(design, seed, all_twice=options.directed or share is not None)
-        share, trigger = design.double if share is None and options.directed else share, design.trigger
     else:
-        window, trigger = source(seed), "random"
+        window = source(seed)
     if options.directed:
-        return score_alerts(window, replayed_alerts(window, settings, plugins, 0.1 if share is None else share))
-    if share is not None:
+        directed = {"second_reads": PROGRAMME.double if share is None else share}
+    elif share is not None:
         window = window.with_second_reads(share, trigger, seed)
-    return score_alerts(window, replayed_alerts(window, settings, plugins))
+    return score_alerts(window, replayed_alerts(window, settings, plugins, **directed))
 
 
 def describe(fault):
@@ -88,7 +87,10 @@ def describe(fault):
 
 def report(name, score):
     accused, causes = len(score.false_alarms), dict(Counter(score.false_alarms))
-    print(f"\n{name}: {accused} false alarms, {score.sound_raters} sound raters ({accused / score.sound_raters:.2%})", causes)
+    print(
+        f"\n{name}: {accused} false alarms, {score.sound_raters} sound raters ({accused / score.sound_raters:.2%})",
+        causes,
+    )
     if not score.catches:
         return
     formats = {"planted": "d", "caught": ".0%", "median_delay": ".0f", "mean_cost": ".0f"}
@@ -113,7 +115,7 @@ def main():
     parser.add_argument("--windows", type=int, help="of each case; by default, enough for about 300 sound raters")
     parser.add_argument("--clean", action="store_true", help="plant no faults in a simulated case")
     parser.add_argument("--second-reads", type=float, metavar="SHARE", help="thin the second reads to this share")
-    parser.add_argument("--directed", action="store_true", help="the monitor chooses them; in a real file, a tenth")
+    parser.add_argument("--directed", action="store_true", help="the monitor chooses them: a tenth, or SHARE")
     options = parser.parse_args()
     configure_logs("error")
     for name in options.cases:

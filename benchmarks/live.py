@@ -1,19 +1,16 @@
 """Times the running service at a large programme's size: alerts under load, and everything that should be instant.
 
-    python -m benchmarks.live [--raters 2000] [--stored 1000000] [--rate 200] [--seconds 180]
+    python -m benchmarks.live [--raters 2000] [--pools 4] [--stored 1000000] [--rate 200] [--seconds 180]
 
-The window comes from ../shared/trials/make_window.py. So that there are alerts to time, every few seconds another
-sound rater turns in a run of scores that are two points out, and the clock runs from that commit to Slack's receipt.
-A third of the way through, a change of reference group forces a refit of the whole pool.
+So that there are alerts to time, every few seconds another sound rater turns in a run of scores that are two points
+out, and the clock runs from that commit to Slack's receipt. A third of the way through, a change of reference group
+forces a refit of the pools. Linux only.
 """
 
 import argparse
-import json
 import math
-import resource
+import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -25,44 +22,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from benchmarks.worlds import national
 from tests.support import service
 from tests.support.receivers import HttpReceiver
 from tests.support.service import Site
 
-MAKE_WINDOW = Path(__file__).parents[2] / "shared/trials/make_window.py"
-RATINGS_PER_RESPONSE_READ = 4.2  # four domains, and the expert's share
 POLL_SECONDS = 5
 BURST_READS = 30
 SECONDS_BETWEEN_BURSTS = 3
 
 
-def make_window(folder: Path, raters: int, size: int, seed: int) -> tuple[pa.Table, list[str]]:
-    """Return at least `size` ratings in time order, and the sound raters."""
-    per_rater = math.ceil(1.02 * size / raters / RATINGS_PER_RESPONSE_READ)
-    design = {"raters": raters, "per-rater": per_rater, "copies": max(1, raters // 100), "seed": seed}
-    subprocess.run(
-        [sys.executable, MAKE_WINDOW, folder, *(f"--{key}={value}" for key, value in design.items())], check=True
-    )
-    truth = json.loads((folder / "truth.json").read_text())
-    faulty = {fault["rater_id"] for fault in truth["faults"]}
-    ratings = duckdb.read_csv(str(folder / "ratings.csv"), dtype={"rated_at": "TIMESTAMP"}).to_arrow_table()
-    return ratings, [rater for rater in truth["raters"] if rater not in faulty]
-
-
 def burst(ratings: pa.Table, taken: int, rater_id: str) -> pa.Table:
     """Return reads by this rater, two points too low, of responses that others have just scored well."""
     connection = duckdb.connect()
-    connection.register("recent", ratings[max(0, taken - 20_000) : taken])
-    connection.register("own", ratings.filter(pc.field("rater_id") == rater_id))
+    own = ratings.filter(pc.field("rater_id") == rater_id)
+    in_own_pools = pc.field("pool").isin(pc.unique(own["pool"])) & (pc.field("read_type") == "first")
+    connection.register("recent", ratings[max(0, taken - 100_000) : taken].filter(in_own_pools))
+    connection.register("own", own)
     query = f"""
         FROM recent SEMI JOIN (
-            SELECT response_id, min(rater_id) AS rater_id FROM recent
-            WHERE response_id NOT IN (SELECT response_id FROM own)
+            SELECT response_id FROM recent WHERE response_id NOT IN (SELECT response_id FROM own)
             GROUP BY response_id HAVING avg(score) >= 3 ORDER BY hash(response_id, $rater) LIMIT {BURST_READS}
-        ) USING (response_id, rater_id)
+        ) USING (response_id)
         SELECT * REPLACE (
-            $rater AS rater_id, greatest(score - 2, 1) AS score, false AS is_criterion,
-            (SELECT max(rated_at) FROM recent) AS rated_at
+            $rater AS rater_id, (SELECT max(team) FROM own) AS team, greatest(score - 2, 1) AS score,
+            'second' AS read_type, 'random' AS read_reason, (SELECT max(rated_at) FROM recent) AS rated_at
         )"""
     return connection.sql(query, params={"rater": rater_id}).to_arrow_table()
 
@@ -76,7 +60,7 @@ def under_load(
     pool_refits, start = site.metric("refits_total", of="pool"), time.monotonic()
     for second in range(options.seconds):
         time.sleep(max(0, start + second - time.monotonic()))
-        rater_id = sound.pop() if sound and second % SECONDS_BETWEEN_BURSTS == 0 else None
+        rater_id = sound.pop(second % len(sound)) if sound and second % SECONDS_BETWEEN_BURSTS == 0 else None
         extra = burst(ratings, taken, rater_id) if rater_id else ratings[:0]
         ordinary = ratings[taken : taken + max(0, options.rate - len(extra))]
         site.feed(pa.concat_tables([ordinary, extra.cast(ratings.schema)]))
@@ -85,7 +69,7 @@ def under_load(
             committed[rater_id] = time.monotonic()
         if second == options.seconds // 3:
             pool_refits, pool_refit[0] = site.metric("refits_total", of="pool"), time.monotonic()
-            site.reload("reloaded the settings", groups={"reference": "B"})
+            site.reload("reloaded the settings", groups={"reference": {"gender": "male"}})
         if second % 2:
             backlogs.append((fed - site.metric("ratings")) / options.rate)
             if site.metric("refits_total", of="pool") > pool_refits and time.monotonic() > pool_refit[0]:
@@ -95,7 +79,7 @@ def under_load(
 
     show("ratings a second, as fed", (fed - options.stored) / (ended - start), "")
     show("longest backlog of ratings not yet stored", max(backlogs))
-    show("refit of the whole pool", min(pool_refit[1], time.monotonic()) - pool_refit[0])
+    show("until a pool has been refitted", min(pool_refit[1], time.monotonic()) - pool_refit[0])
     show("time to settle after the last commit", time.monotonic() - ended)
     delays = {}
     for rater_id, at in committed.items():
@@ -147,17 +131,24 @@ def show(name: str, value: float, unit: str = "s") -> None:
     print(f"{name:<76}{value:>10,.2f} {unit}", flush=True)
 
 
-def main() -> None:
+def peak_memory(site: Site) -> float:
+    """In GiB. A child's own count would include this process's copy of the ratings."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{site.process.pid}/status").read_text())[1]) / 2**20
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, default in {"raters": 2000, "stored": 1_000_000, "rate": 200, "seconds": 180, "seed": 11}.items():
+    defaults = {"raters": 2000, "pools": 4, "stored": 1_000_000, "rate": 200, "seconds": 180, "seed": 11}
+    for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--keep", type=Path, help="a new folder to work in, which is kept with the service's log")
-    options = parser.parse_args()
-    service.PATIENCE = 3600
+    options = parser.parse_args(arguments)
+    service.PATIENCE = 4 * 3600
     with tempfile.TemporaryDirectory() as temporary, HttpReceiver() as slack:
         folder = (options.keep or Path(temporary)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
         size = options.stored + options.rate * options.seconds
-        ratings, sound = make_window(folder, options.raters, size, options.seed)
+        ratings, sound = national(size, options.raters, options.pools, options.seed)
         channels = {"leads": {"kind": "slack", "webhook_url": slack.url}}
         site = Site(folder, channels=channels, schedule={"poll_seconds": POLL_SECONDS})
         site.feed(ratings[: options.stored])
@@ -165,10 +156,16 @@ def main() -> None:
             show("taking in and judging the backlog", timed(partial(site.settle, options.stored), repeats=1))
             under_load(site, slack, ratings, sound, options)
             at_rest(site)
-        show("the service's peak memory", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20, "GiB")
+            show("the service's peak memory", peak_memory(site), "GiB")
         time_commands(site, "service stopped")
         show("run --once with nothing new", timed(partial(site.command, "run", "--once")))
         show("the store's size", site.store.stat().st_size / 1e6, "MB")
+        stored = site.ask("status")["ratings"]
+        site.feed(ratings[-1:])
+        start = time.monotonic()
+        with site.running():
+            site.settle(stored + 1)
+            show("a restart, until a new rating has been judged", time.monotonic() - start)
 
 
 if __name__ == "__main__":

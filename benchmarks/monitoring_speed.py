@@ -1,47 +1,54 @@
 """Times refits and replays against NumPyro's one fit of 10,000 ratings, in the same run.
 
-refit    one due rater refitted, judged and saved, in stores of 100,000 and a million ratings (3 minutes)
-replay   whole `replay` processes on the default window, and on ten times as much (6 minutes)
-growth   the compiles, memory and disk of a store that grows from empty to a million ratings (6 minutes)
-pools    `replay` of 36 pools, each with a layout of its own, with an empty and then a warm cache (5 minutes)
-files    `replay` on every real file (6 minutes)
+refit    one due rater refitted, judged and saved, in stores of 100,000 and a million ratings
+replay   whole `replay` processes on the papers' design, two programmes, and real scores from 0 to 100
+large    `replay` of the papers' design with 400 raters
+growth   the compiles, memory and disk of a store that grows from empty to a million ratings
+pools    `replay` of 36 pools, each with a layout of its own, with an empty and then a warm cache
+files    `replay` on every real file
+scale    the service with ten million scores by 5,000 raters in 100 pools, or a share of that: see benchmarks.live
 """
 
 import argparse
-import json
+import math
 import resource
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 
 import jax
 import numpy as np
-import pandas as pd
 
-from benchmarks.fit_speed import PEER, TEN_THOUSAND, Bench, run
+from benchmarks import live
+from benchmarks.fit_speed import PEER, Bench, run
 from benchmarks.studies import SHARED
+from benchmarks.worlds import ENGINE, PAPERS, PREDICTED, resized, write_csv
 from monitor._util.logs import configure_logs
 from monitor.context import Context
 from monitor.cycle import Cycle
-from monitor.intake import read_ratings
 from monitor.loading.plugins import Plugins
+from monitor.ratings.rows import Rows
 from monitor.settings import Settings
-from monitor.simulation.windows import Design, simulate
+from monitor.simulation.designs import Design, PoolDesign
+from monitor.simulation.scoring import score_alerts, summarise
+from monitor.simulation.windows import simulate
 from monitor.storage import ratings, results
 from monitor.storage.store import Store
 
-TEN_TIMES = "--raters", "400"
-STORES = {"40 raters": (), "400 raters": TEN_TIMES, "40 raters, ten times as long": ("--per-rater", "6000")}
+TEN_TIMES = replace(PAPERS, raters=400)
+STORES = {"40 raters": PAPERS, "400 raters": TEN_TIMES, "40 raters, ten times as long": replace(PAPERS, per_rater=6000)}
+NATIONAL = {"stored": 10_000_000, "raters": 5000, "pools": 100}
 TIMED_RATERS = 20
 
 
 def refit(bench, peer_seconds):
     """The last 25 responses of some raters are held back, then given to the cycle one rater at a time."""
     for name, design in STORES.items():
-        rows = read_ratings(bench.make_window(*design), Settings()).rows
+        rows = simulate(design, bench.seed).rows
         held = [np.flatnonzero(rows.rater_id == f"R{n + 1:04d}")[-100:] for n in range(TIMED_RATERS)]
         path, seconds = bench.folder / f"{name}.duckdb", []
         with Store(path) as store, Cycle(Context(Settings(), Plugins(), store)) as cycle:
@@ -72,18 +79,26 @@ def replay_file(name, file, peer_seconds, **environment):
     return result.output["alerts"]
 
 
+def replay_design(name, design, bench, peer_seconds):
+    window = simulate(design, bench.seed)
+    score = score_alerts(window, replay_file(name, write_csv(window.rows, bench.folder / "ratings.csv"), peer_seconds))
+    caught = summarise(score.catches)["caught"]
+    print(f"  {len(score.false_alarms)} false alarms, {score.sound_raters} sound raters; {caught:.0%} of faults caught")
+
+
 def replay(bench, peer_seconds):
-    for name, design in ("the default window", ()), ("400 raters", TEN_TIMES):
-        file = bench.make_window(*design)
-        flagged = {alert["rater_id"] for alert in replay_file(name, file, peer_seconds) if alert["level"] == "act"}
-        truth = json.loads((file.parent / "truth.json").read_text())
-        faulty = {fault["rater_id"] for fault in truth["faults"]}
-        sound = len(truth["raters"]) - len(faulty)
-        print(f"  accused {len(flagged - faulty)} of {sound} sound raters, and {len(flagged & faulty)} faulty ones")
+    for attempt in "first run", "warm cache":
+        for name, design in ("the papers' design", PAPERS), ("`predicted`", PREDICTED), ("`engine`", ENGINE):
+            replay_design(f"{name}, {attempt}", design, bench, peer_seconds)
+        replay_file(f"esa_translation, {attempt}", SHARED / "data/long/esa_translation.csv", peer_seconds)
+
+
+def large(bench, peer_seconds):
+    replay_design("400 raters", TEN_TIMES, bench, peer_seconds)
 
 
 def growth(bench, peer_seconds):
-    rows = read_ratings(bench.make_window("--raters", "2000", "--per-rater", "120"), Settings()).rows
+    rows = simulate(resized(PAPERS, 2000, 1_000_000), bench.seed).rows
     compiles, path = [], bench.folder / "growing.duckdb"
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, *_, **__: compiles.append(event) if event.endswith("backend_compile_duration") else None
@@ -104,14 +119,13 @@ def growth(bench, peer_seconds):
 
 def pools(bench, peer_seconds):
     layouts = product(range(1, 7), (4, 5, 6), ((0.5, 0.5), (0.5, 0.3, 0.2)))
-    columns, frames = ("response_id", "rater_id", "domain", "score", "group", "rated_at", "is_criterion"), []
+    parts = []
     for number, (domains, categories, shares) in enumerate(layouts):
-        design = Design(raters=20, per_rater=100, domains=domains, categories=categories, group_shares=shares)
-        rows = simulate(design, bench.seed + number).rows
-        frames.append(pd.DataFrame({"pool": f"P{number}"} | {name: getattr(rows, name) for name in columns}))
-    pd.concat(frames).to_csv(file := bench.folder / "pools.csv", index=False)
+        design = Design(20, 100, domains=domains, categories=categories, group_shares=shares)
+        parts.append(simulate(replace(design, pools=(PoolDesign(f"P{number}"),)), bench.seed + number).rows)
+    file = write_csv(Rows.joined(parts), bench.folder / "pools.csv")
     for state in "an empty", "a warm":
-        name = f"{sum(map(len, frames)):,} ratings in {len(frames)} pools, with {state} cache"
+        name = f"{sum(map(len, parts)):,} ratings in {len(parts)} pools, with {state} cache"
         replay_file(name, file, peer_seconds, JAX_COMPILATION_CACHE_DIR=str(bench.folder / "compiled"))
 
 
@@ -121,18 +135,24 @@ def files(bench, peer_seconds):
 
 
 def main():
-    cases = {case.__name__: case for case in (refit, replay, growth, pools, files)}
+    cases = {case.__name__: case for case in (refit, replay, large, growth, pools, files)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", nargs="+", choices=cases, default=["refit", "replay"])
+    parser.add_argument("--cases", nargs="+", choices=[*cases, "scale"], default=["refit", "replay"])
+    parser.add_argument("--share", type=float, default=1.0, help="of the scores, raters and pools in `scale`")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     configure_logs("warning")
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), arguments.seed)
-        peer = run(PEER, "numpyro", bench.make_window(*TEN_THOUSAND))
-        print(f"NumPyro on 10,000 ratings: {peer}", flush=True)
-        for case in arguments.cases:
-            cases[case](bench, peer.seconds)
+    if against_peer := [cases[name] for name in arguments.cases if name in cases]:
+        with tempfile.TemporaryDirectory() as folder:
+            bench = Bench(Path(folder), arguments.seed)
+            file = write_csv(simulate(Design(29, 91, checked=0), bench.seed).rows, bench.folder / "peer.csv")
+            peer = run(PEER, "numpyro", file)
+            print(f"NumPyro on 10,560 ratings: {peer}", flush=True)
+            for case in against_peer:
+                case(bench, peer.seconds)
+    if "scale" in arguments.cases:
+        sizes = (f"--{name}={math.ceil(size * arguments.share)}" for name, size in NATIONAL.items())
+        live.main([*sizes, f"--seed={arguments.seed}"])
 
 
 if __name__ == "__main__":

@@ -15,12 +15,23 @@ from monitor.commands.alerts import alerts
 from monitor.commands.replay import replayed
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.simulation.scoring import Score, score_alerts
 from monitor.simulation.designs import PROGRAMME, AttributeDesign, Design, Fault, PoolDesign
+from monitor.simulation.scoring import Score, score_alerts
 from monitor.simulation.windows import Planted, Window, simulate
 from monitor.storage.alarms import all_alarms
 
-__all__ = ["PROGRAMME", "AttributeDesign", "Design", "Fault", "Planted", "PoolDesign", "TrialResult", "Window", "simulate", "try_detector"]
+__all__ = [
+    "PROGRAMME",
+    "AttributeDesign",
+    "Design",
+    "Fault",
+    "Planted",
+    "PoolDesign",
+    "TrialResult",
+    "Window",
+    "simulate",
+    "try_detector",
+]
 
 
 @dataclass(frozen=True)

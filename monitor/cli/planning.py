@@ -35,8 +35,8 @@ def plan(
 ) -> None:
     """Simulate a design: how many false alarms, and how soon is a fault caught?"""
     from monitor.loading.settings import load_settings
-    from monitor.simulation.planning import plan
     from monitor.simulation.designs import Design
+    from monitor.simulation.planning import plan
 
     settings, _ = load_settings(config)
     groups = (1 - focal_share, focal_share) if focal_share else (1.0,)

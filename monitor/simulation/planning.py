@@ -10,9 +10,9 @@ from scipy.special import betaincinv
 from monitor._util.workers import Workers
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
+from monitor.simulation.designs import Design, Fault, FaultKind
 from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
 from monitor.simulation.windows import simulate
-from monitor.simulation.designs import Design, Fault, FaultKind
 
 KINDS: tuple[FaultKind, ...] = ("severity_drift", "discrimination_drop", "drf_severity", "drf_centrality")
 MOST_SIMULATED_RATERS = 40

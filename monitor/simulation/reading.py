@@ -49,7 +49,9 @@ class Judgements:
                 self.seen[active] = before - size
 
 
-def read(random: np.random.Generator, design: Design, schedule: Schedule, responses: Responses, pool: Ints) -> Judgements:
+def read(
+    random: np.random.Generator, design: Design, schedule: Schedule, responses: Responses, pool: Ints
+) -> Judgements:
     """Return what sound raters make of their reads, each of which is in the given pool."""
     raters, rater, quality = design.raters, schedule.rater, responses.quality[schedule.response]
     severity = np.append(random.normal(0, SEVERITY_SD, raters), [0, 0])[rater]

@@ -78,8 +78,8 @@ def summarise(catches: Sequence[Catch]) -> dict[str, Any]:
     }
 
 
-def replayed_alerts(window: Window, settings: Settings, plugins: Plugins) -> list[Raised]:
-    with replayed(settings, plugins, window.rows) as context:
+def replayed_alerts(window: Window, settings: Settings, plugins: Plugins, **options: Any) -> list[Raised]:
+    with replayed(settings, plugins, window.rows, **options) as context:
         raised: list[Raised] = alerts(context, as_raised=True)["alerts"]
     return raised
 
@@ -92,7 +92,9 @@ def score_alerts(window: Window, raised: list[Raised], detector: str | None = No
     """
     rows = window.rows
     raised = [each | {"row": _row(rows, each)} for each in raised if detector in (None, each["detector"])]
-    is_read = np.append(True, (rows.rater_id[1:] != rows.rater_id[:-1]) | (rows.response_id[1:] != rows.response_id[:-1]))
+    is_read = np.append(
+        True, (rows.rater_id[1:] != rows.rater_id[:-1]) | (rows.response_id[1:] != rows.response_id[:-1])
+    )
     is_human = ~rows.is_criterion & ~rows.is_automated
     onsets: dict[str, int] = {}
     catches = []
@@ -130,7 +132,8 @@ def _catch(rows: Rows, planted: Planted, reads: Bools, raised: list[Raised], det
     right = [
         alert
         for alert in after
-        if detector or (alert["detector"] == fault.kind and planted.attribute in (None, alert.get("attribute", "group")))
+        if detector
+        or (alert["detector"] == fault.kind and planted.attribute in (None, alert.get("attribute", "group")))
     ]
     since = slice(planted.onset_row, right[0]["row"] if right else None)
     people = len(set(rows.rater_id[reads])) or 1

@@ -35,8 +35,14 @@ def test_a_seed_gives_the_scores_that_it_gave_in_release_0_1_1():
         (Fault("severity_drift", 1, 0, pool="story"), lambda r: (r.rater_id == "R0001") & (r.pool == "story")),
         (Fault("team_drift", 1, 0), lambda r: r.team == "T3"),
         (Fault("severity_drift", 1, 0, automated=True), lambda r: r.is_automated),
-        (Fault("time_of_day", 1, 0), lambda r: (r.rater_id == "R0001") & (r.rated_at.astype("M8[h]").view(int) % 24 >= 12)),
-        (Fault("severity_drift", 1, 0, spares_checks=True), lambda r: (r.rater_id == "R0001") & (r.read_type != "check")),
+        (
+            Fault("time_of_day", 1, 0),
+            lambda r: (r.rater_id == "R0001") & (r.rated_at.astype("M8[h]").view(int) % 24 >= 12),
+        ),
+        (
+            Fault("severity_drift", 1, 0, spares_checks=True),
+            lambda r: (r.rater_id == "R0001") & (r.read_type != "check"),
+        ),
         (
             Fault("pool_bias", 1, 0, attribute="region", group="north"),
             lambda r: (r.groups["region"] == "north") & ~r.is_criterion & ~r.is_automated,
@@ -89,7 +95,9 @@ def test_weaker_papers_go_to_sound_raters_and_leave_their_scoring_alone():
     assert [planted.rater_id for planted in window.faults] == ["R0001"]
 
 
-@pytest.mark.parametrize(("trigger", "least", "most"), [("random", 0.8, 1.3), ("borderline", 0, 0.1), ("extreme", 2, 3)])
+@pytest.mark.parametrize(
+    ("trigger", "least", "most"), [("random", 0.8, 1.3), ("borderline", 0, 0.1), ("extreme", 2, 3)]
+)
 def test_second_reads_follow_their_trigger(trigger, least, most):
     full = simulate(replace(SMALL, faults=(Fault("halo"),)), all_twice=True)
     window = full.with_second_reads(0.1, trigger)
@@ -162,5 +170,7 @@ def test_accusing_a_member_of_a_drifting_team_is_the_wrong_cause_and_another_tea
     score = score_alerts(window, raised)
     assert (score.sound_raters, score.false_alarms) == (8, ("team_drift",))
     (catch,) = score.catches
-    team_reads = reads_between(window, window.faults[0].onset_row, right["ratings_seen"], lambda rows: rows.team == "T3")
+    team_reads = reads_between(
+        window, window.faults[0].onset_row, right["ratings_seen"], lambda rows: rows.team == "T3"
+    )
     assert (catch.cost, catch.first_alert_right, catch.size_covered) == (team_reads / 4, False, False)
