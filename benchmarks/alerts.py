@@ -12,7 +12,7 @@ from benchmarks.worlds import PAPERS, QUEUE
 from monitor._util.logs import configure_logs
 from monitor.loading.settings import check_settings
 from monitor.simulation.designs import PROGRAMME, Design, Fault, PoolDesign
-from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
+from monitor.simulation.scoring import Score, replayed_alerts, score_replay, summarise
 from monitor.simulation.windows import simulate
 
 CLEAN = replace(PAPERS, faults=())
@@ -67,17 +67,15 @@ CASES = {
 
 
 def score_window(source, seed, options, settings, plugins):
-    share, trigger, directed = options.second_reads, "random", {}
+    share, trigger = options.second_reads, "random"
     if isinstance(source, Design):
         design, trigger = replace(source, faults=()) if options.clean else source, source.trigger
         window = simulate(design, seed, all_twice=options.directed or share is not None)
     else:
         window = source(seed)
     if options.directed:
-        directed = {"second_reads": PROGRAMME.double if share is None else share}
-    elif share is not None:
-        window = window.with_second_reads(share, trigger, seed)
-    return score_alerts(window, replayed_alerts(window, settings, plugins, **directed))
+        return score_replay(window, settings, plugins, PROGRAMME.double if share is None else share)
+    return score_replay(window if share is None else window.with_second_reads(share, trigger, seed), settings, plugins)
 
 
 def describe(fault):

@@ -84,6 +84,12 @@ def replayed_alerts(window: Window, settings: Settings, plugins: Plugins, **opti
     return raised
 
 
+def score_replay(window: Window, settings: Settings, plugins: Plugins, second_reads: float | None = None) -> Score:
+    """With `second_reads`, the monitor sees only those that it asks for, up to that share of the first reads."""
+    options = {} if second_reads is None else {"second_reads": second_reads}
+    return score_alerts(window, replayed_alerts(window, settings, plugins, **options))
+
+
 def score_alerts(window: Window, raised: list[Raised], detector: str | None = None) -> Score:
     """Score the `act` alerts. A fault is caught by an alert of its own kind and attribute, about whoever has it.
 
@@ -132,8 +138,7 @@ def _catch(rows: Rows, planted: Planted, reads: Bools, raised: list[Raised], det
     right = [
         alert
         for alert in after
-        if detector
-        or (alert["detector"] == fault.kind and planted.attribute in (None, alert.get("attribute", "group")))
+        if detector or (alert["detector"] == fault.kind and planted.attribute in (None, alert["attribute"]))
     ]
     since = slice(planted.onset_row, right[0]["row"] if right else None)
     people = len(set(rows.rater_id[reads])) or 1

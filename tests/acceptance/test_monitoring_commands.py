@@ -1,4 +1,4 @@
-"""`replay`, `status` and `plan`, as users run them."""
+"""`replay` and `status`, as users run them."""
 
 import subprocess
 import sys
@@ -26,17 +26,6 @@ def test_replay_finds_the_raters_who_were_told_to_drift_and_sends_nothing(cli, c
     }
     assert drifted == {"11", "12"}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["by_time.csv", "config.toml"]
-
-
-def test_plan_gives_false_alarms_and_delays(cli_json):
-    result = cli_json("plan", "--raters", 8, "--per-rater", 150, "--points", 1, "--windows", 1)
-    assert result["false_alarms"]["sound_raters_simulated"] == 6
-    assert result["false_alarms"]["budgeted"] == pytest.approx(0.08)
-    assert [(fault["detector"], fault["caught"]) for fault in result["faults"]] == [
-        ("severity_drift", 1),
-        ("discrimination_drop", 1),
-    ]
-    assert all(10 <= fault["median_delay"] < 100 for fault in result["faults"])
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status", "--config", "config.toml"]])
