@@ -71,18 +71,18 @@ class AlertChanges:
         if not new or not alert.needs_answer:
             return alert
         self.messages.add(new, "alert", self._notice(alert))
-        return self.change(alert, told_channels=(*alert.told_channels, *new))
+        return self.change(alert, told_at=self.now, told_channels=(*alert.told_channels, *new))
 
     def audience(self, alerts: Iterable[StoredAlert]) -> list[str]:
         """Return the channels that were told of these alerts, and still may be."""
         told = (name for alert in alerts for name in alert.told_channels if may_hear(self.settings, name, [alert]))
         return list(dict.fromkeys(told))
 
-    def tell_of_holds(self, holds: Sequence[Hold], alerts: Iterable[StoredAlert], reason: str = "") -> None:
+    def tell_of_holds(self, holds: Sequence[Hold], alerts: Sequence[StoredAlert], reason: str = "") -> None:
         """Tell people of a change to one person's holds that no other message will mention."""
         if holds:
             routed = (channel for alert in alerts for channel in alert_channels(self.settings, alert, "act"))
-            people = (channel for channel in routed if channel != holds[0].channel)
+            people = (channel for channel in (*routed, *self.audience(alerts)) if channel != holds[0].channel)
             self.messages.add(people, "update", wording.hold_notice(holds, reason, state=holds[0].state))
 
     def save(self) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
+from monitor.alerts.times import stated_zone
 from monitor.context import Context
 from monitor.delivery import wording
 from monitor.delivery.messages import Messages
@@ -10,7 +11,6 @@ from monitor.delivery.routing import alert_channels, digest_channels, routed_cha
 from monitor.records.alerts import Hold, StoredAlert
 from monitor.records.messages import Notice, Table
 from monitor.settings import Settings
-from monitor.settings.alerting import DigestSettings
 from monitor.storage import results
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import current_holds, standing_alerts
@@ -19,6 +19,7 @@ from monitor.storage.scores import Selection
 
 MOST_ITEMS = 20
 """Of each level."""
+LEVELS = {"act": "To act on", "watch": "To watch"}
 COLUMNS = ("Rater", "Against", "Scores", "Exact %", "Adjacent %", "Kappa", "Difference")
 
 
@@ -31,7 +32,7 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
         mark_digest(store, now, -1)
         return
     since, after_arrival = last
-    if _latest_due_time(settings.digest, now) <= since:
+    if _latest_due_time(settings, now) <= since:
         return
 
     from monitor.storage import ratings  # loads Arrow, which commands that list alerts can do without
@@ -54,16 +55,17 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
             ]
             if its_alerts or its_rows or not settings.routes:
                 notices = [_summary(settings, its_alerts, its_holds), *_items(settings, its_alerts)]
-                post.add_batch(channel, "digest", notices, _table(its_rows, since))
+                post.add_batch(channel, "digest", notices, _table(settings, its_rows, since))
     with store.transaction():
         post.queue()
         mark_digest(store, now, latest_arrival)
 
 
-def _latest_due_time(digest: DigestSettings, now: datetime) -> datetime:
-    today = now.astimezone(digest.time_zone).date()
+def _latest_due_time(settings: Settings, now: datetime) -> datetime:
+    at, zone = settings.digest.at, settings.digest.time_zone or stated_zone(settings)
+    today = now.astimezone(zone).date()
     days = (today, today - timedelta(days=1))
-    times = (datetime.combine(day, digest.at, digest.at.tzinfo or digest.time_zone).astimezone() for day in days)
+    times = (datetime.combine(day, at, at.tzinfo or zone).astimezone() for day in days)
     return next((time for time in times if time <= now), now - timedelta(days=1))
 
 
@@ -77,26 +79,29 @@ def _follows(settings: Settings, channel: str, pool: str, team: str | None) -> b
 def _summary(settings: Settings, alerts: list[StoredAlert], holds: list[Hold]) -> Notice:
     levels = Counter(alert.level for alert in alerts)
     unanswered = sum(alert.level == "act" and alert.state == "open" for alert in alerts)
+    held = len({hold.rater_id for hold in holds})
     text = (
         f"Alerts to act on: {levels['act']}, of which {unanswered} not acknowledged. "
-        f"Items to watch: {levels['watch']}. Raters on hold: {len(holds)}."
+        f"Items to watch: {levels['watch']}. Raters on hold: {held}."
     )
     if max(levels.values(), default=0) > MOST_ITEMS:
         text += f" The newest {MOST_ITEMS} of each level follow, and the dashboard has them all."
-    facts = {"act": levels["act"], "unacknowledged": unanswered, "watch": levels["watch"], "holds": len(holds)}
+    facts = {"act": levels["act"], "unacknowledged": unanswered, "watch": levels["watch"], "holds": held}
     return Notice(heading="Where things stand", text=text, link=settings.web.address, facts={**facts})
 
 
 def _items(settings: Settings, alerts: list[StoredAlert]) -> list[Notice]:
     newest_first = sorted(alerts, key=lambda alert: alert.raised_at, reverse=True)
     return [
-        wording.alert_notice(settings, alert, f"{level.capitalize()} ({alert.state}): {alert.concern.message}")
-        for level in ("act", "watch")
+        wording.alert_notice(
+            settings, alert, f"{LEVELS[level]} ({wording.state(settings, alert)}): {alert.concern.message}"
+        )
+        for level in LEVELS
         for alert in [alert for alert in newest_first if alert.level == level][:MOST_ITEMS]
     ]
 
 
-def _table(rows: list[Agreement], since: datetime) -> Table | None:
+def _table(settings: Settings, rows: list[Agreement], since: datetime) -> Table | None:
     cells = tuple(
         (
             wording.in_pools(row.rater_id or "", [row.pool or ""]),
@@ -109,5 +114,5 @@ def _table(rows: list[Agreement], since: datetime) -> Table | None:
         )
         for row in rows
     )
-    title = f"Agreement since {wording.moment(since)}, lowest first"
+    title = f"Agreement since {wording.moment(settings, since)}, lowest first"
     return Table(title=title, columns=COLUMNS, rows=cells) if cells else None

@@ -36,8 +36,8 @@ def record(context: Context, conclusions: Conclusions, *, now: datetime, ratings
         for key, concern in reported.items():
             if key in endings or key in recovered:
                 continue
-            if by_key[key] and not by_key[key][-1].ended:
-                _update(work, by_key[key][-1], concern, ratings_seen)
+            if unended := [alert for alert in by_key[key] if not alert.ended]:
+                _update(work, unended, concern, ratings_seen)
             else:
                 episode = 1 + max((alert.episode for alert in by_key[key]), default=0)
                 by_key[key].append(_raise(work, concern, episode, ratings_seen))
@@ -79,7 +79,10 @@ def _raise(work: AlertChanges, concern: Concern, episode: int, ratings_seen: int
     return _escalate(work, alert, f"raised_{concern.level}")
 
 
-def _update(work: AlertChanges, alert: StoredAlert, concern: Concern, ratings_seen: int) -> None:
+def _update(work: AlertChanges, unended: list[StoredAlert], concern: Concern, ratings_seen: int) -> None:
+    """Bring the last of a key's alerts up to date. What any of them has already said at its level is not news."""
+    alert = unended[-1]
+    known = [each for each in unended if each.level == alert.level]
     if alert.level == "act":
         concern = concern.model_copy(update={"level": "act"})
     if concern == alert.concern:
@@ -88,9 +91,9 @@ def _update(work: AlertChanges, alert: StoredAlert, concern: Concern, ratings_se
     if concern.level != before.level:
         as_raised = (*alert.as_raised, _as_raised(concern, work.now, ratings_seen))
         _escalate(work, work.change(alert, as_raised=as_raised, raised_at=work.now), "raised_act")
-    elif clearly_worse(alert.known_size, concern.size) and not concern.good_news:
+    elif all(clearly_worse(each.known_size, concern.size) for each in known) and not concern.good_news:
         _escalate(work, alert, "worsened")
-    elif added := [pool for pool in concern.pools if pool not in before.pools]:
+    elif added := [pool for pool in concern.pools if all(pool not in each.concern.pools for each in known)]:
         if work.holds.resting_on(alert):  # a rater who was released by hand stays released
             work.tell_of_holds(work.holds.consider(alert, added), [alert])
         work.introduce(alert)
@@ -121,5 +124,6 @@ def _end(work: AlertChanges, alert: StoredAlert, verdict: Verdict) -> None:
     alert = work.end(alert, verdict)
     if was_standing:
         released = work.holds.drop(alert, f"The alert was {alert.state}.")
-        notice = wording.alert_notice(work.settings, alert, verdict.message, wording.hold_news(released))
+        texts = verdict.message, f"The alert said: {alert.concern.message}", wording.hold_news(released)
+        notice = wording.alert_notice(work.settings, alert, *texts)
         work.messages.add(work.audience([alert]), verdict.outcome, notice)

@@ -1,7 +1,7 @@
 """From retraining to its verdict."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from monitor.alerts.changes import AlertChanges
 from monitor.delivery import wording
@@ -12,7 +12,7 @@ from monitor.storage.alerts import find_alerts, retrainings, save_retrainings
 
 
 def start(work: AlertChanges, probation: Probation, their_pools: Sequence[str], note: str) -> Retraining:
-    """Start a probation, which replaces any under way and takes over its pools. Open alerts become acknowledged."""
+    """Start a probation, which replaces any under way and takes over its pools."""
     earlier = retrainings(work.store, rater_id=probation.rater_id, pending=True)
     scopes = [probation.pools, *(each.probation.pools for each in earlier)]
     pools = tuple(sorted({pool for scope in scopes for pool in scope})) if all(scopes) else ()
@@ -20,12 +20,18 @@ def start(work: AlertChanges, probation: Probation, their_pools: Sequence[str], 
     retraining = Retraining(
         id=str(uuid.uuid4()), probation=probation, pools=pools or tuple(their_pools), who=work.who, note=note
     )
+    if earlier and _is_repeated(earlier[0], retraining):
+        return earlier[0]
     save_retrainings(work.store, [*(each.model_copy(update={"outcome": "superseded"}) for each in earlier), retraining])
     work.audit.note_rater(probation.rater_id, retraining.pools, "retrained", note)
-    for alert in _covered(probation, find_alerts(work.store, rater_id=probation.rater_id)):
-        if alert.state == "open":
-            work.move(alert, "acknowledged", "Retrained, and now on probation.")
     return retraining
+
+
+def acknowledge(work: AlertChanges, probation: Probation, keep_open: Collection[str]) -> None:
+    """Mark the open alerts that a probation covers as dealt with."""
+    for alert in _covered(probation, find_alerts(work.store, rater_id=probation.rater_id)):
+        if alert.state == "open" and alert.id not in keep_open:
+            work.move(alert, "acknowledged", "Retrained, and now on probation.")
 
 
 def judge(work: AlertChanges, verdicts: Sequence[ProbationVerdict], alerts: Sequence[StoredAlert]) -> set[ConcernKey]:
@@ -43,6 +49,12 @@ def judge(work: AlertChanges, verdicts: Sequence[ProbationVerdict], alerts: Sequ
             ended |= _apply(work, retraining, verdict, _covered(retraining.probation, alerts))
     save_retrainings(work.store, judged)
     return ended
+
+
+def _is_repeated(earlier: Retraining, later: Retraining) -> bool:
+    """Say whether two retrainings differ only in when they were entered, as after a double click."""
+    probation = later.probation.model_copy(update={"started_at": earlier.probation.started_at})
+    return (earlier.probation, earlier.who, earlier.note) == (probation, later.who, later.note)
 
 
 def _covered(probation: Probation, alerts: Iterable[StoredAlert]) -> list[StoredAlert]:

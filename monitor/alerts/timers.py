@@ -36,5 +36,5 @@ def _wake_alerts(work: AlertChanges) -> None:
         elif minutes and work.now - max(alert.told_at or alert.changed_at, alert.changed_at) >= timedelta(
             minutes=minutes
         ):
-            waiting = f"Nobody has acknowledged this since {wording.moment(alert.changed_at)}."
+            waiting = f"Nobody has acknowledged this since {wording.moment(work.settings, alert.changed_at)}."
             work.audit.note_alert(work.announce(alert, "reminder", waiting), "reminded", waiting)

@@ -1,20 +1,27 @@
-"""Listing alerts, and the steps that people take on them."""
+"""Listing alerts, and the steps that people take on them.
 
-from datetime import UTC, datetime
+Each step takes `seen`, the alert's `changed_at` as the person saw it. If it is given, and someone else or the monitor
+has changed the alert since, the step is refused. Repeating a step changes nothing, and is not an error.
+"""
+
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from monitor._util.spreadsheet import csv_text
-from monitor.alerts.changes import changing_alerts
+from monitor.alerts.changes import AlertChanges, changing_alerts
+from monitor.alerts.times import parse_time
 from monitor.commands import operation
 from monitor.context import Context
 from monitor.delivery import wording
 from monitor.errors import MonitorError
-from monitor.records.alerts import StoredAlert
+from monitor.records.alerts import State, StoredAlert
 from monitor.records.concerns import Rescore
-from monitor.storage.alerts import audit_trail, find_alerts, rescore_list
+from monitor.storage.alerts import audit_trail, current_holds, find_alerts, rescore_list, retrainings
 from monitor.storage.store import Store
 
 LONGEST_NOTE = 2000
+LONGEST_SILENCE = timedelta(days=366)
+RESCORE_COLUMNS = list(dict.fromkeys(["pool", "rater_id", *Rescore.model_fields]))
 
 
 @operation
@@ -25,10 +32,9 @@ def alerts(
 
     `as_raised` leaves out what has happened since, so that later ratings cannot change an entry.
     """
-    found = find_alerts(context.store, pool=pool, rater_id=rater_id)
     entries = [
         {"id": alert.id} | raised | ({} if as_raised else _present(alert))
-        for alert in found
+        for alert in find_alerts(context.store, pool=pool, rater_id=rater_id)
         for raised in alert.as_raised
     ]
     return {"alerts": sorted(entries, key=lambda entry: (entry["ratings_seen"], entry["raised_at"], entry["id"]))}
@@ -36,35 +42,56 @@ def alerts(
 
 @operation
 def alert(context: Context, alert_id: str) -> dict[str, Any]:
-    """Give one alert, with its history."""
-    found = find_alert(context.store, alert_id)
-    return _result(found) | {"history": [event.published() for event in audit_trail(context.store, alert_id=found.id)]}
+    """Give one alert, with its history and its rater's holds and probation."""
+    store, found = context.store, find_alert(context.store, alert_id)
+    rater_id = found.key.rater_id
+    pending = [] if rater_id is None else retrainings(store, rater_id=rater_id, pending=True)
+    return _result(found) | {
+        "holds": [hold.published() for hold in current_holds(store) if hold.rater_id == rater_id],
+        "probation": pending[0].published() if pending else None,
+        "history": [event.published() for event in audit_trail(store, alert_id=found.id)],
+    }
 
 
 @operation
-def acknowledge(context: Context, alert_id: str, who: str, note: str = "") -> dict[str, Any]:
+def acknowledge(context: Context, alert_id: str, who: str, note: str = "", seen: str | None = None) -> dict[str, Any]:
+    """Take an alert on. This ends another person's silence only if `seen` shows that it was known."""
     with changing_alerts(context, datetime.now(UTC), who) as work:
-        return _result(work.move(_standing(context.store, alert_id), "acknowledged", checked_note(note)))
+        found = find_alert(context.store, alert_id)
+        if not _is_needed(work, found, "acknowledged", seen):
+            return _result(found)
+        if found.state == "silenced" and found.changed_by != who and not seen:
+            raise MonitorError(f"{_describe(work, found)} To end that silence, reopen the alert first.")
+        return _result(work.move(found, "acknowledged", checked_note(note)))
 
 
 @operation
-def silence(context: Context, alert_id: str, who: str, until: str, note: str = "") -> dict[str, Any]:
-    """`until` is an ISO 8601 time; without a zone, it is UTC."""
-    now, end = datetime.now(UTC), parse_time(until)
+def silence(
+    context: Context, alert_id: str, who: str, until: str, note: str = "", seen: str | None = None
+) -> dict[str, Any]:
+    """`until` is an ISO 8601 time; without a zone, it is in `time_zone`."""
+    now, end = datetime.now(UTC), parse_time(until, context.settings.detection.time_zone)
     if end <= now:
-        raise MonitorError(f"{end:%Y-%m-%d %H:%M} UTC has passed. A silence must end in the future.")
+        raise MonitorError("That time has passed. A silence must end in the future.")
+    if end - now > LONGEST_SILENCE:
+        raise MonitorError("A silence may last a year at most. To close the alert for good, dismiss it.")
     with changing_alerts(context, now, who) as work:
-        why = f"Until {end:%Y-%m-%d %H:%M} UTC. {checked_note(note)}".strip()
-        return _result(work.move(_standing(context.store, alert_id), "silenced", why, until=end))
+        found = find_alert(context.store, alert_id)
+        if not _is_needed(work, found, "silenced", seen):
+            return _result(found)
+        why = f"Until {wording.moment(context.settings, end)}. {checked_note(note)}".strip()
+        return _result(work.move(found, "silenced", why, until=end))
 
 
 @operation
-def dismiss(context: Context, alert_id: str, who: str, reason: str) -> dict[str, Any]:
-    """Close an alert, and release a hold that rests on it alone."""
+def dismiss(context: Context, alert_id: str, who: str, reason: str, seen: str | None = None) -> dict[str, Any]:
+    """Close an alert, and release the holds that rest on it alone."""
     if not (reason := checked_note(reason)):
         raise MonitorError("Give a reason for dismissing the alert. It is kept in the audit trail.")
     with changing_alerts(context, datetime.now(UTC), who) as work:
-        found = _standing(context.store, alert_id)
+        found = find_alert(context.store, alert_id)
+        if not _is_needed(work, found, "dismissed", seen):
+            return _result(found) | {"hold": ""}
         dismissed = work.move(work.change(found, known_size=found.concern.size), "dismissed", reason)
         why = f"The alert was dismissed by {who}."
         released = work.holds.drop(dismissed, why)
@@ -73,19 +100,21 @@ def dismiss(context: Context, alert_id: str, who: str, reason: str) -> dict[str,
 
 
 @operation
-def reopen(context: Context, alert_id: str, who: str, note: str = "") -> dict[str, Any]:
+def reopen(context: Context, alert_id: str, who: str, note: str = "", seen: str | None = None) -> dict[str, Any]:
     """Undo an acknowledgement, a silence or a dismissal. After a dismissal, the retraining rule applies afresh."""
     with changing_alerts(context, datetime.now(UTC), who) as work:
         found = find_alert(context.store, alert_id)
-        if found.ended or found.state == "open":
-            why = "the evidence for it no longer stands" if found.ended else "it is open"
-            raise MonitorError(f"Alert {found.id} cannot be reopened: {why}.")
+        if found.ended:
+            raise MonitorError(f"Alert {found.id} cannot be reopened, because the evidence for it no longer stands.")
+        if not _is_needed(work, found, "open", seen):
+            return _result(found) | {"hold": ""}
         reopened = work.move(found, "open", checked_note(note), action="reopened")
-        if not found.standing:
-            work.holds.consider(reopened)
-        if not found.standing or not found.told_at:
-            reopened = work.announce(reopened, "reminder", f"{who} has reopened this alert.")
-        return _result(reopened)
+        if found.standing:
+            return _result(work.introduce(reopened)) | {"hold": ""}
+        placed, why = work.holds.consider(reopened), f"{who} has reopened this alert."
+        if not reopened.needs_answer:
+            work.tell_of_holds(placed, [reopened], why)
+        return _result(work.announce(reopened, "reminder", why)) | {"hold": wording.hold_news(placed)}
 
 
 @operation
@@ -99,14 +128,22 @@ def audit(
 
 @operation
 def rescore(context: Context, alert_id: str) -> dict[str, Any]:
-    """Give, as `csv`, the responses that the alert's fault may have changed, most likely first."""
+    """Give the responses that an alert's fault may have changed, most likely first, as `rows` and as `csv`.
+
+    For an alert about a group, `note` says what the list leaves out.
+    """
     found = find_alert(context.store, alert_id)
-    if (rater_id := found.key.rater_id) is None:
-        raise MonitorError(f"Alert {found.id} is not about one rater's scores, so it has no rescore list.")
     listed = [] if found.state == "withdrawn" else rescore_list(context.store, found.id)
-    columns = list(dict.fromkeys(["pool", "rater_id", *Rescore.model_fields]))
-    rows = (response.model_dump(mode="json") | {"rater_id": rater_id} for response in listed)
-    return {"responses": len(listed), "csv": csv_text(columns, ([row[name] for name in columns] for row in rows))}
+    if found.key.rater_id is None and not listed:
+        raise MonitorError(f"Alert {found.id} is not about one rater's scores, so it has no rescore list.")
+    blank = dict.fromkeys(RESCORE_COLUMNS) | {"rater_id": found.key.rater_id}
+    rows = [blank | response.model_dump(mode="json") for response in listed]
+    return {
+        "responses": len(rows),
+        "rows": rows,
+        "csv": csv_text(RESCORE_COLUMNS, (row.values() for row in rows)),
+        "note": wording.rescore_note(found.key),
+    }
 
 
 def find_alert(store: Store, alert_id: str) -> StoredAlert:
@@ -121,19 +158,21 @@ def checked_note(note: str) -> str:
     return note.strip()
 
 
-def parse_time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text.strip())
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise MonitorError(f"{text!r} is not a time. Write it like 2027-03-09T14:00Z.") from None
+def _is_needed(work: AlertChanges, alert: StoredAlert, state: State, seen: str | None) -> bool:
+    """Say whether a step to `state` has yet to be taken, or raise if it may not be."""
+    if alert.state == state and state in ("open", "dismissed"):
+        return False
+    if not alert.standing and state != "open":
+        raise MonitorError(f"Alert {alert.id} has already been {alert.state}.")
+    if not seen or parse_time(seen, UTC) == alert.changed_at:
+        return True
+    if (alert.state, alert.changed_by) == (state, work.who):
+        return False
+    raise MonitorError(f"Nothing was done, because the alert has changed since you saw it. {_describe(work, alert)}")
 
 
-def _standing(store: Store, alert_id: str) -> StoredAlert:
-    found = find_alert(store, alert_id)
-    if not found.standing:
-        raise MonitorError(f"Alert {found.id} has already been {found.state}.")
-    return found
+def _describe(work: AlertChanges, alert: StoredAlert) -> str:
+    return f"Alert {alert.id} is {wording.state(work.settings, alert)}."
 
 
 def _present(alert: StoredAlert) -> dict[str, Any]:

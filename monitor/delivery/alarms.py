@@ -51,7 +51,7 @@ def clear_alarm(context: Context, key: str, now: datetime, afterword: str = "") 
         if alarm := _standing(context.store, key):
             log.info("alarm is over", key=key)
             save_alarm(context.store, alarm.model_copy(update={"standing": False, "told_channels": ()}))
-            over = f"This began at {wording.moment(alarm.since)} and is over: {alarm.message}"
+            over = f"This began at {wording.moment(context.settings, alarm.since)} and is over: {alarm.message}"
             _tell(context, alarm, "trouble_cleared", wording.paragraphs(over, afterword), now)
 
 

@@ -71,6 +71,11 @@ class Hold(Record):
     channel: str | None = None
     """The channel that was told of the hold, and so must be told of the release."""
 
+    def published(self) -> dict[str, Any]:
+        detectors = list(dict.fromkeys(self.grounds.values()))
+        grounds = {"detector": detectors[0], "detectors": detectors, "alert_ids": list(self.grounds)}
+        return self.model_dump(mode="json", exclude={"grounds", "channel"}) | {"pool": self.pool or None} | grounds
+
 
 class Retraining(Record):
     id: str
@@ -85,6 +90,10 @@ class Retraining(Record):
     @property
     def pending(self) -> bool:
         return self.outcome in (None, "too_early")
+
+    def published(self) -> dict[str, Any]:
+        rest = self.model_dump(mode="json", exclude={"id", "probation"})
+        return self.probation.model_dump(mode="json") | rest | published_pools(self.pools)
 
 
 class AuditEvent(Record):
@@ -119,4 +128,4 @@ class Alarm(Record):
     """When this occurrence or an earlier one was announced."""
     told_channels: tuple[str, ...] = ()
     silent_channel: str | None = None
-    """The channel that the trouble is with, which cannot carry the news."""
+    """The channel that the alarm is about, which cannot carry the news."""

@@ -76,7 +76,7 @@ class DigestSettings(Section):
     enabled: bool = True
     at: time = time(17)
     time_zone: ZoneInfo | None = None
-    """The machine's own if none is named."""
+    """If none is named, the one under `[detection]`, or else the machine's own."""
     channels: Channels = ()
     """Every channel but the retraining one if none is named."""
 
@@ -93,7 +93,7 @@ class RetrainingSettings(Section):
     level: Level = "act"
     channel: ChannelName | None = None
     max_holds_per_hour: PositiveInt | None = None
-    """In each pool; a quarter of its raters if not given."""
+    """People, over all pools; a quarter of the raters if not given."""
     trial: bool = False
     """Report who would be held, and hold nobody."""
 

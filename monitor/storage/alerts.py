@@ -94,9 +94,10 @@ def probations(store: Store) -> list[Probation]:
     return [retraining.probation for retraining in retrainings(store, pending=True)]
 
 
-def last_rated_at(store: Store, rater_id: str) -> datetime | None:
-    [row] = store.query("SELECT max(rated_at) AS at FROM ratings WHERE rater_id = ?", [rater_id])
-    return row["at"].replace(tzinfo=UTC) if row["at"] else None
+def rating_times(store: Store, rater_id: str) -> list[datetime | None]:
+    """Return when a rater made their first and their latest dated rating."""
+    [row] = store.query("SELECT min(rated_at), max(rated_at) FROM ratings WHERE rater_id = ?", [rater_id])
+    return [time and time.replace(tzinfo=UTC) for time in row.values()]
 
 
 def retrainings(

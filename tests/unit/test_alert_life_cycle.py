@@ -35,7 +35,7 @@ def test_a_standing_problem_is_announced_once_and_kept_up_to_date(office):
     assert entry["current"]["message"] == "R1 is off by 0.45 points."
     [delivery] = office.post()
     assert delivery.message.text.splitlines() == [
-        "R1, lapse",
+        "R1",
         "R1 is off by 0.4 points.",
         "Talk to them.",
         f"http://127.0.0.1:8750/alerts/{entry['id']}",
@@ -247,7 +247,9 @@ def test_steps_that_make_no_sense_are_refused(office):
         (steps.acknowledge, {"note": "x" * 3000}, "at most 2,000"),
         (steps.silence, {"until": "2001-01-01"}, "has passed"),
         (steps.silence, {"until": "teatime"}, "is not a time"),
-        (steps.reopen, {}, "it is open"),
+        (steps.silence, {"until": "9999-12-31T23:59"}, "a year at most"),
+        (steps.silence, {"until": "9999-12-31T23:59-06:00"}, "is not a time"),
+        (steps.silence, {"until": "0001-01-01"}, "has passed"),
     ]:
         with pytest.raises(MonitorError, match=words):
             step(office.context, **{"alert_id": alert_id, "who": "lead"} | arguments)

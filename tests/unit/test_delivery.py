@@ -342,7 +342,7 @@ def test_email_is_sent_once_with_a_stable_id(office, serve, tmp_path, security):
     for _ in range(2):
         deliver(office, after=100)
     [mail] = smtp.messages
-    assert mail["Subject"] == "Alert: R1, lapse"
+    assert mail["Subject"] == "Alert: R1"
     assert office.deliveries()[0].message.id in mail["Message-ID"]
 
 

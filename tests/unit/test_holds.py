@@ -111,8 +111,9 @@ def test_a_release_by_hand_sticks_unless_things_get_clearly_worse(office):
     assert office.news() == [("platform", "release"), ("leads", "update")]
     event = steps.audit(office.context)["events"][-1]
     assert (event["action"], event["who"], event["why"]) == ("released", "director", "Coached on the spot.")
-    with pytest.raises(MonitorError, match="not on hold"):
-        release(office.context, "R1", "director", "Again.")
+    assert release(office.context, "R1", "director", "Again.") == {"released": []}
+    with pytest.raises(MonitorError, match="There is no rater"):
+        release(office.context, "r1", "director", "Mistyped.")
 
     office.report(concern(size=1.5))
     assert orders(office) == [("hold", "R1")]
@@ -144,6 +145,7 @@ def test_recovery_resolves_the_alerts_and_releases_the_hold(office):
 
 
 def test_a_failed_probation_keeps_the_hold_and_can_be_followed_by_another(office):
+    add_scores(office.store, [(1, "R1", 2)], day="2019-12-30")
     office.report(concern())
     retrained(office.context, "R1", "lead")
     assert office.alerts()[0]["state"] == "acknowledged"

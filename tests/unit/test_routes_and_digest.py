@@ -151,7 +151,7 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
         for each in office.post()
     }
     assert seen == {
-        "red": (["Ra in a, lapse"], ["R1 in a"]),
+        "red": (["Ra in a"], ["R1 in a"]),
         "blue": ([], ["R1 in b"]),
-        "director": (["Rb in b, lapse"], ["R1 in a", "R1 in b"]),
+        "director": (["Rb in b"], ["R1 in a", "R1 in b"]),
     }

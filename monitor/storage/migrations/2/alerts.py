@@ -47,6 +47,8 @@ CREATE OR REPLACE TABLE audit (
 );
 """
 PENDING = (None, "too_early")
+EARLIEST, LATEST = "1970-01-01T00:00:00Z", "9999-01-01T00:00:00Z"
+"""Format 1 accepted times so near the calendar's ends that they overflow when put in another zone."""
 
 
 def migrate(cursor: DuckDBPyConnection) -> None:
@@ -67,6 +69,8 @@ def _alert(old: Json, changed_by: str) -> Json:
     last = old["raisings"][-1]
     concern = _concern(old["concern"]) | {"level": last["concern"]["level"]}
     new = {"concern": concern, "as_raised": [_as_raised(each) for each in old["raisings"]], "raised_at": last["at"]}
+    if old["silenced_until"]:
+        new["silenced_until"] = min(old["silenced_until"], LATEST)
     return {
         "id": old["id"],
         "name": concern["key"]["name"],
@@ -134,7 +138,9 @@ def _retrainings(old: list[Json]) -> Iterator[Json]:
 def _retraining(old: Json, covered: list[Json]) -> Json:
     probation, pools = old["probation"], sorted(each["probation"]["pool"] for each in covered)
     identity = json.dumps([probation["pool"], probation["rater_id"], probation["started_at"]])
-    new = {"id": identity, "probation": _without(probation, "pool") | {"pools": pools}, "pools": pools}
+    rated_after = probation["rated_after"] and max(probation["rated_after"], EARLIEST)
+    probation = _without(probation, "pool") | {"pools": pools, "rated_after": rated_after}
+    new = {"id": identity, "probation": probation, "pools": pools}
     return {
         "id": identity,
         "pools": json.dumps(pools),
