@@ -1,4 +1,4 @@
-"""Everything between a concern and a person: alerts, holds, routes, the outbox and delivery."""
+"""Everything between a concern and a person: alerts, holds, probation, the audit trail and the digest."""
 
 from monitor.alerts.timers import housekeeping
 

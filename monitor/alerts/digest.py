@@ -1,4 +1,4 @@
-"""The daily digest: the alerts that stand, the `watch` items, and the agreement table."""
+"""The daily digest: the alerts that stand, the `watch` items, and the daily report."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -10,17 +10,16 @@ from monitor.delivery.messages import Messages
 from monitor.delivery.routing import alert_channels, digest_channels, routed_channels
 from monitor.records.alerts import Hold, StoredAlert
 from monitor.records.messages import Notice, Table
+from monitor.reporting import daily
 from monitor.settings import Settings
-from monitor.storage import results
-from monitor.storage.agreement import Agreement, agreement
+from monitor.storage import ratings
 from monitor.storage.alerts import current_holds, standing_alerts
 from monitor.storage.digests import last_digest, mark_digest
-from monitor.storage.scores import Selection
 
 MOST_ITEMS = 20
 """Of each level."""
 LEVELS = {"act": "To act on", "watch": "To watch"}
-COLUMNS = ("Rater", "Against", "Scores", "Exact %", "Adjacent %", "Kappa", "Difference")
+COLUMNS = ("Rater", "Against", "Scores", "Exact %", "Adjacent %", "Kappa", "Difference", "Day")
 
 
 def queue_digest_if_due(context: Context, now: datetime) -> None:
@@ -35,29 +34,23 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
     if _latest_due_time(settings, now) <= since:
         return
 
-    from monitor.storage import ratings  # loads Arrow, which commands that list alerts can do without
-
     latest_arrival = ratings.latest_arrival(store)
     alerts = [alert for alert in standing_alerts(store) if alert.state != "silenced"]
-    post = Messages(context, now)
+    messages = Messages(context, now)
     if latest_arrival > after_arrival or any(alert.changed_at > since for alert in alerts):
-        teams = {(rater.pool, rater.rater_id): rater.team for rater in results.raters(store)}
-        rows = agreement(store, settings.scale, Selection(after_arrival=after_arrival), "pool", "rater_id")
-        rows.sort(key=lambda row: row.exact)
+        lines = daily.lines_since(context, after_arrival)
         holds = [hold for hold in current_holds(store) if hold.state == "held"]
         for channel in channels:
             its_alerts = [alert for alert in alerts if channel in alert_channels(settings, alert)]
             its_holds = [hold for hold in holds if _follows(settings, channel, hold.pool, hold.team)]
-            its_rows = [
-                row
-                for row in rows
-                if _follows(settings, channel, row.pool or "", teams.get((row.pool or "", row.rater_id or "")))
-            ]
-            if its_alerts or its_rows or not settings.routes:
+            its_lines = [line for line in lines if _follows(settings, channel, line.pool, line.team)]
+            if its_alerts or its_lines or not settings.routes:
                 notices = [_summary(settings, its_alerts, its_holds), *_items(settings, its_alerts)]
-                post.add_batch(channel, "digest", notices, _table(settings, its_rows, since))
+                if its_lines:
+                    notices.append(_report(settings, its_lines))
+                messages.add_batch(channel, "digest", notices, _agreement_table(its_lines))
     with store.transaction():
-        post.queue()
+        messages.queue()
         mark_digest(store, now, latest_arrival)
 
 
@@ -78,7 +71,7 @@ def _follows(settings: Settings, channel: str, pool: str, team: str | None) -> b
 
 def _summary(settings: Settings, alerts: list[StoredAlert], holds: list[Hold]) -> Notice:
     levels = Counter(alert.level for alert in alerts)
-    unanswered = sum(alert.level == "act" and alert.state == "open" for alert in alerts)
+    unanswered = sum(alert.needs_answer for alert in alerts)
     held = len({hold.rater_id for hold in holds})
     text = (
         f"Alerts to act on: {levels['act']}, of which {unanswered} not acknowledged. "
@@ -101,18 +94,25 @@ def _items(settings: Settings, alerts: list[StoredAlert]) -> list[Notice]:
     ]
 
 
-def _table(settings: Settings, rows: list[Agreement], since: datetime) -> Table | None:
+def _report(settings: Settings, lines: list[daily.Line]) -> Notice:
+    text = wording.paragraphs(*daily.summary(lines).splitlines()) or "No team or rater missed a threshold."
+    return Notice(heading="Daily report", text=text, link=f"{settings.web.address}daily")
+
+
+def _agreement_table(lines: list[daily.Line]) -> Table | None:
+    """Return the raters' part of the daily report, narrow enough to read in a message."""
+    rows = [(line, row) for line in lines if line.rater_id for row in line.agreement.values()]
     cells = tuple(
         (
-            wording.in_pools(row.rater_id or "", [row.pool or ""]),
+            wording.in_pools(line.rater_id or "", [line.pool]),
             row.against,
             row.scores,
             round(100 * row.exact),
             round(100 * row.adjacent),
-            None if row.kappa is None else round(row.kappa, 2),
+            row.kappa and round(row.kappa, 2),
             row.mean_difference and round(row.mean_difference, 2),
+            line.day and line.day.isoformat(),
         )
-        for row in rows
+        for line, row in sorted(rows, key=lambda pair: pair[1].exact)
     )
-    title = f"Agreement since {wording.moment(settings, since)}, lowest first"
-    return Table(title=title, columns=COLUMNS, rows=cells) if cells else None
+    return Table(title="Agreement, lowest first", columns=COLUMNS, rows=cells) if cells else None

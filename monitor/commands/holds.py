@@ -12,7 +12,7 @@ from monitor.commands.alerts import checked_note
 from monitor.context import Context
 from monitor.errors import MonitorError
 from monitor.records.concerns import Probation
-from monitor.storage import results
+from monitor.storage import ratings, results
 from monitor.storage.alerts import current_holds, find_alerts, rating_times, retrainings
 from monitor.storage.store import Store
 
@@ -52,8 +52,6 @@ def retrained(
     Ratings made before `at` never count. Without a zone, it is in `time_zone`. It defaults to the time of their
     latest rating, by the platform's clock. Their open alerts become acknowledged, except those in `keep_open`.
     """
-    from monitor.storage import ratings  # loads Arrow, which listing holds can do without
-
     now = datetime.now(UTC)
     with changing_alerts(context, now, who) as work:
         wanted = Probation(

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from datetime import date, timedelta
 
 import pytest
 from click.testing import CliRunner
@@ -92,12 +93,21 @@ def test_each_step_says_what_it_did_and_is_in_the_exported_trail(run):
     assert {entry["pool"] for entry in json.loads(run("alerts", "--format", "json"))["alerts"]} == {None}
 
 
+def test_times_are_typed_and_shown_in_the_programmes_zone(run, tmp_path):
+    (tmp_path / "monitor.toml").write_text('[detection]\ntime_zone = "Asia/Tokyo"')
+    day = date.today() + timedelta(days=3)
+    assert f"until {day} 14:00 JST by lead" in run("silence", "ALERT", "--until", f"{day} 14:00", "--by", "lead")
+    assert json.loads(run("alert", "ALERT", "--format", "json"))["alert"]["silenced_until"] == f"{day}T05:00:00Z"
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         (["silence", "ALERT"], "either --for or --until"),
         (["silence", "ALERT", "--for", "2"], "like 45m"),
         (["silence", "ALERT", "--until", "03/04/2099"], "like '2027-03-09 14:00'"),
+        (["silence", "ALERT", "--until", "9999-12-31"], "a year at most"),
+        (["retrained", "=R1", "--at", "0001-01-02T00:00Z"], "Check the date"),
         (["dismiss", "ALERT"], "--reason"),
         (["acknowledge", "ALERT", "--by", ""], "needs a name"),
         (["rescore", "R1"], "There is no alert"),

@@ -1,7 +1,7 @@
 import csv
 import io
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from monitor._util.spreadsheet import csv_text
 from monitor.commands import alerts as steps
 from monitor.errors import MonitorError
-from tests.support.alerting import Office, concern, verdict, write_plugin
+from monitor.records.concerns import ConcernKey
+from tests.support.alerting import Office, concern, key, verdict, write_plugin
 
 
 @pytest.fixture
@@ -266,3 +267,99 @@ def test_no_text_becomes_a_formula_and_none_is_lost(text):
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
     assert cell in (text, f"'{text}")
     assert number == "-0.5"
+
+
+def test_a_bias_against_another_group_is_its_own_alert(office):
+    office.report(concern(detector="bias", group="B"))
+    steps.dismiss(office.context, office.alert_id(detector="bias"), "director", "Known.")
+    by_gender = key(detector="bias", group="B").model_copy(update={"attribute": "gender"})
+    office.report(concern(detector="bias", group="C"), concern(key=by_gender), concern(detector="bias", group="B"))
+    office.report(verdict("resolved", detector="bias", group="C"))
+
+    assert {(each["attribute"], each["group"]): each["state"] for each in office.alerts()} == {
+        ("group", "B"): "dismissed",
+        ("group", "C"): "resolved",
+        ("gender", "B"): "open",
+    }
+
+
+def test_an_alert_in_several_pools_is_listed_under_each(office):
+    office.report(concern(pool="a"))
+    office.report(concern(pools=("a", "b")), concern("R2", pool="ab"))
+    [entry] = office.alerts(pool="b")
+    assert (entry["pool"], entry["current"]["pool"], entry["current"]["pools"]) == ("a", None, ["a", "b"])
+    assert office.alerts(pool="a") == [entry]
+
+
+@pytest.mark.parametrize(
+    ("about", "name", "heading"),
+    [
+        ("team", "3", "Team 3 in a"),
+        ("team", "Team 3", "Team 3 in a"),
+        ("team", "Steam", "Team Steam in a"),
+        ("pool", "pool_2", "pool_2"),
+        ("check_paper", "a", "Check paper 007 in a"),
+    ],
+)
+def test_a_heading_names_what_the_alert_is_about(office, about, name, heading):
+    office.report(concern(key=ConcernKey(about=about, name=name, detector="lapse", subject="007"), pool="a"))
+    assert office.post()[0].message.title == f"Alert: {heading}"
+
+
+def test_a_relapse_keeps_the_first_alerts_rescore_list_and_a_groups_list_says_so(office):
+    def flag(response_id):
+        row = {"pool": "a", "response_id": response_id, "rated_at": None, "group": "B"}
+        rows = [row | {"score": 2, "score_without_fault": 3, "chance": 0.9}]
+        office.report(concern(group="B"), rescore_lists={key(group="B"): rows, key("never flagged"): rows})
+        return office.alert_id()
+
+    first = flag("early")
+    office.report(verdict("resolved", group="B"))
+    lists = [steps.rescore(office.context, alert_id) for alert_id in (first, flag("late"))]
+    assert [each["csv"].splitlines()[1:] for each in lists] == [
+        [f'"a","R1","{response_id}","","B",2.0,3.0,0.9'] for response_id in ("early", "late")
+    ]
+    assert "only the responses of writers in group B" in lists[0]["note"]
+
+
+@pytest.mark.parametrize(
+    ("step", "arguments"),
+    [(steps.dismiss, {"reason": "Known."}), (steps.acknowledge, {}), (steps.reopen, {})],
+)
+def test_a_double_click_takes_a_step_once(office, step, arguments):
+    office.report(concern())
+    silence(office, hours=1)
+    [shown] = office.alerts()
+    first, second = (step(office.context, shown["id"], "director", seen=shown["changed_at"], **arguments) for _ in "12")
+    assert first["alert"] == second["alert"]
+    assert [event["who"] for event in steps.audit(office.context)["events"]] == ["monitor", "lead", "director"]
+
+
+def test_nobody_ends_a_colleagues_silence_without_knowing_of_it(office):
+    office.report(concern())
+    [stale] = office.alerts()
+    silence(office, hours=2)
+    for seen in (stale["changed_at"], None):
+        with pytest.raises(MonitorError, match="silenced by lead until"):
+            steps.acknowledge(office.context, stale["id"], "director", seen=seen)
+
+    [fresh] = office.alerts()
+    taken = steps.acknowledge(office.context, fresh["id"], "director", seen=fresh["changed_at"])["alert"]
+    assert (fresh["changed_by"], taken["state"], taken["changed_by"]) == ("lead", "acknowledged", "director")
+
+
+def test_a_stale_page_cannot_dismiss_an_alert_that_has_since_worsened(office):
+    office.report(concern())
+    [stale] = office.alerts()
+    office.wait(minutes=1)
+    office.report(concern(size=2))
+    with pytest.raises(MonitorError, match="has changed since you saw it"):
+        steps.dismiss(office.context, stale["id"], "lead", "Too small to matter.", seen=stale["changed_at"])
+
+
+def test_times_in_messages_are_in_the_programmes_zone(office):
+    office.configure(detection={"time_zone": "America/Chicago"}, alerting={"remind_after_minutes": 30})
+    office.now = datetime(2026, 7, 1, 2, tzinfo=UTC)
+    office.report(concern())
+    office.wait(hours=1)
+    assert "since Tue 30 Jun 2026 21:00 CDT." in office.post()[-1].message.text

@@ -4,6 +4,7 @@ from monitor.commands import alerts as steps
 from monitor.commands.holds import holds, release, retrained
 from monitor.delivery.alarms import active_alarms
 from monitor.errors import MonitorError
+from monitor.records.concerns import ConcernKey
 from monitor.storage.alerts import probations
 from tests.support.alerting import CONSOLE, Office, add_raters, add_scores, concern, verdict
 
@@ -173,3 +174,70 @@ def test_probation_is_only_for_a_known_rater_and_in_all_their_pools(office):
         retrained(office.context, "r1", "lead")
     with pytest.raises(MonitorError, match="in the future"):
         retrained(office.context, "R1", "lead", at="2999-01-01")
+
+
+def orders_by_pool(office):
+    messages = (delivery.message for delivery in office.post() if delivery.channel == "platform")
+    return [(each.event, each.notices[0].facts["pool"]) for each in messages if each.event in ("hold", "release")]
+
+
+def test_a_hold_follows_its_alerts_pools_and_the_cap_counts_the_person_once(office):
+    office.configure(channels=CHANNELS, retraining=RULE | {"max_holds_per_hour": 2})
+    office.report(concern(pools=("a", "b")), concern("R2", pool="z"), concern("R3", pools=("x", "y")))
+    assert orders_by_pool(office) == [("hold", "a"), ("hold", "b"), ("hold", "z")]
+    assert "1 more rater to hold" in active_alarms(office.store)[0].message
+
+    office.report(concern(pools=("b", "c")))
+    assert orders_by_pool(office) == [("hold", "c"), ("release", "a")]
+    office.wait(minutes=61)
+    assert orders_by_pool(office) == [("hold", "x"), ("hold", "y")]
+    office.report(verdict("resolved"))
+    assert orders_by_pool(office) == [("release", "b"), ("release", "c")]
+
+
+def test_a_release_by_hand_outlasts_a_change_of_pools(office):
+    office.report(concern(pools=("a", "b")))
+    release(office.context, "R1", "lead", "Fine on this prompt.", pool="a")
+    office.post()
+    office.report(concern(pools=("a", "b", "c")))
+    assert orders_by_pool(office) == [("hold", "c")]
+
+    release(office.context, "R1", "lead", "Coached.")
+    office.report(concern(pools=("a", "b", "c", "d")))
+    assert held(office) == []
+
+
+def test_a_reopened_alerts_own_released_hold_does_not_count_against_the_cap(office):
+    office.configure(channels=CHANNELS, retraining=RULE | {"max_holds_per_hour": 1})
+    office.report(concern())
+    steps.dismiss(office.context, office.alert_id(), "lead", "A slip of the mouse.")
+    steps.reopen(office.context, office.alert_id(), "lead")
+    assert (held(office), active_alarms(office.store)) == (["R1"], [])
+
+
+def test_an_alert_about_a_team_holds_nobody_even_a_rater_of_the_same_name(office):
+    office.report(concern(key=ConcernKey(about="team", name="R1", detector="lapse"), team="R1"))
+    [entry] = office.alerts()
+    assert (entry["team"], entry["rater_id"], held(office), office.alerts(rater_id="R1")) == ("R1", None, [], [])
+
+
+def test_a_hold_on_an_automated_scorer_says_what_it_means(office):
+    office.report(concern("engine", is_automated=True))
+    [notice] = office.post()[0].message.notices
+    assert notice.facts["is_automated"]
+    assert "have people score its responses" in notice.text
+
+
+def test_a_person_has_one_probation_which_ends_only_the_alerts_in_its_pools(office):
+    office.report(
+        *(concern(detector=name, pool=pool) for name, pool in [("lapse", "a"), ("slide", "b"), ("bias", "c")])
+    )
+    for pool in "abb":
+        retrained(office.context, "R1", "lead", pool=pool, keep_open=[office.alert_id(detector="slide")])
+    assert [each.pools for each in probations(office.store)] == [("a", "b")]
+    assert [event["action"] for event in steps.audit(office.context)["events"]].count("retrained") == 2
+    assert [office.alerts(pool=pool)[0]["state"] for pool in "abc"] == ["acknowledged", "open", "open"]
+
+    office.report(verdict("recovered"))
+    assert [office.alerts(pool=pool)[0]["state"] for pool in "abc"] == ["resolved", "resolved", "open"]
+    assert held(office) == []

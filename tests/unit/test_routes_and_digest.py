@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from monitor.commands.alerts import acknowledge
 from monitor.commands.holds import retrained
 from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.errors import SettingsError
@@ -120,12 +121,13 @@ def test_one_digest_a_day_at_local_time_with_watch_items_and_that_days_agreement
     [first] = (delivery.message for delivery in office.post())
     assert "Items to watch: 1" in first.text
     assert "R1 is off by 0.4 points." in first.text
+    assert "Mon 1 Mar: 2 responses. First against second human reads: 50% exact, 50% discrepant." in first.text
     assert first.table.rows[0][:5] in {(rater, "partners", 2, 50, 50) for rater in ("R1", "R2")}
 
-    add_scores(office.store, [(3, "R1", 4), (3, "E", 3)])
+    add_scores(office.store, [(3, "R1", 4), (3, "E", 3)], day="2027-03-02")
     office.wait(hours=23)  # the clocks went forward
     [second] = (delivery.message for delivery in office.post())
-    assert second.table.rows == (("R1", "expert", 1, 0, 100, 0.0, 1.0),)
+    assert second.table.rows == (("R1", "expert", 1, 0, 100, 0.0, 1.0, "2027-03-02"),)
 
     office.wait(days=5)
     assert office.news() == []
@@ -145,7 +147,7 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
 
     seen = {
         each.channel: (
-            [notice.heading for notice in each.message.notices[1:]],
+            [notice.heading for notice in each.message.notices[1:-1]],
             [row[0] for row in each.message.table.rows],
         )
         for each in office.post()
@@ -155,3 +157,17 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
         "blue": ([], ["R1 in b"]),
         "director": (["Rb in b"], ["R1 in a", "R1 in b"]),
     }
+
+
+def test_a_route_matches_any_of_an_alerts_pools_and_hears_once_when_its_pool_is_added(office):
+    routes = [{"channels": "red", "pools": "a"}, {"channels": "blue", "pools": "b"}]
+    office.configure(channels=CHANNELS, routes=routes, digest={"channels": ["red", "blue"]})
+    office.wait(seconds=0)
+    for pools in ("a", "ab", "a", "ab"):
+        office.report(concern(pools=tuple(pools)))
+    assert office.news() == [("red", "alert"), ("blue", "alert")]
+
+    acknowledge(office.context, office.alert_id(), "lead")
+    office.wait(days=1)
+    items = {each.channel: each.message.notices[1].text for each in office.post()}
+    assert items == dict.fromkeys(["red", "blue"], "To act on (acknowledged by lead): R1 is off by 0.4 points.")
