@@ -2,14 +2,58 @@
 # mypy: allow-untyped-calls
 
 import os
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 import jax
+from jax._src import compilation_cache
 from platformdirs import user_cache_path
 
 MOST_MEMORY_MAPS = 50_000
 """Each compiled function holds hundreds. Linux allows a process 65,530 by default, and past that XLA crashes."""
+MOST_BYTES = 500_000_000
+
+
+class DiskCache:
+    """Takes the place of JAX's own cache, which keeps an entry that a kill cut short and warns of it for ever.
+
+    An entry starts with a checksum. One that fails it counts as absent, and is written again.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder
+        self._room = 0
+        """How many more bytes may be written before the folder is measured again."""
+
+    def get(self, key: str) -> bytes | None:
+        with suppress(OSError):
+            entry = (self._path / key).read_bytes()
+            if entry[4:] and entry[:4] == _checksum(entry[4:]):
+                with suppress(OSError):
+                    os.utime(self._path / key)
+                return entry[4:]
+        return None
+
+    def put(self, key: str, value: bytes) -> None:
+        with suppress(OSError):  # on a full disk, the code is compiled again next time
+            self._room -= (self._path / key).write_bytes(_checksum(value) + value)
+            if self._room < 0:
+                self._evict()
+
+    def _evict(self) -> None:
+        """Keep the most recently used entries, up to nine tenths of the limit."""
+        entries = [(file.stat(), file) for file in self._path.iterdir() if file.is_file()]
+        total = 0
+        for status, file in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+            total += status.st_size
+            if total > 0.9 * MOST_BYTES:
+                file.unlink(missing_ok=True)
+        self._room = MOST_BYTES // 10
+
+
+def _checksum(value: bytes) -> bytes:
+    return zlib.crc32(value).to_bytes(4)
 
 
 def keep_on_disk() -> None:
@@ -22,6 +66,8 @@ def keep_on_disk() -> None:
             private = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o077)
             if private and os.access(folder, os.W_OK):
                 jax.config.update("jax_compilation_cache_dir", str(folder))
+                # JAX has no public way to supply a cache. The package pins its minor version.
+                compilation_cache.get_file_cache = lambda path: (DiskCache(Path(path)), path)  # type: ignore[assignment,return-value]
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
