@@ -14,10 +14,10 @@ from monitor.storage import outbox
 from monitor.storage.outbox import Delivery
 
 
-def new_message(event: Event, notices: Sequence[Notice], now: datetime, table: Table | None = None) -> Message:
+def new_message(event: Event, notices: Sequence[Notice], now: datetime) -> Message:
     # The id is random so that it cannot repeat one from an earlier window, which a receiver would drop.
     title = wording.title(event, notices)
-    return Message(id=str(uuid.uuid4()), event=event, created_at=now, title=title, notices=tuple(notices), table=table)
+    return Message(id=str(uuid.uuid4()), event=event, created_at=now, title=title, notices=tuple(notices))
 
 
 class Messages:
@@ -38,11 +38,18 @@ class Messages:
                 Delivery(channel=name, message=new_message(event, [notice], self._now), topic=topic)
             )
 
-    def add_batch(self, channel: str, event: Event, notices: Sequence[Notice], table: Table | None = None) -> None:
-        parts = list(self._parts(channel, notices))
-        for part in parts:
-            message = new_message(event, part, self._now, table if part is parts[-1] else None)
-            self._deliveries.append(Delivery(channel=channel, message=message))
+    def add_batch(
+        self,
+        channel: str,
+        event: Event,
+        notices: Sequence[Notice],
+        table: Table | None = None,
+        attachment: Table | None = None,
+    ) -> None:
+        """Send notices in as few messages as will hold them. The tables go with the last."""
+        messages = [new_message(event, part, self._now) for part in self._parts(channel, notices)]
+        messages[-1] = messages[-1].model_copy(update={"table": table, "attachment": attachment})
+        self._deliveries += [Delivery(channel=channel, message=message) for message in messages]
 
     def queue(self) -> None:
         for (channel, event), notices in self._batches.items():

@@ -61,12 +61,14 @@ class Message(Record):
     title: str
     notices: tuple[Notice, ...]
     table: Table | None = None
+    attachment: Table | None = None
+    """A table too wide to print, for the channels that can carry data."""
     reached: tuple[str, ...] = ()
     """The recipients that earlier attempts reached, as the channel named them in `DeliveryError`."""
 
     @property
     def text(self) -> str:
-        """Everything but the title, as plain text."""
+        """Everything but the title and the attachment, as plain text."""
         notices = ("\n".join(filter(None, (notice.heading, notice.text, notice.link))) for notice in self.notices)
         return "\n\n".join([*notices, *([self.table.as_text()] if self.table else [])])
 

@@ -121,7 +121,8 @@ class SmtpReceiver:
     `refusals` maps a recipient to a reply such as "550 No such user", and `reply` is the answer to the message.
     """
 
-    def __init__(self, folder, security="starttls", login=None, certified_name=HOST):
+    def __init__(self, folder, security="starttls", login=None, certified_name=HOST, **options):
+        self.options = {"enable_SMTPUTF8": False} | options
         self.messages, self.refusals, self.reply = [], {}, "250 OK"
         self.port, self.security, self.login = free_port(), security, login
         self.ca_file = folder / f"smtp-{self.port}.pem"
@@ -147,6 +148,7 @@ class SmtpReceiver:
             "tls": {"ssl_context": self._tls},
             "none": {},
         }[self.security]
+        options |= self.options
         if self.login:
             options |= {"authenticator": self._authenticate, "auth_required": True}
         self._controller = Controller(self, HOST, self.port, ready_timeout=60, server_hostname="mail.test", **options)
@@ -166,6 +168,11 @@ class SmtpReceiver:
 
     def _authenticate(self, server, session, envelope, mechanism, given):
         return AuthResult(success=(given.login.decode(), given.password.decode()) == self.login, handled=False)
+
+    async def auth_XOAUTH2(self, server, arguments):
+        """Like Microsoft 365, take the token in answer to an empty challenge. `login` is the user and the token."""
+        given = await server.challenge_auth("")
+        return AuthResult(success=given == "user={}\1auth=Bearer {}\1\1".format(*self.login).encode(), handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address in self.refusals:

@@ -22,6 +22,8 @@ class Console:
 def _about(notice: Notice) -> str:
     facts = notice.facts
     if "alert_id" not in facts:
-        return f"{notice.heading}:"
-    where = f" in {facts['pool']}" if facts["pool"] else ""
-    return f"{facts['detector']} {facts['rater_id'] or '-'} [{facts['alert_id']}{where}]"
+        return f"{facts.get('key', notice.heading)}:"
+    pools = facts.get("pools") or [facts["pool"]]  # a message that an earlier release queued has only `pool`
+    named = ", ".join(str(pool) for pool in pools if pool) if isinstance(pools, list) else ""
+    subject = facts["team"] if facts.get("about") == "team" else facts["rater_id"]
+    return f"{facts['detector']} {subject or '-'} [{facts['alert_id']}{named and f' in {named}'}]"

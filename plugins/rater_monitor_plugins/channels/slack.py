@@ -4,6 +4,9 @@ import html
 import json
 import re
 from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr, field_validator
 
 from monitor.api import Message, Section
 from rater_monitor_plugins.channels.transport import CaFile, Endpoint, SecretUrl
@@ -17,13 +20,23 @@ class SlackSettings(Section):
     webhook_url: SecretUrl
     ca_file: CaFile | None = None
 
+    @field_validator("webhook_url")
+    @classmethod
+    def _is_not_a_workflow(cls, url: SecretStr) -> SecretStr:
+        if urlsplit(url.get_secret_value()).path.startswith(("/triggers/", "/workflows/")):
+            raise ValueError(
+                "this address starts a workflow, which takes only its own variables and would not show the alerts. "
+                "Use a Slack app's incoming webhook, whose address starts with https://hooks.slack.com/services/"
+            )
+        return url
+
 
 class Slack:
     seconds_between = 1.0
     max_notices = 20
     """Each takes two of the 50 blocks that Slack allows."""
     max_characters = 6000
-    """With a table and the blocks' own JSON, this stays under the 13,000 or so at which Slack refuses a message."""
+    """With a table and the blocks' own JSON, this stays under the 13,000 or so at which Slack refuses the blocks."""
 
     def __init__(self, settings: SlackSettings) -> None:
         self._endpoint = Endpoint(settings.webhook_url, settings.ca_file)
@@ -40,7 +53,9 @@ class Slack:
         if message.table:
             table = _escaped(message.table.as_text().replace("`", "'"), LONGEST_SECTION - 2 * len(FENCE))
             blocks.append({"type": "section", "text": _markup(f"{FENCE}{table}{FENCE}")})
-        body = json.dumps({"text": title, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}, ensure_ascii=False)
+        # Screen readers and notifications use the top-level text, and never the blocks.
+        whole = "\n\n".join(block["text"]["text"].replace(FENCE, "") for block in blocks if "text" in block)
+        body = json.dumps({"text": whole, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}, ensure_ascii=False)
         self._endpoint.post(body.encode(), {"Idempotency-Key": message.id})
 
 

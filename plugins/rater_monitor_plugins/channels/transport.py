@@ -1,16 +1,18 @@
-"""What the built-in channels share: checked addresses, verified TLS, and the meaning of HTTP replies."""
+"""What the built-in channels share: checked addresses and the meaning of HTTP replies."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, AnyHttpUrl, SecretStr, ValidationError
 
-from monitor.api import DeliveryError, LocalPath
+from monitor.api import DeliveryError, LocalPath, http_client
 
-CONNECT_SECONDS = 10
+if TYPE_CHECKING:
+    import httpx
+
 REPLY_SECONDS = 60
 """Long, because giving up on a receiver that is only slow would send it the message twice."""
 PASSING_STATUSES = {408, 409, 425, 429, *range(500, 600)}
@@ -39,27 +41,21 @@ class Endpoint:
     """A URL to post JSON to. Redirects are not followed: they would send a message somewhere that nobody chose."""
 
     def __init__(self, url: SecretStr, ca_file: Path | None) -> None:
-        import ssl
-
-        import httpx
-
-        self._url = url
-        self._client = httpx.Client(
-            headers={"Content-Type": "application/json", "User-Agent": "rater-monitor"},
-            verify=ssl.create_default_context(cafile=ca_file) if ca_file else True,
-            timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
-            limits=httpx.Limits(max_keepalive_connections=0),  # so there is never anything to close
-        )
+        self._url = url.get_secret_value()
+        self._client = http_client(self._url, REPLY_SECONDS, ca_file)
 
     def post(self, body: bytes, headers: dict[str, str]) -> None:
-        reply = self._client.post(self._url.get_secret_value(), content=body, headers=headers)
+        reply = self._client.post(self._url, content=body, headers={"Content-Type": "application/json"} | headers)
         if not reply.is_success:
-            code = f" ({reply.text})" if ERROR_CODE.fullmatch(reply.text) else ""
-            raise DeliveryError(
-                f"HTTP {reply.status_code} {reply.reason_phrase}{code}",
-                permanent=reply.status_code not in PASSING_STATUSES,
-                retry_after=_seconds_to_wait(reply.headers.get("Retry-After", "")),
-            )
+            raise failure(reply, f" ({reply.text})" if ERROR_CODE.fullmatch(reply.text) else "")
+
+
+def failure(reply: "httpx.Response", detail: str) -> DeliveryError:
+    return DeliveryError(
+        f"HTTP {reply.status_code} {reply.reason_phrase}{detail}",
+        permanent=reply.status_code not in PASSING_STATUSES,
+        retry_after=_seconds_to_wait(reply.headers.get("Retry-After", "")),
+    )
 
 
 def _seconds_to_wait(retry_after: str) -> float | None:
