@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import click
 
+from monitor._util.phrases import counted
 from monitor.cli.common import EXISTING_FILE, config_option, format_option, print_json, print_table, printable
 from monitor.errors import MonitorError
 from monitor.service.signals import Signals, exit_now
@@ -93,10 +94,26 @@ def restore(file: Path, config: Path) -> None:
         click.echo(f"The store that it replaces is kept as {kept}.")
 
 
+@click.command()
+@click.argument("delivery_id", metavar="[DELIVERY]", required=False)
+@config_option
+@click.option("--channel", help="Only this channel's.")
+@format_option
+def give_up(config: Path, output: str, **filters: str | None) -> None:
+    """Stop trying failed deliveries: the one named, or all."""
+    from monitor.commands import control, deliveries
+    from monitor.loading.settings import load_settings
+
+    result = control.call(*load_settings(config), deliveries.give_up, **filters)
+    if output == "json":
+        return print_json(result)
+    return click.echo(f"Gave up {counted(len(result['deliveries']), 'message')}.")
+
+
 def _exit_with(problems: list[str]) -> NoReturn:
     for problem in problems:
         click.echo(f"Error: {printable(problem)}", err=True)
     exit_now(2 if problems else 0)
 
 
-COMMANDS: list[click.Command] = [demo, run, check, backup, restore]
+COMMANDS: list[click.Command] = [demo, run, check, backup, restore, give_up]

@@ -30,13 +30,20 @@ def health(context: Context) -> dict[str, Any]:
 
 
 def feed_state(settings: Settings, latest: Feed, now: datetime) -> FeedState:
-    """A source that has only just become unreadable is still fresh: the platform locks its file to write."""
+    """A source that has only just been locked is still fresh: the platform locks its file to write."""
     limits = settings.health
-    if latest.failing_since and (now - latest.failing_since).total_seconds() >= limits.unreadable_seconds:
-        return "locked" if latest.locked else "unreachable"
+    if latest.problem and not latest.locked:
+        return "unreachable"
+    if stays_unreadable(settings, latest, now):
+        return "locked"
     if settings.source is None:
         return "no source"
     if latest.first_poll_at is None:
         return "not polled yet"
     quiet = now - (latest.last_rows_at or latest.first_poll_at)
     return "stale" if 0 < limits.stale_minutes < quiet / timedelta(minutes=1) else "fresh"
+
+
+def stays_unreadable(settings: Settings, latest: Feed, now: datetime) -> bool:
+    since = latest.failing_since
+    return since is not None and (now - since).total_seconds() >= settings.health.unreadable_seconds

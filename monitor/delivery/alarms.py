@@ -16,6 +16,18 @@ from monitor.storage.store import Store
 
 QUIET_SPELL = timedelta(minutes=15)
 """An alarm that comes and goes is announced no more often than this."""
+HEADINGS = {
+    "feed:stale": "no new ratings",
+    "feed:unreadable": "the source cannot be read",
+    "hold_cap": "too many holds",
+    "settings": "new settings were refused",
+    "plugins": "a plugin did not load",
+    "dashboard": "the dashboard is down",
+    "disk": "the disk is nearly full",
+    "store": "the store cannot be written",
+    "fit": "a fit failed",
+}
+"""Plain words for the keys that are not. A key such as `channel:leads` is headed "channel leads"."""
 
 log = structlog.get_logger()
 
@@ -45,10 +57,10 @@ def raise_alarm(context: Context, key: str, message: str, now: datetime, silent_
 
 def clear_alarm(context: Context, key: str, now: datetime, afterword: str = "") -> None:
     """End the alarm called `key`, if it stands."""
-    if not _standing(context.store, key):  # the usual case, which need not wait for other writers
+    if not _active(context.store, key):  # the usual case, which need not wait for other writers
         return
     with context.store.transaction():
-        if alarm := _standing(context.store, key):
+        if alarm := _active(context.store, key):
             log.info("alarm is over", key=key)
             save_alarm(context.store, alarm.model_copy(update={"standing": False, "told_channels": ()}))
             over = f"This began at {wording.moment(context.settings, alarm.since)} and is over: {alarm.message}"
@@ -63,12 +75,18 @@ def announce_lasting_alarms(context: Context, now: datetime) -> None:
                 _announce(context, alarm, now)
 
 
-def _standing(store: Store, key: str) -> Alarm | None:
+def alarm_notice(key: str, text: str) -> Notice:
+    kind, _, name = key.partition(":")
+    heading = HEADINGS.get(key) or (f"a fit failed in {name}" if kind == "fit" else f"{kind} {name}".strip())
+    return Notice(heading=one_line(heading), text=text, facts={"key": key})
+
+
+def _active(store: Store, key: str) -> Alarm | None:
     return next((alarm for alarm in active_alarms(store) if alarm.key == key), None)
 
 
 def _is_news(alarm: Alarm, now: datetime) -> bool:
-    return alarm.told_at is None or (not alarm.told and now - alarm.told_at >= QUIET_SPELL)
+    return alarm.told_at is None or (not alarm.told and abs(now - alarm.told_at) >= QUIET_SPELL)
 
 
 def _announce(context: Context, alarm: Alarm, now: datetime) -> None:
@@ -80,5 +98,5 @@ def _announce(context: Context, alarm: Alarm, now: datetime) -> None:
 
 def _tell(context: Context, alarm: Alarm, event: Event, text: str, now: datetime) -> None:
     post = Messages(context, now)
-    post.add(alarm.told_channels, event, Notice(heading=one_line(alarm.key), text=text, facts={"key": alarm.key}))
+    post.add(alarm.told_channels, event, alarm_notice(alarm.key, text))
     post.queue()

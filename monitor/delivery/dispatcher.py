@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,19 +11,22 @@ from typing import Any
 import structlog
 
 from monitor._util.logs import describe_error
+from monitor._util.phrases import counted
 from monitor._util.threads import TimedOut, call_with_timeout, in_thread
 from monitor.context import Context
 from monitor.delivery.alarms import clear_alarm, raise_alarm
 from monitor.delivery.sender import Outcome, Sender
 from monitor.records.messages import DeliveryError, Message
 from monitor.storage import outbox
-from monitor.storage.outbox import Delivery
+from monitor.storage.outbox import CLOCK_SLACK, FAILED_REST, UNDELIVERED, Delivery
 
 LONGEST_BACK_OFF = 60
 LONGEST_RETRY_AFTER = 24 * 60 * 60
 ATTEMPTS_BEFORE_ALARM = 4
 MOST_ATTEMPTS = 5000
 """About three and a half days of back-off."""
+KEEP_FAILED = timedelta(days=7)
+"""A failed delivery is given up once its message is this old."""
 ABANDON_SECONDS = 600
 """A send that has hung this long is taken to have failed, and is made again."""
 SHORT_WAIT = 10
@@ -37,6 +41,7 @@ log = structlog.get_logger()
 class Dispatcher:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._dispatched_with: Context | None = None
         self._queues: dict[str, _ChannelQueue] = {}
         self._closing = threading.Event()
         self._lock = threading.Lock()
@@ -47,15 +52,18 @@ class Dispatcher:
 
     def dispatch(self, now: datetime) -> None:
         """Start on each channel that has a delivery due, and return at once."""
-        self._start(outbox.channels_waiting(self._context.store, now), now, insist=False)
+        context = self._context
+        rest = FAILED_REST if context is self._dispatched_with else timedelta(0)  # new settings may mend a channel
+        self._start(outbox.channels_due(context.store, now, rest), now, insist=False)
+        self._dispatched_with = context
 
     def flush(self, now: datetime) -> None:
-        """Try the waiting deliveries whatever their back-off, and any alarms that this raises, and wait."""
+        """Try the undelivered messages whatever their back-off, and any alarms that this raises, and wait."""
         self.wait()
-        self._start(outbox.channels_waiting(self._context.store), now, insist=True)
+        self._start({each.channel for each in outbox.deliveries(self._context.store, UNDELIVERED)}, now, insist=True)
         self.wait()
         untried = (each for each in outbox.deliveries(self._context.store, ["waiting"]) if not each.next_attempt_at)
-        self._start(list({delivery.channel for delivery in untried}), now, insist=False)
+        self._start({delivery.channel for delivery in untried}, now, insist=False)
         self.wait()
 
     def wait(self, seconds: float | None = None) -> None:
@@ -70,7 +78,7 @@ class Dispatcher:
             self._closing.set()
         self.wait(CLOSING_SECONDS)
 
-    def _start(self, channels: list[str], now: datetime, insist: bool) -> None:
+    def _start(self, channels: Iterable[str], now: datetime, insist: bool) -> None:
         with self._lock:
             for name in channels:
                 queue = self._queues.get(name) or _ChannelQueue(name, self._closing)
@@ -113,27 +121,48 @@ class _ChannelQueue:
             log.error("deliveries could not be recorded", channel=self._name, error=describe_error(error))
 
     def _round(self, sender: Sender, insist: bool) -> None:
-        queue = outbox.deliveries(self._context.store, ["waiting"], self._name)
+        queue = self._undelivered()
         asked = [each.next_attempt_at for each in queue if each.asked_to_wait and each.next_attempt_at]
-        if not queue or not self._sit_out(max(asked, default=None), insist):
+        if not self._sit_out(max(asked, default=None), insist):
             return
         tried: list[Delivery] = []
+        passed_over: list[Delivery] = []
         held_up: set[str | None] = set()
         while queue and not self._closing.is_set():
             delivery = queue.pop(0)
             if delivery.topic and delivery.topic in held_up:
                 continue
+            if delivery.state == "failed" and [each.state for each in tried[-2:]] == ["failed", "failed"]:
+                passed_over.append(delivery)  # the channel still refuses, unless a new message shows otherwise
+                continue
             delivery = self._attempt(sender, delivery)
             if insist and delivery.asked_to_wait and self._sit_out(delivery.next_attempt_at, insist):
                 delivery = self._attempt(sender, delivery)
             tried.append(delivery)
-            if delivery.state == "waiting":
+            if delivery.state == "sent":
+                queue, passed_over = passed_over + queue, []
+            elif delivery.state == "waiting":
                 held_up.add(delivery.topic)
                 patient = insist and time.monotonic() - self._began < FLUSH_SECONDS
                 if delivery.asked_to_wait or not (patient or _may_be_the_message(tried)):
                     break
                 queue = _least_tried_first(queue)
-        self._finish(tried)
+        if due := [each.next_attempt_at for each in tried if each.next_attempt_at]:
+            outbox.postpone(self._context.store, self._name, self._now(), max(due))
+        self._review_alarm(tried)
+
+    def _undelivered(self) -> list[Delivery]:
+        """Return what is still to be sent, after setting aside the failed deliveries that are overtaken or too old."""
+        store, now = self._context.store, self._now()
+        found = outbox.deliveries(store, UNDELIVERED, self._name)
+        if any(each.last_attempt_at and each.last_attempt_at > now + CLOCK_SLACK for each in found):
+            outbox.forget_future(store, self._name, now)
+        if failed := [each.message for each in found if each.state == "failed"]:
+            outbox.supersede(store, None, self._name)
+            for message in failed:
+                if now - message.created_at > KEEP_FAILED and outbox.give_up(store, message.id, self._name):
+                    log.warning("given up", channel=self._name, id=message.id, kind=message.event)
+        return outbox.deliveries(store, UNDELIVERED, self._name)
 
     def _sit_out(self, until: datetime | None, insist: bool) -> bool:
         """Return whether the time that the receiver asked for has come, waiting for it in a flush if it is near."""
@@ -168,19 +197,24 @@ class _ChannelQueue:
             self._unrecorded[message.id] = send = _Send(in_thread(lambda: sender.send(message)), self._now())
         return send
 
-    def _finish(self, tried: list[Delivery]) -> None:
+    def _review_alarm(self, tried: list[Delivery]) -> None:
+        """The alarm stands until a message has got through and none is left failed."""
         context, now, key = self._context, self._now(), f"channel:{self._name}"
-        if due := [each.next_attempt_at for each in tried if each.next_attempt_at]:
-            outbox.postpone(context.store, self._name, now, max(due))
-        for delivery in tried:
-            if delivery.state == "failed" or (delivery.error and delivery.attempts >= ATTEMPTS_BEFORE_ALARM):
-                remedy = "Its messages are kept, and tried again." if due else "Put that right, then run `retry`."
-                message = f"The channel {self._name} is not delivering: {delivery.error}. {remedy}"
-                raise_alarm(context, key, message, now, silent_channel=self._name)
-                return
-        if tried and not due:
-            failed = len(outbox.deliveries(context.store, ["failed"], self._name))
-            clear_alarm(context, key, now, f"Run `retry` to send the {failed} that failed." if failed else "")
+        left = self._undelivered()
+        failed = [each for each in left if each.state == "failed"]
+        if stuck := [each for each in left if each.state == "waiting" and each.attempts >= ATTEMPTS_BEFORE_ALARM]:
+            news = f"is not delivering: {stuck[0].error}. Its messages are kept, and tried again."
+        elif failed:
+            news = (
+                f"has not taken {counted(len(failed), 'message')}: {failed[0].error}. "
+                "They are sent when it works again, or given up after a week or by `give-up`."
+            )
+        else:
+            if any(each.state == "sent" for each in tried) and not any(each.error for each in left):
+                lost = len(outbox.deliveries(context.store, ["given_up"], self._name))
+                clear_alarm(context, key, now, f"Given up so far: {counted(lost, 'message')}." if lost else "")
+            return
+        raise_alarm(context, key, f"The channel {self._name} {news}", now, silent_channel=self._name)
 
 
 def _may_be_the_message(tried: list[Delivery]) -> bool:

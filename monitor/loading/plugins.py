@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import pluggy
+import structlog
 from pydantic import BaseModel
 
 from monitor.loading import hooks
@@ -20,6 +21,8 @@ from monitor.settings.base import Section
 Kind = Literal["model", "detector", "channel", "source"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HOOKS = tuple(f"register_{kind}s" for kind in KINDS)
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class Failure:
     origin: Origin
     error: str
 
+    def __str__(self) -> str:
+        return f"The plugin {self.name} ({self.origin.name}) failed to load: {self.error}"
+
 
 class Plugins:
     """Every available plugin. A kind's hook is called the first time that kind is asked for."""
@@ -64,7 +70,7 @@ class Plugins:
             origin = Origin(point.dist.name, point.dist.version) if point.dist else Origin(point.module)
             self._load(point.name, origin, point.load)
         if folder and not folder.is_dir():
-            self.failures.append(Failure(folder.name, None, Origin(str(folder)), "this folder does not exist"))
+            self._fail(Failure(folder.name, None, Origin(str(folder)), "this folder does not exist"))
         for file in sorted(folder.glob("[!._]*.py")) if folder else ():
             self._load(file.stem, Origin(str(file)), partial(_import_file, file))
 
@@ -76,9 +82,26 @@ class Plugins:
                     self._registered[kind] = self._gather(kind)
         return self._registered[kind]
 
+    def failures_in_service(self) -> list[Failure]:
+        """Return the failures that bear on monitoring. Models are left out, since loading them imports JAX."""
+        for kind in KINDS:
+            if kind != "model":
+                self.of(kind)
+        return [failure for failure in self.failures if failure.kind != "model"]
+
+    def broken_since(self, earlier: "Plugins") -> list[Failure]:
+        """Return the failures of the modules that loaded earlier."""
+        failed = {(each.name, each.origin.name) for each in earlier.failures_in_service()}
+        worked = {(name, origin.name) for name, origin in earlier._modules.values()} - failed
+        return [each for each in self.failures_in_service() if (each.name, each.origin.name) in worked]
+
     def add(self, kind: Kind, name: str, implementation: Any, settings: type[BaseModel] = Section) -> None:
         """Add a plugin that is not installed, in place of any with the same name."""
         self.of(kind)[name] = Plugin(name, implementation, settings, Origin("added in Python"))
+
+    def _fail(self, failure: Failure) -> None:
+        log.warning("a plugin failed to load", plugin=failure.name, origin=failure.origin.name, error=failure.error)
+        self.failures.append(failure)
 
     def _gather(self, kind: Kind) -> dict[str, Plugin]:
         found: dict[str, Plugin] = {}
@@ -87,7 +110,7 @@ class Plugins:
             try:
                 hook.function(partial(_register, found, origin))
             except (Exception, SystemExit) as error:
-                self.failures.append(Failure(name, kind, origin, _describe(error, origin)))
+                self._fail(Failure(name, kind, origin, _describe(error, origin)))
         return found
 
     def _load(self, name: str, origin: Origin, load: Callable[[], object]) -> None:
@@ -98,7 +121,7 @@ class Plugins:
             self._manager.register(module, key)
             _check_hooks({hook.name for hook in self._manager.get_hookcallers(module) or ()})
         except (Exception, SystemExit) as error:
-            self.failures.append(Failure(name, None, origin, _describe(error, origin)))
+            self._fail(Failure(name, None, origin, _describe(error, origin)))
 
 
 def _check_hooks(implemented: set[str]) -> None:

@@ -2,18 +2,20 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import UTC, datetime
 
 import structlog
 
+from monitor._util.connections import http_client
 from monitor._util.logs import describe_error
-from monitor.commands.health import feed_state
+from monitor.commands.health import feed_state, stays_unreadable
 from monitor.context import Context
-from monitor.delivery.alarms import QUIET_SPELL, active_alarms, clear_alarm, raise_alarm
+from monitor.delivery import wording
+from monitor.delivery.alarms import QUIET_SPELL, active_alarms, alarm_notice, clear_alarm, raise_alarm
 from monitor.delivery.messages import new_message
 from monitor.delivery.routing import alarm_channels
 from monitor.delivery.sender import send_directly
-from monitor.records.messages import Event, Notice
+from monitor.records.messages import Event
 from monitor.records.vitals import Vitals
 from monitor.storage.service import load_feed
 
@@ -37,6 +39,7 @@ class Alarms:
         findings = {
             "settings": self.settings_problem
             and f"The new settings were refused, and the old ones stay in force. {self.settings_problem}",
+            "plugins": _plugins_finding(context),
             "disk": _disk_finding(context),
             **self._job_findings(context),
             **(_feed_findings(context, now) if self._vitals.jobs["poll"].runs else {}),
@@ -60,7 +63,7 @@ class Alarms:
     def _review_store(self, context: Context, now: datetime) -> None:
         """The outbox is in the store, so this one alarm goes straight to the channels."""
         error = self._vitals.store_fault
-        quiet = self._store_alarm_at is not None and now - self._store_alarm_at < QUIET_SPELL
+        quiet = self._store_alarm_at is not None and abs(now - self._store_alarm_at) < QUIET_SPELL
         if error and not self._store_alarm_stands and not quiet:
             self._store_alarm_stands, self._store_alarm_at = True, now
             _tell_directly(context, "trouble", error, now)
@@ -74,11 +77,13 @@ def send_heartbeat(context: Context, vitals: Vitals) -> None:
     settings = context.settings.health
     if settings.heartbeat_url is None or not vitals.jobs["cycle"].runs or vitals.faults(settings.stuck_seconds):
         return
+    if unreadable_source(context, datetime.now(UTC)):
+        return
     import httpx
 
     try:
         url = str(settings.heartbeat_url.get_secret_value())
-        reply = httpx.get(url, timeout=HEARTBEAT_TIMEOUT_SECONDS, follow_redirects=True)
+        reply = http_client(url, HEARTBEAT_TIMEOUT_SECONDS).get(url, follow_redirects=True)
     except httpx.HTTPError as error:
         log.warning("the heartbeat was not delivered", error=describe_error(error))
     else:
@@ -97,10 +102,23 @@ def _feed_findings(context: Context, now: datetime) -> Findings:
         )
     elif latest.failing_since:
         findings = {}  # an unreadable source says nothing of whether it has gone quiet
-        if state in ("locked", "unreachable"):
-            since = f"{latest.failing_since:%Y-%m-%d %H:%M} UTC"
-            findings["feed:unreadable"] = f"The source has been {state} since {since}. {latest.problem}"
+    if unreadable := unreadable_source(context, now):
+        findings["feed:unreadable"] = unreadable
     return findings
+
+
+def unreadable_source(context: Context, now: datetime) -> str | None:
+    """Return the words of the alarm, if the source has been unreadable for long enough to raise it."""
+    latest = load_feed(context.store)
+    if latest.failing_since is None or not stays_unreadable(context.settings, latest, now):
+        return None
+    state, since = feed_state(context.settings, latest, now), wording.moment(context.settings, latest.failing_since)
+    return f"The source has been {state} since {since}. {latest.problem}"
+
+
+def _plugins_finding(context: Context) -> str | None:
+    failures = " ".join(f"{each}." for each in context.plugins.failures_in_service())
+    return f"{failures} Monitoring goes on without what failed. Mend it, and reload." if failures else None
 
 
 def _disk_finding(context: Context) -> str | None:
@@ -112,7 +130,7 @@ def _disk_finding(context: Context) -> str | None:
 
 def _tell_directly(context: Context, event: Event, text: str, now: datetime) -> None:
     def send(channel: str) -> None:
-        message = new_message(event, [Notice(heading="store", text=text, facts={"key": "store"})], now)
+        message = new_message(event, [alarm_notice("store", text)], now)
         if problem := send_directly(context.settings, context.plugins, channel, message):
             log.warning("not delivered", channel=channel, kind=event, error=problem)
 

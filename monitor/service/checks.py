@@ -54,7 +54,7 @@ def _attempt(name: str, probe: Callable[[], str], seconds: float) -> Check:
 def _plugins(plugins: Plugins) -> str:
     counts = ", ".join(f"{len(plugins.of(kind))} {kind}s" for kind in get_args(Kind))
     if plugins.failures:
-        raise MonitorError("; ".join(f"{failure.origin.name}: {failure.error}" for failure in plugins.failures))
+        raise MonitorError("; ".join(map(str, plugins.failures)))
     return f"Loaded {counts}."
 
 

@@ -18,6 +18,7 @@ from monitor.context import Context
 from monitor.errors import SettingsError, StoreBusyError
 from monitor.loading.plugins import Plugins
 from monitor.loading.settings import load_settings
+from monitor.service import systemd
 from monitor.service.commands import answering_commands
 from monitor.service.signals import Signals
 from monitor.service.work import Work
@@ -54,6 +55,7 @@ class Service:
             threading.Thread(target=self._run_once, name="once", daemon=True).start()
         else:
             self.work.start()
+            systemd.notify("READY=1")
             log.info("started", store=str(settings.store.path))
         return self
 
@@ -84,6 +86,8 @@ class Service:
             try:
                 settings, plugins = _load(self._config)
                 _refuse_what_needs_a_restart(context.settings, settings)
+                if broken := plugins.broken_since(context.plugins):
+                    raise SettingsError(" ".join(f"{failure}." for failure in broken))
             except Exception as error:
                 log.error("the settings were not reloaded; the old ones stay in force", error=describe_error(error))
                 self.work.alarms.settings_problem = describe_error(error)

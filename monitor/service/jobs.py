@@ -1,6 +1,7 @@
 """Runs the service's jobs on APScheduler, each in its own thread, so that none holds up another."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -12,11 +13,15 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor._util.logs import describe_error
+from monitor._util.threads import in_thread
 from monitor.errors import MonitorError, StoreError
 from monitor.records.vitals import JobVitals, Vitals
 
 LONGEST_REST_SECONDS = 30
 """A job that keeps failing rests twice as long each time, up to this."""
+OVERDUE_SECONDS = 120
+"""A job that starts this much later than its interval allows has stalled."""
+CLOCK_CHECK_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -26,6 +31,7 @@ class _Job:
     work: Callable[[], None]
     vitals: JobVitals
     wanted: threading.Event = field(default_factory=threading.Event)
+    interval: float = math.inf
     rest_seconds: float = 0.0
     rest_until: float = 0.0
 
@@ -44,6 +50,8 @@ class Jobs:
 
     def repeat(self, name: str, seconds: float) -> None:
         """Run a job now and at this interval, in place of any earlier one."""
+        job = self._jobs[name]
+        job.interval, job.vitals.due_by = seconds, time.monotonic() + OVERDUE_SECONDS
         self._scheduler.add_job(
             self._take_turn,
             "interval",
@@ -56,6 +64,7 @@ class Jobs:
 
     def start(self) -> None:
         self._scheduler.start()
+        in_thread(self._follow_clock)
 
     def wake(self, name: str, after_seconds: float = 0) -> None:
         """Bring a repeating job's next run forward. With no delay, one that is running goes round again."""
@@ -87,8 +96,18 @@ class Jobs:
         finally:
             vitals.runs += 1
             vitals.seconds += vitals.busy_seconds
+            vitals.due_by = time.monotonic() + job.interval + OVERDUE_SECONDS
             vitals.busy_since = None
         return vitals.error is None
+
+    def _follow_clock(self) -> None:
+        """APScheduler plans by the wall clock. When that is put back, bring forward the runs left far in the future."""
+        while not self._stopping:
+            time.sleep(CLOCK_CHECK_SECONDS)
+            for planned in self._scheduler.get_jobs():
+                wait = (planned.next_run_time - datetime.now(UTC)).total_seconds()
+                if wait > self._jobs[planned.id].interval + CLOCK_CHECK_SECONDS:
+                    self.wake(planned.id)
 
     def _take_turn(self, name: str) -> None:
         job = self._jobs[name]

@@ -11,7 +11,8 @@ from monitor.context import Context
 from monitor.delivery.dispatcher import Dispatcher
 from monitor.errors import MonitorError
 from monitor.records.vitals import Vitals
-from monitor.service.alarms import Alarms, send_heartbeat
+from monitor.service import systemd
+from monitor.service.alarms import Alarms, send_heartbeat, unreadable_source
 from monitor.service.feed import FeedReader
 from monitor.service.jobs import Jobs
 from monitor.service.judging import Judging
@@ -34,7 +35,7 @@ class Work:
         self._source_problem: str | None = None
         self._judging = Judging(once=once)
         self._dispatcher = Dispatcher(self.context)
-        self._wants_dashboard = not once
+        self._wants_dashboard = True
         self._jobs = Jobs(
             self.vitals,
             {
@@ -45,20 +46,25 @@ class Work:
                 "alarms": lambda: self.alarms.review(self.context, _now()),
                 "delivery": lambda: (self._dispatcher.flush if once else self._dispatcher.dispatch)(_now()),
                 "heartbeat": lambda: send_heartbeat(self.context, self.vitals),
+                "watchdog": self._ping_watchdog,
             },
         )
 
     def start(self) -> None:
         for name, seconds in SECONDS_BETWEEN.items():
             self._jobs.repeat(name, seconds)
+        if interval := systemd.watchdog_interval():
+            self._jobs.repeat("watchdog", interval)
         self.reconfigure(self.context)
         self._jobs.start()
 
     def run_once(self) -> None:
-        for name in self.vitals.jobs:
+        for name in ("poll", "cycle", "housekeeping", "alarms", "delivery"):
             self._jobs.run(name)
         faults = self.vitals.faults(self.context.settings.health.stuck_seconds)
         self.unfinished = [*filter(None, [self._source_problem]), *faults.values()]
+        if not self.unfinished:
+            self._jobs.run("heartbeat")
 
     def reconfigure(self, context: Context) -> None:
         self.context = context
@@ -91,12 +97,19 @@ class Work:
             log.warning("the source is locked; its new rows are left for the next run")
         self._source_problem = problem
         reader.record(result, now)
+        if self._once:
+            self._source_problem = unreadable_source(self.context, now) or problem
 
     def _catch_up(self) -> None:
         self.vitals.refits_pending = self._judging.catch_up(self.context, _now())
         self._jobs.wake("delivery")
         if self.vitals.refits_pending:
             self._jobs.wake("cycle", after_seconds=0.1)
+
+    def _ping_watchdog(self) -> None:
+        """Without these pings systemd restarts the service, which is the one cure for a job that is stuck."""
+        if not self.vitals.stalled(self.context.settings.health.stuck_seconds):
+            systemd.notify("WATCHDOG=1")
 
     def _serve(self) -> None:
         if not self._wants_dashboard:

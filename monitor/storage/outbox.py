@@ -1,7 +1,7 @@
 """Messages on their way to channels, and the record of those that have gone."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import field_validator
@@ -11,7 +11,12 @@ from monitor.records.results import Record
 from monitor.storage.inserting import insert
 from monitor.storage.store import Store
 
-DeliveryState = Literal["waiting", "sent", "failed", "superseded"]
+DeliveryState = Literal["waiting", "sent", "failed", "superseded", "given_up"]
+UNDELIVERED: tuple[DeliveryState, ...] = ("waiting", "failed")
+FAILED_REST = timedelta(minutes=15)
+"""A channel with only failed deliveries is tried this often."""
+CLOCK_SLACK = timedelta(minutes=1)
+"""An attempt further ahead than this was timed by a clock that has since been put back."""
 
 
 class Delivery(Record):
@@ -56,13 +61,19 @@ def delivery_counts(store: Store) -> list[dict[str, Any]]:
     return store.query("SELECT channel, state, count(*) AS deliveries FROM deliveries GROUP BY ALL ORDER BY ALL")
 
 
-def channels_waiting(store: Store, due_at: datetime | None = None) -> list[str]:
-    """Return the channels with a waiting delivery or, given a time, with one that may be tried then."""
+def channels_due(store: Store, now: datetime, rest: timedelta = FAILED_REST) -> list[str]:
+    """Return the channels that may be tried now."""
     rows = store.query(
-        "SELECT channel FROM deliveries WHERE state = 'waiting' GROUP BY channel"
-        " HAVING bool_or(coalesce(next_attempt_at <= $at, true))"
-        " AND NOT bool_or(asked_to_wait AND coalesce(next_attempt_at > $at, false))",
-        {"at": due_at},
+        """
+        SELECT channel FROM deliveries WHERE state IN ('waiting', 'failed') GROUP BY channel
+        HAVING max(last_attempt_at) > $future
+            OR (bool_and(state = 'failed') AND max(last_attempt_at) <= $rested)
+            OR (
+                bool_or(state = 'waiting' AND coalesce(next_attempt_at <= $now, true))
+                AND NOT bool_or(asked_to_wait AND next_attempt_at > $now)
+            )
+        """,
+        {"now": now, "future": now + CLOCK_SLACK, "rested": now - rest},
     )
     return [row["channel"] for row in rows]
 
@@ -72,9 +83,19 @@ def record_attempt(store: Store, delivery: Delivery) -> None:
         cursor.execute(
             "UPDATE deliveries SET state = $state, attempts = $attempts, last_attempt_at = $last_attempt_at,"
             " next_attempt_at = $next_attempt_at, asked_to_wait = $asked_to_wait, error = $error, message = $message"
-            " WHERE id = $id",
+            " WHERE id = $id AND (state <> 'given_up' OR $state = 'sent')",
             delivery.model_dump(exclude={"channel", "topic", "message"})
             | {"id": delivery.message.id, "message": delivery.message.model_dump_json()},
+        )
+
+
+def forget_future(store: Store, channel: str, now: datetime) -> None:
+    """Drop the waits that were timed by a clock that has since been put back."""
+    with store.transaction() as cursor:
+        cursor.execute(
+            "UPDATE deliveries SET last_attempt_at = $now, next_attempt_at = NULL, asked_to_wait = false"
+            " WHERE channel = $channel AND state IN ('waiting', 'failed') AND last_attempt_at > $now",
+            {"channel": channel, "now": now},
         )
 
 
@@ -88,22 +109,35 @@ def postpone(store: Store, channel: str, now: datetime, until: datetime) -> None
         )
 
 
-def requeue(store: Store, delivery_id: str | None, channel: str | None) -> list[dict[str, Any]]:
-    """Let failed deliveries wait again, but not one that a later one on its topic has overtaken.
+def supersede(store: Store, delivery_id: str | None, channel: str | None) -> list[dict[str, Any]]:
+    """Set aside the failed deliveries that a later one on their topic has overtaken: a hold that has been released."""
+    overtaken = """state IN ('failed', 'given_up') AND EXISTS (
+        FROM deliveries AS later
+        WHERE later.channel = this.channel AND later.topic = this.topic AND later.number > this.number
+    )"""
+    return _move(store, "superseded", overtaken, delivery_id, channel)
 
-    Returns the `id`, `channel` and new `state` of each.
-    """
+
+def requeue(store: Store, delivery_id: str | None, channel: str | None) -> list[dict[str, Any]]:
+    """Let failed deliveries wait again, unless they are superseded. One that was given up must be named by its id."""
+    with store.transaction():
+        superseded = supersede(store, delivery_id, channel)
+        chosen = "state = 'failed' OR (state = 'given_up' AND id = $id)"
+        return superseded + _move(store, "waiting", chosen, delivery_id, channel)
+
+
+def give_up(store: Store, delivery_id: str | None, channel: str | None) -> list[dict[str, Any]]:
+    return _move(store, "given_up", "state = 'failed'", delivery_id, channel)
+
+
+def _move(
+    store: Store, state: DeliveryState, condition: str, delivery_id: str | None, channel: str | None
+) -> list[dict[str, Any]]:
+    """Return the `id`, `channel` and new `state` of each delivery that was moved."""
     with store.transaction():
         return store.query(
-            """
-            UPDATE deliveries AS failed
-            SET attempts = 0, next_attempt_at = NULL, asked_to_wait = false, state = CASE
-                WHEN EXISTS (
-                    FROM deliveries AS later
-                    WHERE later.channel = failed.channel AND later.topic = failed.topic AND later.number > failed.number
-                ) THEN 'superseded' ELSE 'waiting' END
-            WHERE state = 'failed' AND id = coalesce(?, id) AND channel = coalesce(?, channel)
-            RETURNING id, channel, state
-            """,
-            [delivery_id, channel],
+            "UPDATE deliveries AS this SET state = $state, attempts = if($state = 'waiting', 0, attempts)"
+            f" WHERE ({condition}) AND id = coalesce($id, id) AND channel = coalesce($channel, channel)"
+            " RETURNING id, channel, state",
+            {"state": state, "id": delivery_id, "channel": channel},
         )

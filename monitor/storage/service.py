@@ -23,6 +23,8 @@ def load_feed(store: Store) -> Feed:
 
 
 def save_feed(store: Store, feed: Feed) -> None:
+    if now := feed.last_poll_at:  # once the clock has been put back, earlier times may lie ahead and delay an alarm
+        feed = feed.model_copy(update={name: now for name, at in feed if isinstance(at, datetime) and at > now})
     with store.transaction() as cursor:
         cursor.execute("UPDATE service SET feed = ?", [feed.model_dump_json()])
 

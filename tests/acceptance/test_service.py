@@ -11,7 +11,7 @@ from monitor.simulation.windows import Design, simulate
 from monitor.storage.locks import try_lock
 from monitor.storage.store import log_of
 from tests.support.receivers import HOST, SECRET_PATH, HttpReceiver
-from tests.support.service import Site
+from tests.support.service import PATIENCE, Site
 
 MOODY_SOURCE = """
 import time
@@ -40,6 +40,20 @@ class Moody:
 def register_sources(register):
     register("moody", Moody, Settings)
 """
+LOCKED_SOURCE = """
+from monitor.api import SourceLockedError, hookimpl
+
+class Locked:
+    def __init__(self, settings):
+        pass
+
+    def poll(self, bookmarks):
+        raise SourceLockedError("The platform is writing.")
+
+@hookimpl
+def register_sources(register):
+    register("locked", Locked)
+"""
 
 
 @pytest.fixture
@@ -54,8 +68,8 @@ def few_rows():
     return as_table(simulate(Design(raters=4, per_rater=2)).rows)
 
 
-def troubles(site):
-    return {trouble["key"]: trouble["message"] for trouble in site.ask("status")["health"]["troubles"]}
+def alarms(site):
+    return {alarm["key"]: alarm["message"] for alarm in site.ask("status")["health"]["troubles"]}
 
 
 def test_commands_work_while_it_runs_and_a_second_copy_is_refused(site, few_rows):
@@ -74,6 +88,8 @@ def test_commands_work_while_it_runs_and_a_second_copy_is_refused(site, few_rows
         assert "newcomer" in {rater["rater_id"] for rater in status["raters"]}
         assert site.get("/healthz").json()["status"] == "ok"
         assert site.get("/").status_code == 200
+        named = [site.get(path, Host="rater-monitor:8750").status_code for path in ("/healthz", "/metrics", "/")]
+        assert named == [200, 200, 400]
         assert site.ask("check")["ok"]
         assert {file.stat().st_mode & 0o077 for file in site.folder.glob("monitor.duckdb*")} == {0}
     assert not log_of(site.store).exists()
@@ -123,11 +139,30 @@ def test_sighup_reloads_and_bad_settings_leave_the_old_in_force(site, few_rows):
     assert SECRET_PATH not in site.log
 
 
+def test_it_tells_systemd_when_it_is_ready_and_keeps_a_plugin_that_a_reload_would_lose(site, monkeypatch):
+    site.add_plugin(MOODY_SOURCE)
+    site.configure(source=None)
+    name = f"rater-monitor-test-{site.port}"
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+    monkeypatch.setenv("WATCHDOG_USEC", "2000000")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(PATIENCE)
+        site.start()
+        while systemd.recv(100) != b"READY=1":
+            pass
+        site.add_plugin("import no_such_module")
+        site.reload("TROUBLE settings")
+        assert [systemd.recv(100) for _ in range(2)] == [b"WATCHDOG=1"] * 2
+        site.stop()
+    assert "the old ones stay in force. The plugin extra" in site.log
+
+
 def test_a_busy_port_does_not_stop_monitoring(site, few_rows):
     site.feed(few_rows)
     with socket.create_server((HOST, site.port)), site.running():
         site.wait_until(lambda: "TROUBLE dashboard" in site.log and "took ratings" in site.log)
-        assert "Monitoring goes on" in troubles(site)["dashboard"]
+        assert "Monitoring goes on" in alarms(site)["dashboard"]
     assert site.ask("status")["ratings"] == len(few_rows)
 
 
@@ -146,6 +181,14 @@ def test_once_fails_on_a_missing_source_but_not_on_a_locked_one(site, few_rows):
     site.feed(few_rows)
     with duckdb.connect(site.platform):
         assert "locked" in site.command("run", "--once").stderr
+
+
+def test_once_fails_and_sends_no_heartbeat_when_the_source_stays_locked(site):
+    site.add_plugin(LOCKED_SOURCE)
+    with HttpReceiver() as watcher:
+        site.configure(source={"kind": "locked"}, health={"heartbeat_url": watcher.url, "unreadable_seconds": 0})
+        assert "Error: The source has been locked" in site.command("run", "--once", status=2).stderr
+        assert not watcher.requests
 
 
 def test_a_source_that_raises_or_hangs_is_reported_and_outlasted(site):

@@ -130,7 +130,7 @@ class Office:
         return [entry["id"] for entry in self.alerts(rater_id=rater_id) if entry["detector"] == detector][-1]
 
     def deliveries(self):
-        return outbox.deliveries(self.store, ("waiting", "sent", "failed", "superseded"))
+        return outbox.deliveries(self.store, ("waiting", "sent", "failed", "superseded", "given_up"))
 
     def post(self):
         """Return the deliveries queued since the last look."""

@@ -101,10 +101,10 @@ class Site:
     def log(self):
         return self.output.read_text() if self.output.exists() else ""
 
-    def get(self, path):
+    def get(self, path, **headers):
         """Return the dashboard's reply, or None while it is not listening."""
         with suppress(httpx.TransportError):
-            return _client.get(f"http://{HOST}:{self.port}{path}")
+            return _client.get(f"http://{HOST}:{self.port}{path}", headers=headers)
 
     def metric(self, name, **labels):
         """Return the sum of a metric's samples that have these labels; NaN if /metrics does not answer."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 import re
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ import pytest
 
 from monitor._util.logs import configure_logs
 from monitor.api import Notice, Table
-from monitor.commands.deliveries import deliveries, retry
+from monitor.commands.deliveries import deliveries, give_up, retry
 from monitor.commands.holds import release
 from monitor.delivery.alarms import active_alarms
 from monitor.delivery.dispatcher import Dispatcher
@@ -159,22 +160,93 @@ def test_a_flush_tries_each_delivery_whatever_its_back_off_and_sits_out_a_short_
     assert http.requests[4].at - http.requests[3].at >= 1
 
 
+def alarms(office):
+    return [alarm.key for alarm in active_alarms(office.store)]
+
+
 @pytest.mark.parametrize("status", [302, 400, 403, 404, 410])
-def test_a_permanent_failure_is_listed_and_sent_only_when_retried(office, http, status):
+def test_a_refused_message_is_listed_and_waits_for_a_retry(office, http, status):
     http.script.append(Reply(status, "no_service", {"Location": http.url}))
     office.report(concern())
     deliver(office)
-    deliver(office, after=1000)
+    deliver(office, after=800)
     [failed] = deliveries(office.context)["deliveries"]
     assert (failed["state"], failed["attempts"], len(http.requests)) == ("failed", 1, 1)
     assert re.fullmatch(rf"HTTP {status} .* \(no_service\)", failed["error"])
-    assert [alarm.key for alarm in active_alarms(office.store)] == ["channel:hook"]
+    assert alarms(office) == ["channel:hook"]
 
     retry(office.context, failed["id"])
     deliver(office)
-    assert (raters(http), active_alarms(office.store), deliveries(office.context)["deliveries"]) == (["R1"], [], [])
+    assert (raters(http), alarms(office), deliveries(office.context)["deliveries"]) == (["R1"], [], [])
     with pytest.raises(MonitorError, match="No failed delivery"):
         retry(office.context, failed["id"])
+
+
+@pytest.mark.parametrize("occasion", ["a new alert", "a quarter of an hour", "a reload", "run --once"])
+def test_refused_messages_go_in_order_once_the_channel_works_again(office, http, occasion):
+    http.reply = Reply(403)
+    expected = ["R1", "R2", "R3", "R4"]
+    for rater in expected:
+        office.report(concern(rater))
+        deliver(office)
+    assert (states(office), alarms(office)) == (["failed"] * 4, ["channel:hook"])
+
+    http.reply = Reply()
+    if occasion == "a new alert":
+        office.report(concern("R5"))
+        expected.append("R5")
+    elif occasion == "a reload":
+        office.configure(channels={"hook": webhook(http)})
+    elif occasion == "run --once":
+        office.dispatcher.flush(office.now)
+    deliver(office, after=1000 if occasion == "a quarter of an hour" else 30)
+    assert (raters(http), alarms(office)) == (expected, [])
+
+
+def test_a_channel_that_still_refuses_is_sent_two_of_its_backlog_and_not_all(office, http):
+    http.reply = Reply(404)
+    for number in range(6):
+        office.report(concern(f"R{number}"))
+    deliver(office)
+    deliver(office, after=1000)
+    deliver(office, after=100)
+    assert len(http.requests) == 6 + 2
+
+
+@pytest.mark.parametrize("by", ["hand", "age"])
+def test_the_alarm_outlasts_other_messages_until_the_refused_ones_are_given_up(office, http, by):
+    http.reply = Reply(403)
+    for rater in ("X1", "X2", "R1"):
+        office.report(concern(rater))
+    deliver(office)
+    http.reply = lambda body: Reply(403 if b'"rater_id": "X' in body else 200)
+    office.report(concern("R2"))
+    deliver(office)
+    assert raters(http) == ["R2", "R1"]
+    assert "has not taken 2 messages: HTTP 403" in active_alarms(office.store)[0].message
+
+    if by == "hand":
+        give_up(office.context, channel="hook")
+    else:
+        office.now += timedelta(days=8)
+        office.report(concern("R3"))
+        deliver(office)
+    assert (states(office)[:2], alarms(office)) == (["given_up"] * 2, [])
+
+    http.reply = Reply()
+    assert retry(office.context)["deliveries"] == []
+    retry(office.context, office.deliveries()[0].message.id)
+    deliver(office)
+    assert states(office)[:2] == ["sent", "given_up"]
+
+
+@pytest.mark.parametrize("reply", [Reply(500), Reply(403), Reply(429, headers={"Retry-After": "30"})])
+def test_a_clock_that_is_put_back_holds_up_no_delivery(office, http, reply):
+    http.script.append(reply)
+    office.report(concern())
+    deliver(office)
+    deliver(office, after=-3600)
+    assert raters(http) == ["R1"]
 
 
 def test_one_message_that_always_fails_holds_up_only_the_same_raters_release(office, http):
@@ -197,8 +269,8 @@ def test_a_failed_hold_is_not_sent_after_its_release(office, http):
     office.report(concern())
     office.report(verdict("withdrawn"))
     deliver(office)
-    assert [delivery["state"] for delivery in retry(office.context)["deliveries"]] == ["superseded"]
-    deliver(office)
+    assert (states(office)[0], alarms(office), retry(office.context)["deliveries"]) == ("superseded", [], [])
+    deliver(office, after=1000)
     assert "hold" not in [request.json["event"] for request in http.accepted]
 
 
@@ -297,11 +369,12 @@ def test_slack_gets_many_long_alerts_within_its_limits_of_size_and_rate(office, 
 
     assert len(http.accepted) > 1
     assert all(later.at - earlier.at >= 1 for earlier, later in zip(http.requests, http.requests[1:], strict=False))
-    assert all(sum(f"R{number:02} is off" in each.body.decode() for each in http.accepted) == 1 for number in range(25))
+    assert all(sum(f"R{number:02} is off" in each.json["text"] for each in http.accepted) == 1 for number in range(25))
     for request in http.accepted:
         header, *blocks = request.json["blocks"]
         assert len(blocks) < 50
-        assert len(request.body) < 13_000
+        assert len(json.dumps(blocks)) < 13_000
+        assert len(request.json["text"]) < 40_000
         assert len(header["text"]["text"]) <= 150
         assert all(0 < len(block["text"]["text"]) <= 3000 for block in blocks if block["type"] == "section")
 
@@ -398,6 +471,23 @@ def test_each_recipient_gets_an_email_once_though_some_are_refused_at_first(offi
     retry(office.context)
     deliver(office)
     assert [mail.envelope for mail in smtp.messages] == [[address] for address in everyone]
+
+
+def test_an_attachment_is_sent_as_data_and_never_printed(office, http, serve, tmp_path):
+    smtp = serve(SmtpReceiver(tmp_path))
+    office.configure(channels={"hook": webhook(http), "mail": smtp.settings})
+    report, messages = (
+        Table(title="Report", columns=("Rater", "Kappa"), rows=(("R9", None),)),
+        Messages(office.context, office.now),
+    )
+    for channel in ("hook", "mail"):
+        messages.add_batch(channel, "digest", [Notice(heading="Today", text="Quiet.")], attachment=report)
+    messages.queue()
+    deliver(office)
+    assert http.requests[0].json["attachment"]["rows"] == [["R9", None]]
+    [mail] = smtp.messages
+    assert "R9" in next(mail.iter_attachments()).get_content()
+    assert "R9" not in mail.get_body().get_content()
 
 
 def test_the_channel_in_the_manual_works(office, tmp_path):

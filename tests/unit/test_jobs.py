@@ -1,4 +1,5 @@
 import threading
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -53,3 +54,17 @@ def test_a_job_that_fails_is_tried_again(start):
     _, vitals = start(0.01, poll=work)
     wait_until(lambda: vitals["poll"].runs >= 2)
     assert (vitals["poll"].failures, vitals["poll"].error) == (1, None)
+
+
+def test_jobs_go_on_when_the_clock_is_put_back(start, monkeypatch):
+    class AnHourEarlier(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) - timedelta(hours=1)
+
+    _, vitals = start(0.05, poll=lambda: None)
+    wait_until(lambda: vitals["poll"].runs)
+    for module in ("apscheduler.schedulers.base", "monitor.service.jobs"):
+        monkeypatch.setattr(f"{module}.datetime", AnHourEarlier)
+    runs = vitals["poll"].runs
+    wait_until(lambda: vitals["poll"].runs > runs + 5)

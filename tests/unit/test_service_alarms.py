@@ -13,6 +13,7 @@ from monitor.records.vitals import ESSENTIAL_JOBS, JobVitals, Vitals
 from monitor.service.alarms import Alarms, send_heartbeat
 from monitor.service.feed import FeedReader
 from monitor.storage.store import Store
+from tests.support.alerting import DETECTORS, write_plugin
 from tests.support.receivers import HttpReceiver
 
 START = datetime(2026, 3, 2, 8, tzinfo=UTC)
@@ -27,8 +28,9 @@ def receiver():
 
 @pytest.fixture
 def make_context(tmp_path, receiver):
-    def make(**health):
+    def make(plugins=None, **health):
         table = {
+            "plugins": {"folder": plugins},
             "source": {"kind": "duckdb", "path": "platform.duckdb"},
             "channels": {"leads": {"kind": "slack", "webhook_url": receiver.url}},
             "health": {"min_free_megabytes": 0} | health,
@@ -73,11 +75,44 @@ def test_a_lock_raises_the_alarm_only_when_it_lasts(make_context):
     assert standing_after(context, ROWS, seconds=260) == []
 
 
+def test_a_clock_that_is_put_back_does_not_delay_the_feeds_alarms(make_context):
+    context = make_context()
+    standing_after(context, ROWS, hours=9)
+    standing_after(context, LOCKED, hours=9)
+    assert standing_after(context, LOCKED, minutes=0) == []
+    assert standing_after(context, LOCKED, minutes=3) == ["feed:unreadable"]
+    assert standing_after(context, NOTHING, minutes=61) == ["feed:stale"]
+
+
+def test_a_missing_source_is_never_called_fresh(make_context):
+    context = make_context()
+    FeedReader(context).record(PollResult(problem="There is no such file."), datetime.now(UTC))
+    assert health(context)["feed"]["state"] == "unreachable"
+
+
+def test_no_heartbeat_is_sent_while_the_feed_is_unreadable(make_context, receiver):
+    context = make_context(heartbeat_url=receiver.url)
+    for result, beats in ((LOCKED, 0), (ROWS, 1)):
+        standing_after(context, result)
+        send_heartbeat(context, context.vitals)
+        assert len(receiver.requests) == beats
+
+
+@pytest.mark.parametrize("fault", ["import no_such_module", "@hookimpl\ndef register_detectors(register): 1 / 0"])
+def test_a_plugin_that_does_not_load_raises_the_alarm_until_it_is_mended(make_context, tmp_path, fault):
+    write_plugin(tmp_path, "ours", f"from monitor.api import hookimpl\n{fault}")
+    context = make_context(plugins="plugins")
+    assert standing_after(context, ROWS) == ["plugins"]
+    assert "ours.py" in active_alarms(context.store)[0].message
+    write_plugin(tmp_path, "ours", DETECTORS)
+    assert standing_after(replace(make_context(plugins="plugins"), store=context.store), ROWS) == []
+
+
 def test_a_disk_that_is_nearly_full_raises_the_alarm(make_context):
     assert standing_after(make_context(min_free_megabytes=1e12), ROWS) == ["disk"]
 
 
-@pytest.mark.parametrize("fault", [{"error": "KeyError: 7"}, {"busy_since": time.monotonic() - 1e4}])
+@pytest.mark.parametrize("fault", [{"error": "KeyError: 7"}, {"busy_since": time.monotonic() - 1e4}, {"due_by": -1e9}])
 def test_a_failing_or_stuck_job_raises_the_alarm_and_stops_the_heartbeat(make_context, receiver, fault):
     context = make_context(heartbeat_url=receiver.url)
     context.vitals.jobs["cycle"] = JobVitals(runs=1, **fault)

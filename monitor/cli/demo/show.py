@@ -62,7 +62,7 @@ def show(signals: Signals, seed: int, *, open_browser: bool, stay: bool) -> None
                 cycles = work.vitals.jobs["cycle"]
                 begun = cycles.runs + 1  # the run under way may not have seen them all
                 wait_until(lambda: cycles.runs > begun and not work.vitals.refits_pending)
-                wait_until(lambda: not outbox.channels_waiting(store))
+                wait_until(lambda: not outbox.deliveries(store, ["waiting"]))
 
             wait_until(lambda: work.vitals.jobs["dashboard"].runs)
             click.echo(f"The dashboard is at {address}")

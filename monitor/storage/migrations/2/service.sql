@@ -1,0 +1,1 @@
+ALTER TABLE troubles RENAME TO alarms;
