@@ -48,7 +48,8 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
                 notices = [_summary(settings, its_alerts, its_holds), *_items(settings, its_alerts)]
                 if its_lines:
                     notices.append(_report(settings, its_lines))
-                messages.add_batch(channel, "digest", notices, _agreement_table(its_lines))
+                attachment = daily.table(its_lines) if its_lines else None
+                messages.add_batch(channel, "digest", notices, _agreement_table(its_lines), attachment)
     with store.transaction():
         messages.queue()
         mark_digest(store, now, latest_arrival)

@@ -145,12 +145,15 @@ def test_a_digest_keeps_to_what_its_channel_is_routed(office):
         office.report(concern(f"R{pool}", pool=pool, level="watch"))
     office.wait(days=1)
 
+    digests = office.post()
+    attached = {each.channel: {row[2] for row in each.message.attachment.rows} for each in digests}
+    assert attached == {"red": {"a"}, "blue": {"b"}, "director": {"a", "b"}}
     seen = {
         each.channel: (
             [notice.heading for notice in each.message.notices[1:-1]],
             [row[0] for row in each.message.table.rows],
         )
-        for each in office.post()
+        for each in digests
     }
     assert seen == {
         "red": (["Ra in a"], ["R1 in a"]),
