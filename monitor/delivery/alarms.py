@@ -14,7 +14,7 @@ from monitor.records.messages import Event, Notice, one_line
 from monitor.storage.alarms import all_alarms, save_alarm
 from monitor.storage.store import Store
 
-QUIET_SPELL = timedelta(minutes=15)
+QUIET_PERIOD = timedelta(minutes=15)
 """An alarm that comes and goes is announced no more often than this."""
 HEADINGS = {
     "feed:stale": "no new ratings",
@@ -68,7 +68,7 @@ def clear_alarm(context: Context, key: str, now: datetime, afterword: str = "") 
 
 
 def announce_lasting_alarms(context: Context, now: datetime) -> None:
-    """Announce the alarms that returned within their quiet spell and have outlasted it."""
+    """Announce the alarms that returned within their quiet period and have outlasted it."""
     with context.store.transaction():
         for alarm in active_alarms(context.store):
             if _is_news(alarm, now):
@@ -86,7 +86,7 @@ def _active(store: Store, key: str) -> Alarm | None:
 
 
 def _is_news(alarm: Alarm, now: datetime) -> bool:
-    return alarm.told_at is None or (not alarm.told and abs(now - alarm.told_at) >= QUIET_SPELL)
+    return alarm.told_at is None or (not alarm.told and abs(now - alarm.told_at) >= QUIET_PERIOD)
 
 
 def _announce(context: Context, alarm: Alarm, now: datetime) -> None:
@@ -97,6 +97,6 @@ def _announce(context: Context, alarm: Alarm, now: datetime) -> None:
 
 
 def _tell(context: Context, alarm: Alarm, event: Event, text: str, now: datetime) -> None:
-    post = Messages(context, now)
-    post.add(alarm.told_channels, event, alarm_notice(alarm.key, text))
-    post.queue()
+    messages = Messages(context, now)
+    messages.add(alarm.told_channels, event, alarm_notice(alarm.key, text))
+    messages.queue()

@@ -193,7 +193,7 @@ class _ChannelQueue:
         if send is None or (
             not send.outcome.done() and (self._now() - send.started_at).total_seconds() > ABANDON_SECONDS
         ):
-            time.sleep(max(0, self._free_at - time.monotonic()))
+            self._closing.wait(self._free_at - time.monotonic())
             self._unrecorded[message.id] = send = _Send(in_thread(lambda: sender.send(message)), self._now())
         return send
 
@@ -207,7 +207,7 @@ class _ChannelQueue:
         elif failed:
             news = (
                 f"has not taken {counted(len(failed), 'message')}: {failed[0].error}. "
-                "They are sent when it works again, or given up after a week or by `give-up`."
+                "Each is sent when the channel works again, or given up after a week or by `give-up`."
             )
         else:
             if any(each.state == "sent" for each in tried) and not any(each.error for each in left):

@@ -11,7 +11,7 @@ from monitor._util.logs import describe_error
 from monitor.commands.health import feed_state, stays_unreadable
 from monitor.context import Context
 from monitor.delivery import wording
-from monitor.delivery.alarms import QUIET_SPELL, active_alarms, alarm_notice, clear_alarm, raise_alarm
+from monitor.delivery.alarms import QUIET_PERIOD, active_alarms, alarm_notice, clear_alarm, raise_alarm
 from monitor.delivery.messages import new_message
 from monitor.delivery.routing import alarm_channels
 from monitor.delivery.sender import send_directly
@@ -63,7 +63,7 @@ class Alarms:
     def _review_store(self, context: Context, now: datetime) -> None:
         """The outbox is in the store, so this one alarm goes straight to the channels."""
         error = self._vitals.store_fault
-        quiet = self._store_alarm_at is not None and abs(now - self._store_alarm_at) < QUIET_SPELL
+        quiet = self._store_alarm_at is not None and abs(now - self._store_alarm_at) < QUIET_PERIOD
         if error and not self._store_alarm_stands and not quiet:
             self._store_alarm_stands, self._store_alarm_at = True, now
             _tell_directly(context, "trouble", error, now)

@@ -39,7 +39,7 @@ class _Job:
 class Jobs:
     def __init__(self, vitals: Vitals, work: dict[str, Callable[[], None]]) -> None:
         self._jobs = {name: _Job(work[name], vitals.jobs.setdefault(name, JobVitals())) for name in work}
-        self._stopping = False
+        self._stopping = threading.Event()
         self._scheduler = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(len(work))},
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
@@ -75,7 +75,7 @@ class Jobs:
 
     def stop(self) -> None:
         """Start nothing more. What is running goes on: a fit cannot be interrupted."""
-        self._stopping = True
+        self._stopping.set()
         if self._scheduler.running:
             self._scheduler.pause()
 
@@ -91,7 +91,7 @@ class Jobs:
             vitals.store_at_fault = isinstance(error, StoreError)
             earlier, vitals.error = vitals.error, describe_error(error)
             vitals.failures += 1
-            if vitals.error != earlier and not self._stopping:
+            if vitals.error != earlier and not self._stopping.is_set():
                 log.error("job failed", job=name, error=vitals.error, exc_info=not isinstance(error, MonitorError))
         finally:
             vitals.runs += 1
@@ -102,8 +102,7 @@ class Jobs:
 
     def _follow_clock(self) -> None:
         """APScheduler plans by the wall clock. When that is put back, bring forward the runs left far in the future."""
-        while not self._stopping:
-            time.sleep(CLOCK_CHECK_SECONDS)
+        while not self._stopping.wait(CLOCK_CHECK_SECONDS):
             for planned in self._scheduler.get_jobs():
                 wait = (planned.next_run_time - datetime.now(UTC)).total_seconds()
                 if wait > self._jobs[planned.id].interval + CLOCK_CHECK_SECONDS:
@@ -112,7 +111,7 @@ class Jobs:
     def _take_turn(self, name: str) -> None:
         job = self._jobs[name]
         job.wanted.set()
-        while job.wanted.is_set() and not self._stopping and time.monotonic() >= job.rest_until:
+        while job.wanted.is_set() and not self._stopping.is_set() and time.monotonic() >= job.rest_until:
             job.wanted.clear()
             job.rest_seconds = 0 if self.run(name) else min(2 * job.rest_seconds or 1, LONGEST_REST_SECONDS)
             job.rest_until = time.monotonic() + job.rest_seconds
