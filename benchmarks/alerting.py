@@ -1,4 +1,4 @@
-"""Times the alert desk, delivery and the agreement table, each beside a plain way of doing the same.
+"""Times the recording, listing and delivery of alerts, each beside a plain way of doing the same.
 
 Run as `python -m benchmarks.alerting`.
 """
@@ -14,11 +14,8 @@ from pathlib import Path
 import httpx
 
 from monitor.delivery.dispatcher import Dispatcher
-from monitor.simulation.windows import Design, simulate
-from monitor.storage import ratings
-from monitor.storage.agreement import agreement
 from monitor.storage.store import Store
-from tests.support.alerting import Office, add_pool, concern
+from tests.support.alerting import Office, concern
 from tests.support.receivers import HttpReceiver
 
 MESSAGES = 50
@@ -39,7 +36,7 @@ def show(what, ours, peer_name, peer):
     print(f"{what:52} {ours[0]:8.1f} ms ({ours[1]:7.1f} CPU) {ours[0] / peer[0]:6.2f} x {peer_name}", flush=True)
 
 
-def time_desk(folder):
+def time_recording(folder):
     office = Office(folder, Store(folder / "monitor.duckdb"))
     office.store.query("CREATE TABLE plain AS SELECT 0 AS n")
 
@@ -83,28 +80,10 @@ def time_delivery(folder):
         show(f"deliver and record {MESSAGES} webhook messages", ours, "httpx.post in a loop", peer)
 
 
-def time_agreement(raters, per_rater):
-    store, rows = Store(None), simulate(Design(raters=raters, per_rater=per_rater), seed=0).rows
-    ratings.add_rows(store, rows)
-    add_pool(store, rows.pool[0], domains=tuple(set(rows.domain)), scale=tuple(sorted(set(rows.score))))
-
-    def with_pandas():
-        frame = store.cursor().sql("SELECT response_id, domain, rater_id, score, is_criterion FROM ratings").df()
-        pairs = frame.merge(frame, on=["response_id", "domain"]).query("rater_id_x != rater_id_y")
-        return (pairs.score_x == pairs.score_y).groupby([pairs.rater_id_x, pairs.is_criterion_y]).mean()
-
-    peer = timed(with_pandas, 3)
-    for name, options in {"by rater": {}, "by day": {"by": "day"}, "one rater": {"rater_id": rows.rater_id[0]}}.items():
-        ours = timed(lambda options=options: agreement(store, **options), 3)
-        show(f"agreement of {len(rows):,} ratings, {name}", ours, "exact agreement by rater in pandas", peer)
-
-
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        time_desk(Path(scratch))
+        time_recording(Path(scratch))
         time_delivery(Path(scratch))
-    time_agreement(raters=20, per_rater=120)
-    time_agreement(raters=2000, per_rater=120)
 
 
 if __name__ == "__main__":

@@ -19,13 +19,14 @@ from monitor.context import Context
 from monitor.cycle import Cycle
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
-from monitor.simulation.windows import Design, Fault, simulate
+from monitor.simulation.designs import Design, Fault
+from monitor.simulation.windows import simulate
 from monitor.storage import ratings
 from monitor.storage.alerts import find_alerts, probations
 from monitor.storage.store import Store
 
 KINDS = ("severity_drift", "discrimination_drop", "drf_severity", "drf_centrality")
-ARMS = ("retrained, unchanged", "retrained, unchanged", "retrained, mended", "left alone")
+ARMS = ("retrained, unchanged", "retrained, unchanged", "retrained, recovered", "left alone")
 ROWS_A_POLL = 800
 
 
@@ -48,7 +49,7 @@ def one_window(seed, points):
                     flagged[rater] = end
                     if arm != "left alone":
                         retrained(context, rater, "study")
-                    if arm == "retrained, mended":
+                    if arm == "retrained, recovered":
                         rows.score[end:] = np.where(own, sound.score, rows.score)[end:]
                 elif (cleared := all(a.ended for a in acts if a.key.rater_id == rater)) or arm != "left alone":
                     responses = own[flagged[rater] : end].sum() // design.domains
@@ -70,9 +71,9 @@ def main():
         print(f"{arm}: {dict(Counter(outcome for its_arm, _, outcome, _ in results if its_arm == arm))}")
     for kind in KINDS:
         waits = [
-            wait for result in results if result[:3] == ("retrained, mended", kind, "cleared") for wait in result[3:]
+            wait for result in results if result[:3] == ("retrained, recovered", kind, "cleared") for wait in result[3:]
         ]
-        print(f"  mended {kind}: passed after a median of {statistics.median(waits or [np.nan]):.0f} responses")
+        print(f"  recovered from {kind}: passed after a median of {statistics.median(waits or [np.nan]):.0f} responses")
 
 
 if __name__ == "__main__":
