@@ -39,14 +39,11 @@ ROWS_SHOWN = 100
 @reading_options
 def init(file: Path, output: Path | None, reading: Reading) -> None:
     """Look at a ratings file, and write commented settings to start from."""
-    import tomllib
-
-    from monitor.intake import read_ratings
     from monitor.intake.starter import starter_settings
-    from monitor.loading.settings import check_settings
     from monitor.settings import Settings
 
-    text = starter_settings(file, reading(Settings()))
+    starter = starter_settings(file, reading(Settings()))
+    text = starter.text
     if output is None:
         click.echo(text, nl=False)
     else:
@@ -55,13 +52,13 @@ def init(file: Path, output: Path | None, reading: Reading) -> None:
                 new.write(text)
         except OSError as error:
             raise MonitorError(f"{output} cannot be written: {error.strerror}.") from None
-    try:
-        found = read_ratings(file, check_settings(tomllib.loads(text), Path.cwd())[0])
-    except MonitorError as error:
-        print_warnings([f"The settings need finishing. {error}"])
-    else:
+    if found := starter.reading:
         click.echo(f"These settings read {counted(len(found.rows), 'score')}, as {found.layout}.", err=True)
         print_warnings(found.warnings)
+    if starter.questions:
+        print_warnings(
+            [f"The settings need finishing. They have {counted(starter.questions, 'question')}, marked TO DO."]
+        )
     config = shlex.quote(str(output or "monitor.toml"))
     first = "Check them" if output else f"Save them (add --output {config}), check them"
     click.echo(
@@ -213,7 +210,7 @@ def _print_design(design: dict[str, Any]) -> None:
     if design["first_rated_at"]:
         click.echo(f"Scored from {design['first_rated_at']} to {design['last_rated_at']}.")
     else:
-        click.echo("There are no times, so row order is time order.")
+        click.echo("There are no times.")
     if design["ignored_columns"]:
         click.echo(printable(f"Columns that are not used: {listed(design['ignored_columns'], 30)}."))
     for pool in design["pools"]:

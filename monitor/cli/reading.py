@@ -44,7 +44,7 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
             "type": _pair,
             "multiple": True,
             "metavar": "FIELD=HEADER",
-            "help": "Where a field is, such as rater_id=Marker. {n} stands for a read's number.",
+            "help": "A field's column, as in rater_id=Marker or response_id=Pupil+Task. {n} is a read's number.",
         },
     ),
     "--rater-columns": (
@@ -58,6 +58,14 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "--domain-columns": (
         "columns.domains",
         {"type": _list, "metavar": "A,B,...", "help": "Columns that each hold one domain's scores."},
+    ),
+    "--response-columns": (
+        "columns.responses",
+        {"type": _list, "metavar": "A,B,...", "help": "Columns that each hold one response's scores."},
+    ),
+    "--header-rows": (
+        "intake.header_rows",
+        {"type": click.IntRange(0, 2), "help": "The rows that the header takes. With 0, columns are called 1, 2, 3..."},
     ),
     "--sheet": ("intake.sheet", {"help": "The sheet of a workbook."}),
     "--table": ("intake.table", {"help": "The table of a DuckDB file."}),
@@ -103,7 +111,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_reading(**arguments: Any) -> None:
         changes: dict[str, dict[str, Any]] = {}
         for key, _ in OPTIONS.values():
-            if value := arguments.pop(_parameter(key)):
+            if (value := arguments.pop(_parameter(key))) not in (None, (), [], ""):
                 section, _, name = key.partition(".")
                 changes.setdefault(section, {}).update({name: value} if name else value)
         command(reading=partial(_lay_over, changes), **arguments)

@@ -19,7 +19,7 @@ def ingest(
     context: Context, path: str, name: str, reading: dict[str, Any], holds: Holds = "ratings", overwrite: bool = False
 ) -> dict[str, Any]:
     """Take in a file as the caller's `reading` settings say."""
-    with check(name, Path(path), IntakeSections.model_validate(reading), holds) as checked:
+    with check(name, Path(path), IntakeSections.model_validate(reading), holds, store=context.store) as checked:
         taken = take(context.store, checked, datetime.now(UTC), overwrite)
     return _result(context, taken)
 
@@ -34,7 +34,7 @@ def retry_rejected(context: Context, reading: dict[str, Any]) -> dict[str, Any]:
     """Check the rows that came from files again, under the caller's settings."""
     taken = Taken()
     if rows := [row for row in rejected.rows(context.store) if not row["is_followed"]]:
-        with check("rejected rows", rows, IntakeSections.model_validate(reading)) as checked:
+        with check("rejected rows", rows, IntakeSections.model_validate(reading), store=context.store) as checked:
             taken = take(context.store, checked, datetime.now(UTC))
     return _result(context, taken)
 

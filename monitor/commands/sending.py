@@ -10,7 +10,8 @@ from monitor.commands.control import call
 from monitor.commands.intake import ingest
 from monitor.errors import IntakeError
 from monitor.intake.database import copy_at_rest, is_database
-from monitor.intake.formats import check_size, first_bytes, save_pipe
+from monitor.intake.formats import first_bytes, save_pipe
+from monitor.intake.workspace import check_size
 from monitor.loading.plugins import Plugins
 from monitor.records.batches import Holds
 from monitor.settings import Settings

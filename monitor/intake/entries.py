@@ -1,23 +1,27 @@
 """Spreads a table of any layout into entries: one for each score, with every field as text."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor._util.phrases import listed
 from monitor._util.sql import identifier, literal
-from monitor.intake.guessing import as_options, evident_columns, guess_columns
+from monitor.intake.guessing import as_options, evident_columns, guess_columns, overlaid
+from monitor.intake.headers import UNDER, numbered_names
 from monitor.intake.layout import (
     EXPERT,
     FIELDS,
     Layout,
     LayoutError,
+    as_text,
     columns_present,
     find_columns,
     find_layout,
+    find_places,
     named_columns,
 )
-from monitor.intake.vocabulary import HEADERS, plain
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.repeats import refuse_unmapped_column
+from monitor.intake.workspace import MissingColumnError, Table, Workspace
 from monitor.records.batches import Holds
 from monitor.settings.intake import ColumnSettings, IntakeSections
 
@@ -45,28 +49,30 @@ def spread_entries(
 ) -> Entries:
     """Make the view `entries`, which no longer depends on whatever the table came from."""
     header, warnings = table.header, []
+    if table.columns and holds == "ratings":
+        given = settings.columns.model_dump(exclude_defaults=True)
+        settings = settings.model_copy(update={"columns": ColumnSettings.model_validate({**table.columns, **given})})
     try:
         layout = _layout(header, settings, holds)
     except LayoutError as error:
         unmapped = holds == "ratings" and settings.columns == ColumnSettings()
         if not (unmapped and (evident := evident_columns(header))):
-            raise space.error(_advice(error, header, holds)) from None
+            raise MissingColumnError(f"{space.name}: {_advice(error, header, holds, settings.columns)}") from None
         try:
             layout = find_layout(header, evident, {}, settings.read_types.names)
         except LayoutError as second:
-            raise space.error(_advice(second, header, holds)) from None
+            raise MissingColumnError(f"{space.name}: {_advice(second, header, holds, settings.columns)}") from None
         warnings.append(f"{space.name} was read as {layout.description} ({as_options(evident)}).")
 
     ignored = [name for index, name in enumerate(header) if name and index not in layout.columns]
-    clue = _clue(header, layout, settings.columns) if holds == "ratings" else None
-    columns = [*sorted(layout.columns), *([clue[1]] if clue else [])]
+    columns, new = sorted(layout.columns), table
     if narrow:
-        table = narrow(space, table, columns)
+        new = narrow(space, table, columns)
     elif table.is_borrowed:
-        table = _copy(space, table, columns, settings)
-    _create_view(space, table, layout, has_origin=narrow is not None)
-    if clue:
-        _refuse_hidden_dimension(space, table, layout, *clue)
+        new = _copy(space, table, columns, settings)
+    _create_view(space, new, layout, has_origin=narrow is not None)
+    if holds == "ratings" and REJECTED_ID not in header:
+        refuse_unmapped_column(space, new, table, layout, settings)
 
     raters = [rater for slot in layout.slots if isinstance(rater := slot.get("rater_id"), str) and rater != EXPERT]
     return Entries(layout, ignored, raters, REJECTED_ID in header, warnings)
@@ -82,7 +88,7 @@ def _layout(header: list[str], settings: IntakeSections, holds: Holds) -> Layout
         return find_layout(header, settings.columns, {}, settings.read_types.names)
     own = getattr(settings, holds).columns.model_dump(exclude_defaults=True)
     shared = columns_present(header, settings.columns).model_dump(exclude_defaults=True)
-    if own.keys() & {"score", "raters", "domains"}:
+    if own.keys() & {"score", "raters", "domains", "responses"}:
         shared = {field: name for field, name in shared.items() if field not in ("score", "domains")}
     if holds == "expert":
         layout = find_layout(header, ColumnSettings(**shared | own), {"rater_id": EXPERT})
@@ -93,17 +99,23 @@ def _layout(header: list[str], settings: IntakeSections, holds: Holds) -> Layout
     if find_columns(header, "group") or not (mapped or named):
         mapped.setdefault("group", "group")
     for field, name in ({"response_id": columns.response_id or "response_id"} | mapped).items():
-        if not (found := find_columns(header, name)).keys() == {""}:
+        if not (found := find_places(header, name)).keys() == {""}:
             raise LayoutError(f"there is no column called {name!r}")
         slot[field] = found[""]
     return Layout("one row per response", [slot | named])
 
 
-def _advice(error: LayoutError, header: list[str], holds: Holds) -> str:
+def _advice(error: LayoutError, header: list[str], holds: Holds, given: ColumnSettings) -> str:
     problem = f"{error}. Its columns are: {listed(map(repr, header), 30)}."
+    if header == numbered_names(len(header)):
+        problem = f"there is no header, so name its {len(header)} columns by number, as in --column rater_id=2."
+    elif any(UNDER in name for name in header):
+        problem += " The header has two rows."
+    elif re.search(r"called '\d+'", str(error)):
+        problem += " If that is no header, give --header-rows 0."
     if holds != "ratings":
         return f"{problem} Name its columns under [{holds}.columns] in the settings."
-    guess = guess_columns(header)
+    guess = overlaid(guess_columns(header), given.model_dump(exclude_defaults=True))
     try:
         find_layout(header, guess, {})
     except LayoutError:
@@ -118,18 +130,6 @@ def _copy(space: Workspace, table: Table, columns: list[int], settings: IntakeSe
     names = "".join(f", c{index}" for index in columns)
     space.db.execute(f"CREATE TABLE copied AS SELECT row, flaw{names} FROM {table.relation}")
     return Table(table.header, "copied", table.types)
-
-
-def as_text(table: Table, place: int | str | None) -> str:
-    """Return SQL for a fixed value or a column's text."""
-    if not isinstance(place, int):
-        return literal(place) if place else "NULL::VARCHAR"
-    column, kind = f"c{place}", table.types[place]
-    if kind == "TIMESTAMP WITH TIME ZONE":
-        return f"make_timestamp(epoch_us({column}))::VARCHAR || 'Z'"
-    if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):  # an id of 7.0 is 7
-        return rf"nullif(regexp_replace({column}::VARCHAR, '\.0+$', ''), 'nan')"
-    return f"{column}::VARCHAR"
 
 
 def _create_view(space: Workspace, table: Table, layout: Layout, has_origin: bool) -> None:
@@ -150,30 +150,3 @@ def _create_view(space: Workspace, table: Table, layout: Layout, has_origin: boo
             FROM {table.relation} WHERE ({repeats_header if len(named) > 1 else "false"}) IS NOT true
         ) WHERE {kept}"""
     )
-
-
-def _clue(header: list[str], layout: Layout, columns: ColumnSettings) -> tuple[str, int] | None:
-    """Return a field that is not mapped, and an unused column whose name suggests it."""
-    for field in ("domain", "pool"):
-        if field not in layout.slots[0] and getattr(columns, field) is None:
-            for index, name in enumerate(header):
-                if index not in layout.columns and plain(name) in HEADERS[field]:
-                    return field, index
-    return None
-
-
-def _refuse_hidden_dimension(space: Workspace, table: Table, layout: Layout, field: str, column: int) -> None:
-    """Scores for several traits or prompts would otherwise be taken for corrections of one another."""
-    slot = layout.slots[0]
-    key = ", ".join(as_text(table, slot.get(name)) for name in ("pool", "response_id", "rater_id", "read_id", "domain"))
-    share = space.one(
-        f"""SELECT avg(varies::INT) FROM (
-            SELECT min(c{column}) != max(c{column}) AS varies FROM {table.relation} GROUP BY hash({key}))"""
-    )
-    if share and share > 0.1:
-        name = table.header[column]
-        raise space.error(
-            f"raters have several scores for one response, which differ in the column {name!r}. Map it, with "
-            f"{as_options(ColumnSettings.model_validate({field: name}))} or under [columns]; or, if the later "
-            f'scores are corrections, set {field} = "".'
-        )

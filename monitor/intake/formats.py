@@ -2,29 +2,25 @@
 
 import re
 import shutil
-import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from monitor._util.phrases import listed
 from monitor._util.sql import literal
 from monitor._util.text import decode
-from monitor.errors import IntakeError
+from monitor.intake import facets, workbooks
 from monitor.intake.database import attached, is_database
-from monitor.intake.delimited import SAMPLE_ROWS, count_known, read_cells, read_delimited
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.delimited import SAMPLE_LETTERS, read_delimited
+from monitor.intake.workspace import Table, Workspace, check_size
 from monitor.records.batches import DatabaseTable
 from monitor.settings.intake import IntakeSettings
 
-FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines or DuckDB"
+FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines, DuckDB or a Facets specification"
 JSON_LINES = re.compile(r'\s*(?:(?://|#|```).*\s+)?\{\s*["}]')
 JSON_ARRAY = re.compile(r"\s*\[\s*\{")
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @contextmanager
@@ -51,14 +47,6 @@ def first_bytes(path: Path) -> bytes:
         return file.read(12)
 
 
-def check_size(name: object, size: int, settings: IntakeSettings) -> None:
-    if size > settings.max_file_mb * 1e6:
-        raise IntakeError(
-            f"{name} holds {size / 1e6:,.0f} MB, and the limit is {settings.max_file_mb:g} MB. "
-            "Split it, leave out the columns that are not needed, or raise intake.max_file_mb."
-        )
-
-
 def save_pipe(path: Path, copy: Path) -> Path:
     with path.open("rb") as pipe, copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
@@ -70,8 +58,8 @@ def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Co
     start = first_bytes(path)
     if start.startswith(b"PAR1"):
         return _typed(space, f"read_parquet({literal(space.link(path))})")
-    if start.startswith(WORKBOOKS):
-        return _read_workbook(space, path, settings, known)
+    if start.startswith(workbooks.SIGNATURES):
+        return workbooks.read_workbook(space, path, settings, known)
 
     text, encoding = decode(path.read_bytes(), settings.encoding)
     if not encoding or text[:1000].count("\0") > len(text[:1000]) / 10:
@@ -83,7 +71,9 @@ def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Co
             return _read_records(space, from_json(text))
         except ValueError as error:
             raise space.error(f"this is not valid JSON: {error}.") from None
-    return read_delimited(space, text, known, same_as=path if encoding in ("ascii", "utf_8") else None)
+    if "=" in text[:10_000] and facets.is_specification(text[:SAMPLE_LETTERS].replace("\r", "\n")):
+        return facets.read_specification(space, text)
+    return read_delimited(space, text, known, settings.header_rows, path if encoding in ("ascii", "utf_8") else None)
 
 
 def _typed(space: Workspace, relation: str) -> Table:
@@ -118,48 +108,3 @@ def _read_json_lines(space: Workspace, text: str) -> Table:
         [pointers],
     )
     return Table([name.strip() for name in header], "cells", ["VARCHAR"] * len(header))
-
-
-def _read_workbook(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    def rows(name: str, count: int | None = None) -> list[list[str]]:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=is_excel)
-        cells = sheet.to_python(skip_empty_area=False, nrows=count)
-        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():  # an id that spans several rows
-            for row in cells[top + 1 : bottom + 1]:
-                row[column : column + 1] = cells[top][column : column + 1]
-        return [[_cell_text(cell) for cell in row] for row in cells]
-
-    def likeness(name: str) -> tuple[int, bool]:
-        sample = rows(name, SAMPLE_ROWS)
-        return max((count_known(cells, known) for cells in sample), default=0), bool(sample)
-
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_size(f"{space.name}, unpacked,", sum(entry.file_size for entry in archive.infolist()), settings)
-        with path.open("rb") as file:
-            is_excel = b"opendocument" not in file.read(100)
-            file.seek(0)
-            book = CalamineWorkbook.from_filelike(file)
-        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        if settings.sheet:
-            names = [sheet.name for sheet in sheets if sheet.name.casefold() == settings.sheet.casefold()]
-        else:
-            names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-        if len(names) > 1:
-            merits = {name: likeness(name) for name in names}
-            names = [name for name in names if merits[name] == max(merits.values())]
-        if len(names) != 1:
-            choices = listed(names or [sheet.name for sheet in sheets])
-            raise space.error(f"say which sheet to read, with --sheet or intake.sheet: {choices}.")
-        return read_cells(space, rows(names[0]), known)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise space.error(f"this is not a workbook that can be opened ({error}). Use {FORMATS}.") from None
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return cell.isoformat() if isinstance(cell, date | datetime) else str(cell)

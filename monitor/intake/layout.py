@@ -8,7 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from monitor._util.phrases import listed
+from monitor._util.sql import literal
+from monitor.intake.headers import UNDER
 from monitor.intake.vocabulary import HEADERS, RATER_STEMS, plain
+from monitor.intake.workspace import Table
 from monitor.settings.intake import NAMED_FIELD, ColumnSettings, field_name
 
 FIELDS = tuple(field for field in HEADERS if field != "criterion_score")
@@ -16,8 +19,10 @@ NUMBER = "{n}"
 EXPERT = "EXPERT"
 """The rater id of expert scores that come with none."""
 
-Slot = Mapping[str, int | str]
-"""One score in a row: for each field, the index of its column or its fixed value."""
+Place = int | tuple[int, ...] | str
+"""The index of a column, those of several columns that make one id, or a fixed value."""
+Slot = Mapping[str, Place]
+"""One score in a row, with the place of each field."""
 
 
 class LayoutError(Exception):
@@ -44,16 +49,34 @@ class Layout:
 
     @cached_property
     def columns(self) -> set[int]:
-        return {place for slot in self.slots for place in slot.values() if isinstance(place, int)}
+        return {index for slot in self.slots for place in slot.values() for index in indexes(place)}
+
+
+def indexes(place: Place) -> tuple[int, ...]:
+    return () if isinstance(place, str) else place if isinstance(place, tuple) else (place,)
+
+
+def as_text(table: Table, place: Place | None) -> str:
+    """Return SQL for a place's text. The parts of an id are joined by `/`, and it is missing if any of them is."""
+    if isinstance(place, tuple):
+        return "(" + " || '/' || ".join(f"nullif(tidy({as_text(table, index)}), '')" for index in place) + ")"
+    if not isinstance(place, int):
+        return literal(place) if place else "NULL::VARCHAR"
+    column, kind = f"c{place}", table.types[place]
+    if kind == "TIMESTAMP WITH TIME ZONE":
+        return f"make_timestamp(epoch_us({column}))::VARCHAR || 'Z'"
+    if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):  # an id of 7.0 is 7
+        return rf"nullif(regexp_replace({column}::VARCHAR, '\.0+$', ''), 'nan')"
+    return f"{column}::VARCHAR"
 
 
 def known_names(*mappings: ColumnSettings) -> set[str]:
     """Return the names by which a header row can be recognised."""
     names = {name for names in HEADERS.values() for name in names}
     for columns in mappings:
-        given = [*columns.headers.values(), *columns.raters, *columns.domains]
+        given = [*(part for name in columns.headers.values() for part in name.split("+")), *columns.spread[1]]
         names.update(plain(name.replace(NUMBER, "1")) for name in given)
-    return names - {""}
+    return {name for name in names if name and not name.isdigit()}
 
 
 def find_layout(
@@ -63,9 +86,9 @@ def find_layout(
 
     The number of a read that is among `typed_reads` is its read type.
     """
-    places: dict[str, dict[str, int]] = {}
+    places: dict[str, Mapping[str, Place]] = {}
     for field, name in (dict.fromkeys(HEADERS) | columns.headers).items():
-        if found := find_columns(header, field if name is None else name):
+        if found := find_places(header, field if name is None else name):
             places[field] = found
         elif name:
             raise LayoutError(f"there is no column called {name!r}, which is named as {field}")
@@ -73,11 +96,11 @@ def find_layout(
     numbers = sorted({number for found in places.values() for number in found} - {""}, key=int)
     if not numbers and any(NUMBER in name for name in columns.domains):
         raise LayoutError(f"numbered domain columns need numbered rater columns, such as rater_id = 'Rater_{NUMBER}'")
-    taken = {index for found in places.values() for index in found.values()}
+    taken = {index for found in places.values() for place in found.values() for index in indexes(place)}
 
     slots: list[Slot] = []
     for number in numbers or [""]:
-        shared: dict[str, int | str] = {**fixed, "read_type": number} if number in typed_reads else {**fixed}
+        shared: dict[str, Place] = {**fixed, "read_type": number} if number in typed_reads else {**fixed}
         for field, found in places.items():
             if (index := found.get(number, found.get(""))) is not None:
                 shared[field] = index
@@ -99,7 +122,7 @@ def find_layout(
 def named_columns(header: list[str], columns: ColumnSettings) -> dict[str, int]:
     """Return the `group_NAME` and `predictor_NAME` columns that the settings do not speak of."""
     mapped = columns.headers
-    used = {index for name in mapped.values() for index in find_columns(header, name).values()}
+    used = {i for name in mapped.values() for place in find_places(header, name).values() for i in indexes(place)}
     found: dict[str, int] = {}
     for index, text in enumerate(header):
         field = field_name(text)
@@ -107,6 +130,14 @@ def named_columns(header: list[str], columns: ColumnSettings) -> dict[str, int]:
         if is_named and found.setdefault(field, index) != index:
             raise LayoutError(f"more than one column could be {field!r}")
     return found
+
+
+def find_places(header: list[str], name: str) -> Mapping[str, Place]:
+    """Return what `find_columns` does, or under "" the columns of a name such as `id + wave`."""
+    parts = [find_columns(header, part.strip()) for part in re.split("[+,]", name)] if name not in header else []
+    if len(parts) > 1 and all("" in part for part in parts):
+        return {"": tuple(part[""] for part in parts)}
+    return find_columns(header, name) if len(parts) < 2 or not plain(name).isdigit() else {}
 
 
 def find_columns(header: list[str], name: str) -> dict[str, int]:
@@ -125,8 +156,7 @@ def find_columns(header: list[str], name: str) -> dict[str, int]:
 
 def _score_columns(header: list[str], columns: ColumnSettings, number: str, taken: set[int]) -> Iterator[Slot]:
     """Yield what differs between the scores of one read, or one row."""
-    field = "rater_id" if columns.raters else "domain"
-    names = columns.raters or columns.domains
+    field, names = columns.spread
     if not names:
         yield {}
     chosen: dict[int, str] = {}
@@ -135,21 +165,31 @@ def _score_columns(header: list[str], columns: ColumnSettings, number: str, take
             found = find_columns(header, name)
             matches = {found[number]: _domain_of(name)} if number in found else {}
         elif found := {} if "*" in name else find_columns(header, name):
-            matches = {found[""]: name}
+            matches = {found[""]: header[found[""]] if UNDER in header[found[""]] else name}
         else:
             pattern = "*".join(map(plain, name.split("*")))
             matches = {
                 index: text
                 for index, text in enumerate(header)
-                if text and index not in taken and fnmatchcase(plain(text), pattern)
+                if text
+                and index not in taken
+                and any(fnmatchcase(plain(x), pattern) for x in (text, *text.split(UNDER)))
             }
+            scores = {i: text for i, text in matches.items() if plain(text.partition(UNDER)[2]) in HEADERS["score"]}
+            matches = scores or matches
         if not matches and not found:
             raise LayoutError(f"there is no column called {name!r}")
         chosen.update(matches)
     if len(set(chosen.values())) < len(chosen):
         raise LayoutError("two columns of scores have the same name")
+    # In a header of two rows, the upper names the rater or domain. The lower, if it varies, names a rater's domains.
+    has_domains = len({label.partition(UNDER)[2] for label in chosen.values()} - {""}) > 1
     for index, label in chosen.items():
-        yield {field: label, "score": index}
+        upper, _, lower = label.partition(UNDER)
+        if not has_domains:
+            yield {field: upper, "score": index}
+        else:
+            yield {field: upper, "domain": label if field == "domain" else lower, "score": index}
 
 
 def _domain_of(name: str) -> str:
@@ -158,13 +198,15 @@ def _domain_of(name: str) -> str:
     return (after if after and plain(before) in RATER_STEMS else before + after).strip(" _-.#()")
 
 
-def _expert_slot(shared: Slot, score: int | str) -> Slot:
+def _expert_slot(shared: Slot, score: Place) -> Slot:
     kept = ("response_id", "candidate_id", "pool", "domain", "group", "rated_at")
     of_response = {field: place for field, place in shared.items() if field in kept or NAMED_FIELD.match(field)}
     return {**of_response, "rater_id": EXPERT, "is_criterion": "true", "score": score}
 
 
 def _describe(columns: ColumnSettings, numbers: list[str]) -> str:
+    if columns.responses:
+        return "one row per rater, with a column per response"
     if columns.raters:
         return "one row per response, with a column per rater"
     row = "one row per response, with numbered reads" if numbers else "one row per read"
@@ -173,7 +215,7 @@ def _describe(columns: ColumnSettings, numbers: list[str]) -> str:
 
 def columns_present(header: list[str], columns: ColumnSettings) -> ColumnSettings:
     """Return the part of the ratings' mapping that a table of groups or expert scores shares."""
-    shared: dict[str, Any] = {field: name for field, name in columns.headers.items() if find_columns(header, name)}
+    shared: dict[str, Any] = {field: name for field, name in columns.headers.items() if find_places(header, name)}
     domains = [_domain_of(name) for name in columns.domains]
     has_domains = "score" not in shared and not find_columns(header, "score")
     return ColumnSettings(**shared, domains=tuple(domains) if has_domains else ())

@@ -5,8 +5,10 @@ import unicodedata
 from functools import cache
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
 from monitor._util.phrases import listed, quoted
-from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, TRUTHS, plain
+from monitor.intake.vocabulary import CONDITION_CODES, FORMULA_ERROR, READ_TYPES, TRUTHS, plain
 from monitor.settings.intake import IntakeSections
 
 NUMERAL = re.compile(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
@@ -48,6 +50,17 @@ def number(text: str) -> float | None:
     return float(text) + 0.0 if NUMERAL.fullmatch(text) else None
 
 
+def unwrapped(text: str) -> str:
+    """Return the one value in JSON such as `[{"rating": 3}]`, as annotation tools write a score; or else the text."""
+    try:
+        value = from_json(text) if text.startswith(("[", "{")) else text
+    except ValueError:
+        return text
+    while isinstance(value, list | dict) and len(value) == 1:
+        [value] = value.values() if isinstance(value, dict) else value
+    return text if isinstance(value, list | dict) and value else "" if value in (None, [], {}) else str(value)
+
+
 class Interpreter:
     def __init__(self, settings: IntakeSections) -> None:
         self._missing = {text.casefold() for text in settings.intake.missing}
@@ -59,12 +72,15 @@ class Interpreter:
         }
 
     def meaning(self, found: Cells) -> Meaning:
+        found = found._replace(score=unwrapped(found.score))
         cells = Cells(*("" if text.casefold() in self._missing else text for text in found))
         if found.score.casefold() in map(str.casefold, self._rule(cells.pool, cells.domain).labels):
             cells = cells._replace(score=found.score)
         if _key(found.score) in self._codes:
             cells = cells._replace(score=found.score)
         try:
+            if error := next((text for text in cells if re.fullmatch(FORMULA_ERROR, text)), None):
+                raise ValueError(f"a formula gives the error {error}; correct it in the spreadsheet")
             is_void = _truth(cells.is_void, "is_void")
             is_automated = _truth(cells.is_automated, "is_automated")
             score, code = (None, "") if is_void else self._score(cells, is_automated)
@@ -93,6 +109,8 @@ class Interpreter:
                 return point, ""
         if self._is_code(text):
             return None, text
+        if text.startswith(("[{", '{"', '["')):
+            raise ValueError("the score's cell holds JSON with several values; export one score to a cell")
         if labels and not is_automated:
             raise ValueError(f"the score {quoted(text)} is not one of the labels {listed(labels)}")
         if (score := number(text)) is None:

@@ -1,36 +1,40 @@
-"""Writes settings to start from, by looking at a file."""
+"""Writes settings to start from, by looking at a file. What it had to guess is marked TO DO."""
 
+import textwrap
+import tomllib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import tomlkit
 
 from monitor._util.phrases import listed
+from monitor.errors import IntakeError
 from monitor.intake.database import is_database
-from monitor.intake.entries import as_text
-from monitor.intake.formats import first_bytes, open_table
-from monitor.intake.guessing import guess_columns
-from monitor.intake.layout import Layout, LayoutError, find_layout, known_names
+from monitor.intake.formats import first_bytes
 from monitor.intake.meanings import number
-from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, TRUTHS, plain
-from monitor.intake.workspace import workspace
-from monitor.settings.intake import MAX_CATEGORIES, ColumnSettings, IntakeSections
+from monitor.intake.reading import Reading, read_ratings
+from monitor.intake.repeats import UnmappedColumnError
+from monitor.intake.survey import Survey, survey
+from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, plain
+from monitor.ratings.scales import infer_scale
+from monitor.settings.intake import MAX_CATEGORIES, IntakeSections
 
-SAMPLE_ROWS = 20_000
 MEANINGS = {
     "response_id": "the essay",
     "rater_id": "who scored it",
     "score": "a point on the scale",
     "domain": "the rubric trait",
     "group": "the writer's group, for the fairness detectors",
-    "rated_at": "when it was scored; without it, row order is time order",
+    "rated_at": "when it was scored; without it, the order of the scores is not known",
     "is_criterion": "true on the expert's scores",
     "pool": "raters are compared only within a pool",
     "team": "the rater's team, for routing alerts",
     "read_id": "tells a second read from a correction",
-    "read_type": "first, second, check, back-read, resolution or practice",
+    "read_type": "first, second, check, resolution and so on",
     "is_void": "true on a score that no longer counts",
     "condition_code": "blank, off topic and so on",
     "criterion_score": "the expert's score, beside the rater's",
@@ -40,31 +44,51 @@ MEANINGS = {
     "candidate_id": "the writer, who may have several responses",
     "raters": "each of these columns holds one rater's scores",
     "domains": "each of these columns holds one domain's scores",
+    "responses": "each of these columns holds one response's scores",
 }
 OFFERED = ("response_id", "rater_id", "score", "domain", "group", "rated_at", "is_criterion", "pool", "team")
 
-Values = dict[str, Counter[str]]
+
+class Starter(NamedTuple):
+    text: str
+    reading: Reading | None
+    """Of the file under these settings, if they can read it."""
+
+    @property
+    def questions(self) -> int:
+        return self.text.count("TO DO:")
 
 
-def starter_settings(path: Path, given: IntakeSections) -> str:
-    """Return commented TOML. Whatever is `given` is kept, and the rest is guessed."""
-    header, values = _sample(path, given)
-    columns = _guess(header, values, given.columns)
+def starter_settings(path: Path, given: IntakeSections) -> Starter:
+    """Return commented TOML, which has been tried on the file. Whatever is `given` is kept, and the rest is guessed."""
+    found, reading = survey(path, given), None
     try:
-        layout = find_layout(header, columns, {})
-    except LayoutError:
-        layout = Layout("unknown", [])
+        try:
+            reading = _try(path, found, given)
+        except UnmappedColumnError as error:
+            found = found.with_id_part(error.column)
+            reading = _try(path, found, given)
+        doubts = reading.warnings if reading.rejected or reading.corrected else []
+    except IntakeError as error:
+        doubts = [str(error)] if found.layout.slots else []
+    return Starter(_settings(path, replace(found, doubts=[*found.doubts, *doubts]), given), reading)
 
-    def found(field: str) -> Counter[str]:
-        indexes = {index for slot in layout.slots if isinstance(index := slot.get(field), int)}
-        return sum((values[header[index]] for index in indexes), Counter())
 
-    unused = [name for index, name in enumerate(header) if name and index not in layout.columns]
+def _try(path: Path, found: Survey, given: IntakeSections) -> Reading:
+    table = tomllib.loads(_settings(path, found, given))
+    sections = {name: keys for name, keys in table.items() if name in IntakeSections.model_fields}
+    return read_ratings(path, IntakeSections.model_validate(sections))
+
+
+def _settings(path: Path, found: Survey, given: IntakeSections) -> str:
+    automated = given.automated.raters or found.automated
     sections = [
         [f"# Settings for {path.name!r}, guessed from its header and values. Check them against the platform."],
-        _column_lines(columns, unused, is_complete=bool(layout.slots)),
-        _scale_lines(given, found("score")),
-        _read_type_lines(found("read_type")),
+        _column_lines(found),
+        _scale_lines(given, found.values_of("score")),
+        _read_type_lines(found.values_of("read_type")),
+        ["[automated]", _line("raters", list(automated), "automated scorers, whose scores may be unrounded")]
+        * bool(automated),
         _given_lines(
             "intake",
             given,
@@ -89,73 +113,49 @@ def starter_settings(path: Path, given: IntakeSections) -> str:
     return "\n\n".join(text for lines in sections if (text := "\n".join(lines))) + "\n"
 
 
-def _sample(path: Path, settings: IntakeSections) -> tuple[list[str], Values]:
-    known, missing = known_names(settings.columns), {"", *map(str.casefold, settings.intake.missing)}
-    with workspace(str(path)) as space, open_table(space, path, settings.intake, known) as table:
-        cells = ", ".join(f"tidy({as_text(table, index)})" for index in range(len(table.header)))
-        rows = space.all(
-            f"SELECT {cells} FROM {table.relation} LIMIT {min(SAMPLE_ROWS, 2_000_000 // len(table.header))}"
-        )
-    return table.header, {
-        name: Counter(row[index] for row in rows if row[index].casefold() not in missing)
-        for index, name in enumerate(table.header)
-    }
-
-
-def _guess(header: list[str], values: Values, given: ColumnSettings) -> ColumnSettings:
-    like_scores = [name for name in header if name and _could_be_scores(values[name])]
-    guess = guess_columns(header, like_scores).model_dump(exclude_defaults=True)
-    for field in ("is_criterion", "is_void"):
-        name = guess.get(field, "")
-        if any(text.casefold() not in TRUTHS for text in values.get(name, ())) and plain(name) != plain(field):
-            del guess[field]
-            if field == "is_criterion" and name in like_scores and "domains" not in guess:
-                guess.setdefault("criterion_score", name)
-    chosen = given.model_dump(exclude_defaults=True)
-    if chosen.keys() & {"score", "raters", "domains"}:
-        guess = {field: name for field, name in guess.items() if field not in ("score", "raters", "domains")}
-    if "rater_id" in chosen:
-        guess.pop("raters", None)
-    return ColumnSettings(**{field: name for field, name in guess.items() if name not in chosen.values()} | chosen)
-
-
-def _could_be_scores(values: Counter[str]) -> bool:
-    numbers = {text: count for text, count in values.items() if number(text) is not None}
-    is_varied = len(numbers) > 20 and len(numbers) == values.total()  # a row number, say
-    return 0 < len(numbers) <= MAX_CATEGORIES and sum(numbers.values()) >= 0.7 * values.total() and not is_varied
-
-
 def _line(key: str, value: Any, note: str = "", is_off: bool = False) -> str:
     text = f"{'# ' * is_off}{key} = {tomlkit.item(value).as_string()}"
     return f"{text:<38} # {note}" if note else text
 
 
-def _column_lines(columns: ColumnSettings, unused: list[str], is_complete: bool) -> Iterator[str]:
+def _comment(text: str) -> list[str]:
+    shown = "".join(letter if letter.isprintable() else " " for letter in text)
+    return textwrap.wrap(shown, 118, initial_indent="# ", subsequent_indent="#   ", break_long_words=False)
+
+
+def _column_lines(found: Survey) -> Iterator[str]:
+    columns = found.columns
     yield "[columns]"
-    if not is_complete:
-        yield "# TO DO: the layout was not recognised. Name the response, rater and score columns."
+    for doubt in found.doubts:
+        yield from _comment(f"TO DO: {doubt}")
     for field, meaning in MEANINGS.items():
         if (name := getattr(columns, field)) not in (None, ()):
             yield _line(field, name, meaning)
-    for field in OFFERED[3 * is_complete :]:
-        if getattr(columns, field) is None and not (field == "domain" and columns.domains):
+    for field, name in columns.headers.items():
+        if field not in MEANINGS:
+            meaning = "an attribute of the writer" if field.startswith("group") else "predicts the response's quality"
+            yield _line(tomlkit.key(field).as_string(), name, meaning)
+    for field in OFFERED[3 * bool(found.layout.slots) :]:
+        if getattr(columns, field) is None and field != columns.spread[0]:
             yield _line(field, "...", MEANINGS[field], is_off=True)
-    if unused:
-        yield f"# Columns that are not used: {listed(map(repr, unused), 40)}"
+    if found.unused:
+        yield from _comment(f"Columns that are not used: {listed(map(repr, found.unused), 40)}")
 
 
 def _scale_lines(given: IntakeSections, scores: Counter[str]) -> Iterator[str]:
-    numbers = sorted({value for text in scores if (value := number(text)) is not None})
+    numbers = np.array([value for text in scores.elements() if (value := number(text)) is not None])
+    scale = infer_scale(numbers)
     words = [text for text, _ in scores.most_common() if number(text) is None and plain(text) not in CONDITION_CODES]
     offers: dict[str, tuple[Any, str]] = {}
     if not given.scale.points and sum(scores[word] for word in words) > scores.total() / 2:
         offers["labels"] = words[:MAX_CATEGORIES], "TO DO: put these in order, lowest first, and remove the #"
         words = []
-    elif numbers and not given.scale.points:
-        lowest, highest = (int(value) if value.is_integer() else value for value in (numbers[0], numbers[-1]))
-        offers["lowest"] = lowest, "the lowest and highest seen; the scale is inferred unless these are set"
+    elif len(scale) > 1 and not given.scale.points:
+        ends = scale.points[0], scale.points[-1], scale.step
+        lowest, highest, step = (int(value) if float(value).is_integer() else value for value in ends)
+        offers["lowest"] = lowest, "the scale is inferred unless these are set"
         offers["highest"] = highest, "once set, a score off the scale is rejected"
-        offers["step"] = 1 if all(value.is_integer() for value in numbers) else 0.5, ""
+        offers["step"] = step, ""
     words = [word for word in words if word not in given.scale.labels]
     offers["condition_codes"] = words[:20] or ["B", "OT"], "marks that are counted but not scored"
     return _given_lines("scale", given, **offers)

@@ -14,18 +14,28 @@ def _with_ids(names: str) -> list[str]:
     return [name + ending for name in names.split() for ending in endings]
 
 
-RATER_WORDS = "rater reader scorer marker judge grader examiner assessor annotator evaluator worker"
+RATER_WORDS = "rater reader scorer marker judge grader examiner assessor annotator evaluator worker coder reviewer"
+ATTRIBUTES = (
+    *("gender", "sex", "ethnicity", "race", "raceethnicity", "language", "homelanguage", "firstlanguage", "l1"),
+    *("nativelanguage", "ell", "ellstatus", "el", "lep", "eal", "englishlearner", "iep", "sped", "sen", "disability"),
+    *("disabilitystatus", "ses", "frl", "frpl", "fsm", "economicallydisadvantaged", "agegroup", "nationality"),
+)
+"""Headers that suggest an attribute of the writer."""
 
 HEADERS = {
     "response_id": [
-        *_with_ids("response essay script paper submission document text student pupil candidate examinee person"),
-        *("pid", "idstud", "id"),
+        *_with_ids("response essay script paper submission document hit"),
+        *("textid", *_with_ids("student pupil candidate examinee person testtaker")),
+        *("pid", "idstud", "id", "username", *_with_ids("text participant subject")),
     ],
-    "rater_id": _with_ids(RATER_WORDS),
-    "score": ["score", "rating", "mark", "points", "rawscore", "scorevalue", "value", "band", "grade"],
+    "rater_id": [*_with_ids(RATER_WORDS), "gradedby", "markedby", "scoredby", "ratedby"],
+    "score": ["score", "rating", "mark", "points", "rawscore", "scorevalue", "resp", "value", "band", "grade"],
     "domain": _with_ids("domain trait dimension criterion criteria aspect"),
-    "group": [*_with_ids("group subgroup"), "gender", "sex", "ethnicity", "race", "language", "ell"],
-    "rated_at": "ratedat scoredat markedat timestamp datetime scoredate scoredon submittedat createdat date".split(),  # noqa: SIM905
+    "group": _with_ids("group subgroup"),
+    "rated_at": [
+        *("ratedat", "scoredat", "markedat", "gradedat", "timegraded", "timestamp", "datetime", "scoredate"),
+        *("scoredon", "datescored", "scoretime", "submittedat", "submittime", "createdat", "date", "time"),
+    ],
     "is_criterion": ["iscriterion", "isexpert", "isgold", "expert"],
     "pool": _with_ids("pool prompt task item question"),
     "team": _with_ids("team"),
@@ -41,6 +51,12 @@ HEADERS = {
 }
 """For each field, the headers that suggest it, likeliest first. Only a field's own name is used unasked."""
 
+DOUBTFUL = frozenset(
+    {"value", "band", "grade", "item", "question", "criterion", "expert", "text", "subject", "language"}
+    | {"date", "time", "duration", "timespent"}
+)
+"""Headers that often mean something else."""
+
 RATER_STEMS = (*HEADERS["rater_id"], "r", "rid")
 """What comes before the number in a numbered rater column."""
 
@@ -50,14 +66,18 @@ CONDITION_CODES = frozenset(
 )
 
 READ_TYPES = {
-    "first": ("first", "firstread", "1", "1st", "operational"),
-    "second": ("second", "secondread", "blindsecond", "blindsecondread", "2", "2nd"),
-    "check": ("check", "checkpaper", "validity", "seed", "seeded"),
-    "back_read": ("backread", "readbehind"),
-    "resolution": ("resolution", "adjudication"),
+    "first": ("first", "firstread", "1", "1st", "1stread", "r1", "read1", "operational", "primary"),
+    "second": (
+        *("second", "secondread", "2", "2nd", "2ndread", "r2", "read2"),
+        *("blindsecond", "blindsecondread", "double", "doubleread", "reliability"),
+    ),
+    "check": ("check", "checkpaper", "checkset", "validity", "validitypaper", "val", "seed", "seeded"),
+    "back_read": ("backread", "backreading", "readbehind", "br"),
+    "resolution": ("resolution", "resolutionread", "res", "adjudication", "adj"),
     "practice": ("practice", "training"),
+    "calibration": ("calibration", "cal", "recalibration", "qualification", "qualifying", "certification"),
 }
-SIGHTED_READS = ("back_read", "resolution", "practice")
+SIGHTED_READS = ("back_read", "resolution", "practice", "calibration")
 """These are not independent evidence."""
 READ_REASONS = ("random", "score", "requested")
 
@@ -65,5 +85,7 @@ TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "-1", "x", "wahr", "vrai", "verdadero"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso"), False),
 }
+
+FORMULA_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|N/A|SPILL!|CALC!)"
 
 SUMMARY_ROWS = ("total", "totals", "grand total", "mean", "average", "median", "sd")

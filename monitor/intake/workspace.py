@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from monitor._util.sql import literal
 from monitor.errors import IntakeError
+from monitor.settings.intake import IntakeSettings
 
 MACROS = r"""
 CREATE MACRO tidy(cell) AS CASE
@@ -32,6 +33,8 @@ class Table:
     types: list[str]
     is_borrowed: bool = False
     """The rows lie outside the workspace."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The header of each field, where the format itself tells."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,18 @@ def workspace(name: str) -> Iterator[Workspace]:
             UnreachableError if isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException) else IntakeError
         )
         raise problem(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
+
+
+def check_size(name: object, size: int, settings: IntakeSettings) -> None:
+    if size > settings.max_file_mb * 1e6:
+        raise IntakeError(
+            f"{name} holds {size / 1e6:,.0f} MB, and the limit is {settings.max_file_mb:g} MB. "
+            "Split it, leave out the columns that are not needed, or raise intake.max_file_mb."
+        )
+
+
+class MissingColumnError(IntakeError):
+    """The header lacks a column that is required, or that the settings name."""
 
 
 class UnreachableError(IntakeError):

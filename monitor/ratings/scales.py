@@ -134,7 +134,33 @@ def _differs(own: Scale, tally: _Tally, shared: Scale, everything: _Tally) -> bo
     return bool(usable.total * share >= 10 and (share >= 0.1 or piled_up))
 
 
+def _without_minus_one(tally: _Tally) -> _Tally:
+    """Scales that go below zero go about as far below as above. Alone down there, -1 stands for "not rated"."""
+    real = tally[~np.isin(tally.values, MISSING_CODES)]
+    if real.values[real.values < 0].tolist() != [-1]:
+        return tally
+    is_piled_up = real.counts[0] > 2 * real.counts[real.values == 0].sum()
+    return tally[tally.values != -1] if real.values[-1] >= (2 if is_piled_up else 3) else tally
+
+
+def infer_scale(scores: Floats) -> Scale:
+    """Return the scale that scores imply, which is empty if they are not in categories."""
+    return _infer(_Tally.of(scores))
+
+
+def likely_code(scores: Floats) -> float | None:
+    """Return an end of the inferred scale that is a usual code for "not rated", and far commoner than its neighbour."""
+    tally = _Tally.of(scores)
+    tally = tally.on(_infer(tally))
+    for values, counts in ((tally.values, tally.counts), (tally.values[::-1], tally.counts[::-1])):
+        is_suspect = len(values) >= 4 and values[0] in (0, *WEAK_CODES, *MISSING_CODES)
+        if is_suspect and counts[0] >= max(3 * counts[1], 0.1 * tally.total, 10) and counts[1] < counts[2:].max():
+            return float(values[0])
+    return None
+
+
 def _infer(tally: _Tally) -> Scale:
+    tally = _without_minus_one(tally)
     ordinary = tally[~np.isin(tally.values, MISSING_CODES)]
     if not ordinary.total:
         return Scale(())

@@ -34,6 +34,10 @@ def field_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", text).casefold()).strip("_")
 
 
+Headers = Annotated[
+    str, BeforeValidator(lambda names: " + ".join(map(str, names)) if isinstance(names, list) else names)
+]
+"""A column, or several that together make an id. `["id", "wave"]` is the same as `"id + wave"`."""
 Name = Annotated[str, AfterValidator(field_name), Field(min_length=1)]
 
 
@@ -46,16 +50,16 @@ class _Table(Section):
 class ColumnSettings(_Table):
     """The header of each field's column. `{n}` stands for a read's number, and "" turns a column off."""
 
-    response_id: str | None = None
-    rater_id: str | None = None
+    response_id: Headers | None = None
+    rater_id: Headers | None = None
     score: str | None = None
-    domain: str | None = None
+    domain: Headers | None = None
     group: str | None = None
     rated_at: str | None = None
     is_criterion: str | None = None
-    pool: str | None = None
+    pool: Headers | None = None
     team: str | None = None
-    read_id: str | None = None
+    read_id: Headers | None = None
     read_type: str | None = None
     is_void: str | None = None
     condition_code: str | None = None
@@ -63,7 +67,7 @@ class ColumnSettings(_Table):
     is_automated: str | None = None
     read_reason: str | None = None
     seconds: str | None = None
-    candidate_id: str | None = None
+    candidate_id: Headers | None = None
     groups: dict[Name, str] = table()
     """By attribute. `group_gender = "Sex"` is short for `groups.gender = "Sex"`."""
     predictors: dict[Name, str] = table()
@@ -71,6 +75,14 @@ class ColumnSettings(_Table):
     """Columns that each hold one rater's scores. `*` stands for any text."""
     domains: Texts = ()
     """Columns that each hold one domain's scores."""
+    responses: Texts = ()
+    """Columns that each hold one response's scores."""
+
+    @property
+    def spread(self) -> tuple[str, tuple[str, ...]]:
+        """The field that is spread over columns of scores, if any, and those columns."""
+        spreads = {"rater_id": self.raters, "domain": self.domains, "response_id": self.responses}
+        return next(((field, names) for field, names in spreads.items() if names), ("", ()))
 
     @property
     def headers(self) -> dict[str, str]:
@@ -92,8 +104,8 @@ class ColumnSettings(_Table):
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:
-        if self.raters and self.domains:
-            raise ValueError("give raters or domains, not both")
+        if sum(map(bool, (self.raters, self.domains, self.responses))) > 1:
+            raise ValueError("give only one of raters, domains and responses")
         return self
 
 
@@ -173,6 +185,7 @@ class ReadTypeSettings(_Table):
     back_read: Texts = ()
     resolution: Texts = ()
     practice: Texts = ()
+    calibration: Texts = ()
 
     @property
     def names(self) -> list[str]:
@@ -221,6 +234,8 @@ def _known_encoding(name: str) -> str:
 
 class IntakeSettings(_Table):
     sheet: str | None = None
+    header_rows: int | None = Field(default=None, ge=0, le=2)
+    """Worked out unless given. Without a header, the columns are called 1, 2, 3 and so on."""
     table: str | None = None
     query: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None

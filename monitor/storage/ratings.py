@@ -83,6 +83,30 @@ def always_has(store: Store, field: str) -> bool:
     return bool(store.query(f"SELECT min({field}) != '' AS named FROM rating_versions WHERE is_current")[0]["named"])
 
 
+def timed_reads(store: Store, responses: list[str], prefix: str) -> list[tuple[Any, ...]]:
+    """Return the times that these responses' ratings have had, where the read id is empty or has this prefix."""
+    found = store.cursor().execute(
+        """SELECT DISTINCT pool, response_id, rater_id, domain, read_id, rated_at FROM rating_versions
+        WHERE response_id IN (SELECT unnest(?)) AND (read_id = '' OR prefix(read_id, ?))
+            AND rated_at NOT NULL AND NOT is_withdrawn""",
+        [responses, prefix],
+    )
+    return found.fetchall()
+
+
+def any_listed(store: Store) -> bool:
+    """Return whether a list of groups gives a group to any response that has been scored."""
+    listed = "FROM response_groups WHERE list_max(map_values(groups)) != ''"
+    return bool(store.query(f"SELECT 1 FROM rating_versions SEMI JOIN ({listed}) USING (response_id) LIMIT 1"))
+
+
+def every_version(store: Store) -> Rows:
+    """Return the ratings and their corrections, in the order in which they were taken in."""
+    return fetch_rows(
+        store.cursor().sql("SELECT * REPLACE (number AS arrival, batch AS first_batch) FROM grouped_versions")
+    )
+
+
 def history(store: Store, response_id: str) -> list[dict[str, Any]]:
     """Return every score that a response has had."""
     return store.query(

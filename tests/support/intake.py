@@ -62,7 +62,7 @@ class Desk:
         if isinstance(data, str):
             (self.folder / name).write_text(data)
             data = self.folder / name
-        with check(name, data, self.context.settings, holds) as checked:
+        with check(name, data, self.context.settings, holds, store=self.store) as checked:
             return take(self.store, checked, NOW, overwrite)
 
     def table(self, names="response_id, rater_id, score"):

@@ -179,7 +179,7 @@ def test_unnamed_row_names_are_the_responses(tmp_path):
 )
 def test_starter_settings_read_the_file_that_they_came_from(tmp_path, text, expected):
     (tmp_path / "export.csv").write_text(text)
-    sections = tomllib.loads(starter_settings(tmp_path / "export.csv", Settings()))
+    sections = tomllib.loads(starter_settings(tmp_path / "export.csv", Settings()).text)
     assert columns(read(tmp_path, text, **sections).rows, "rater_id", "domain", "score") == expected
 
 

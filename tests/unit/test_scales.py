@@ -46,6 +46,9 @@ def inferred(*tallies, **configured):
         ({99: 3}, None),
         ({}, None),
         ({-2: 10, -1: 30, 0: 50, 1: 30, 2: 10, -9: 4}, (-2, 2, 1)),
+        (dict.fromkeys(range(11), 40) | {-1: 9}, (0, 10, 1)),
+        ({-1: 90, 0: 20, 1: 50, 2: 30}, (0, 2, 1)),
+        ({-1: 20, 0: 50, 1: 50, 2: 30}, (-1, 2, 1)),
         ({-1: 30, 1: 30}, (-1, 1, 1)),
         ({1: 40, 2: 100, 4: 100, 5: 2}, (1, 5, 1)),
         ({1: 40, 2: 100, 5: 100, 6: 20}, (1, 6, 1)),
@@ -129,5 +132,5 @@ def test_linked_sets_are_the_connected_components(pairs):
 def test_warnings_name_what_was_set_aside_and_who_cannot_be_compared(tmp_path):
     text = f"{HEADER},group\n1,a,3,F\n1,b,4,M\n2,a,2,f\n2,b,99,f\n3,island,3,F\n4,coded,blank,F\n"
     warnings = design_warnings(*gather_reads(read(tmp_path, text).rows, Settings()))
-    expected = ["set aside: 99 (1 time)", "neither: 1", "'F', 'f'", "no usable scores: coded", "with them: island"]
-    assert [part in warning for part, warning in zip(expected, warnings, strict=True)] == [True] * 5
+    expected = ["set aside: 99 (1 time)", "neither: 1", "no usable scores: coded", "with them: island"]
+    assert [part in warning for part, warning in zip(expected, warnings, strict=True)] == [True] * 4

@@ -75,3 +75,12 @@ ALTER TABLE rejected_rows ADD COLUMN read_reason VARCHAR DEFAULT '';
 ALTER TABLE rejected_rows ADD COLUMN seconds VARCHAR DEFAULT '';
 ALTER TABLE rejected_rows ADD COLUMN candidate_id VARCHAR DEFAULT '';
 ALTER TABLE rejected_rows ADD COLUMN named VARCHAR DEFAULT '{}'; -- the group_NAME and predictor_NAME cells, as JSON
+
+-- The spelling of each pool, domain, team and group, and each order of day and month that dates have shown.
+CREATE TABLE conventions (
+    field VARCHAR NOT NULL,
+    value VARCHAR NOT NULL
+);
+INSERT INTO conventions
+SELECT DISTINCT field, value
+FROM (UNPIVOT (SELECT DISTINCT pool, domain, team, "group" FROM ratings) ON COLUMNS(*) INTO NAME field VALUE value);

@@ -1,0 +1,131 @@
+"""Writes the SQL that turns an entry's cells into values."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from monitor._util.phrases import counted, listed, quoted
+from monitor._util.sql import identifier, known_map, literal, literals
+from monitor.intake.layout import Layout
+from monitor.intake.meanings import MEANING_TYPES, Cells, Interpreter
+from monitor.intake.vocabulary import FORMULA_ERROR, READ_REASONS, TRUTHS
+from monitor.intake.workspace import Workspace
+from monitor.settings.intake import IntakeSections
+from monitor.storage.conventions import Conventions
+
+MACROS = rf"""
+CREATE MACRO finite(value) AS if(isfinite(value), value, NULL);
+CREATE MACRO as_number(text) AS finite(try_cast(translate(text, ',−', '.-') AS DOUBLE));
+CREATE MACRO as_seconds(text) AS CASE
+    WHEN as_number(text) >= 0 THEN as_number(text)
+    WHEN regexp_full_match(text, '\d+:\d\d:\d\d(\.\d+)?') THEN epoch(try_cast(text AS INTERVAL)) END;
+CREATE MACRO as_reason(text) AS if(lower(text) IN {literals(READ_REASONS)}, lower(text), NULL);
+"""
+DETAILS = {
+    "number": "a number",
+    "seconds": "a number of seconds, or a time such as 0:01:30",
+    "reason": f"one of {listed(READ_REASONS)}",
+}
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Each method returns SQL over the view `entries`. It may add to the `conventions` and the `warnings`."""
+
+    space: Workspace
+    layout: Layout
+    settings: IntakeSections
+    conventions: Conventions
+    warnings: list[str]
+
+    def present(self, cell: str) -> str:
+        """A cell's text, which is empty if it only says that it is missing."""
+        return f"if(lower({cell}) IN {literals(text.lower() for text in self.settings.intake.missing)}, '', {cell})"
+
+    def text(self, field: str) -> str:
+        return self.present(f"tidy(entries.{identifier(field)})") if field in self.layout.fields else "''"
+
+    def label(self, field: str, preferred: str | None = None) -> str:
+        """A team or a group, in the one spelling that it has. Most tables' few labels need no change."""
+        if field not in self.layout.fields:
+            return "''"
+        cell = f"entries.{identifier(field)}"
+        found = self.space.all(
+            f"""SELECT {cell}, {self.text(field)} FROM (
+                SELECT {cell}, count(*) AS n FROM entries WHERE {cell} NOT NULL GROUP BY 1
+            ) AS entries ORDER BY n DESC, 1"""
+        )
+        errors = sorted({text for _, text in found if re.fullmatch(FORMULA_ERROR, text)})
+        if errors:
+            self.warnings.append(f"{self.space.name}: {field} was left out where a formula gives {listed(errors)}.")
+        spelt = self._spellings(field, (text for _, text in found if text not in errors), preferred)
+        changes = {raw: spelt.get(text, "") for raw, text in found if raw != spelt.get(text)}
+        pairs = ", ".join(f"{literal(raw)}: {literal(text)}" for raw, text in changes.items())
+        return f"coalesce({f'(MAP {{{pairs}}})[{cell}], ' if changes else ''}{cell}, '')"
+
+    def groups(self) -> dict[str, str]:
+        """The group by each attribute, or NULL."""
+        reference = self.settings.groups.reference_of
+        return {
+            name: f"nullif({self.label(field, reference(name))}, '')"
+            for name, field in self.layout.named("group").items()
+        }
+
+    def predictors(self) -> str:
+        named = self.layout.named("predictor")
+        return known_map({name: self.detail(field, "number") for name, field in named.items()}, "DOUBLE")
+
+    def detail(self, field: str, kind: str) -> str:
+        """A field that a score can do without, and so is NULL where it cannot be read."""
+        if field not in self.layout.fields:
+            return f"as_{kind}(NULL::VARCHAR)"
+        cell = self.text(field)
+        unread = f"{cell} != '' AND as_{kind}({cell}) IS NULL"
+        [(count, example)] = self.space.all(f"SELECT count(*), min({cell}) FROM entries WHERE {unread}")
+        if count:
+            self.warnings.append(
+                f"{self.space.name}: {field} should be {DETAILS[kind]}. It was left out of "
+                f"{counted(count, 'score')}, for values such as {quoted(example)}."
+            )
+        return f"as_{kind}({cell})"
+
+    def meanings(self) -> tuple[str, str]:
+        """Make the table `meanings`. Return the score, and the condition that joins each entry to its row `m`."""
+        settings = self.settings
+        cells = {name: f"entries.{name}" for name in Cells._fields if name in self.layout.fields}
+        for flag, raters in (("is_criterion", settings.expert.raters), ("is_automated", settings.automated.raters)):
+            if raters:
+                cells[flag] = f"if(tidy(entries.rater_id) IN {literals(raters)}, 'true', entries.{flag})"
+        score = "m.score"
+        if automated := cells.get("is_automated"):  # unrounded scores all differ, so they are judged to two decimals
+            is_long = rf"""lower({automated}) IN {literals(text for text, truth in TRUTHS.items() if truth)}
+                AND regexp_full_match(entries.score, '-?\d{{1,9}}[.,]\d{{3,}}')"""
+            cells["score"] = f"if({is_long}, round(as_number(entries.score), 2)::VARCHAR, entries.score)"
+            score = f"if(m.score NOT NULL AND {is_long}, as_number(entries.score), m.score)"
+        found = self.space.all(
+            f"""SELECT [{", ".join(cells)}], [{", ".join(f"tidy({name})" for name in cells)}] FROM (
+                SELECT {", ".join(f"{cell} AS {name}" for name, cell in cells.items())}, count(*) AS n
+                FROM entries GROUP BY ALL) ORDER BY n DESC, 1"""
+        )
+        interpreter, absent = Interpreter(settings), dict.fromkeys(Cells._fields, "")
+        meanings = [interpreter.meaning(Cells(**absent | dict(zip(cells, tidy, strict=True)))) for _, tidy in found]
+        usable = [each for each in meanings if not each.problem]
+        pools = self._spellings("pool", (each.pool for each in usable))
+        domains = self._spellings("domain", (each.domain for each in usable))
+        self.space.create(
+            "meanings",
+            {f"found_{name}": "VARCHAR" for name in cells} | MEANING_TYPES,
+            (
+                (*raw, *each._replace(pool=pools.get(each.pool, ""), domain=domains.get(each.domain, "")))
+                for (raw, _), each in zip(found, meanings, strict=True)
+            ),
+        )
+        return score, " AND ".join(f"{cell} IS NOT DISTINCT FROM found_{name}" for name, cell in cells.items())
+
+    def _spellings(self, field: str, texts: Iterable[str], preferred: str | None = None) -> dict[str, str]:
+        """Choose one spelling for labels that differ only in letter case: that in use, the preferred, or the first."""
+        known, texts = self.conventions[field], list(dict.fromkeys(texts))
+        chosen = {text.casefold(): text for text in reversed([*sorted(known), preferred or "", *texts])}
+        spelt = {text: text if text in known else chosen[text.casefold()] for text in texts}
+        known.update(filter(None, spelt.values()))
+        return spelt
