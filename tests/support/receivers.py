@@ -1,5 +1,6 @@
 """A real HTTP server and a real SMTP server on loopback, which keep what they receive and can be made to fail."""
 
+import base64
 import email
 import email.policy
 import json
@@ -170,9 +171,11 @@ class SmtpReceiver:
         return AuthResult(success=(given.login.decode(), given.password.decode()) == self.login, handled=False)
 
     async def auth_XOAUTH2(self, server, arguments):
-        """Like Microsoft 365, take the token in answer to an empty challenge. `login` is the user and the token."""
-        given = await server.challenge_auth("")
-        return AuthResult(success=given == "user={}\1auth=Bearer {}\1\1".format(*self.login).encode(), handled=False)
+        """`login` is the user and the token. Like Gmail, refuse any other with a challenge first."""
+        accepted = base64.b64decode(arguments[1]).decode() == "user={}\1auth=Bearer {}\1\1".format(*self.login)
+        if not accepted:
+            await server.challenge_auth('{"status":"401"}')
+        return AuthResult(success=accepted, handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address in self.refusals:

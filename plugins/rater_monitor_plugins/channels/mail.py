@@ -125,9 +125,10 @@ class Email:
 
     def _sign_in(self, server: "SMTP", user: str) -> None:
         if self._tokens:
+            credentials = b64encode(f"user={user}\1auth=Bearer {self._tokens.current()}\1\1".encode()).decode()
             try:
-                # Gmail refuses a token with one more challenge, and expects an empty answer.
-                _authenticate(server, "XOAUTH2", f"user={user}\1auth=Bearer {self._tokens.current()}\1\1", "")
+                # Gmail refuses a token with a challenge, and expects an empty answer.
+                _authenticate(server, f"XOAUTH2 {credentials}", "")
             except OSError:
                 self._tokens.forget()
                 raise
