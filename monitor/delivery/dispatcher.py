@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,7 +12,7 @@ import structlog
 
 from monitor._util.logs import describe_error
 from monitor._util.phrases import counted
-from monitor._util.threads import TimedOut, call_with_timeout, in_thread
+from monitor._util.threads import in_thread
 from monitor.context import Context
 from monitor.delivery.alarms import clear_alarm, raise_alarm
 from monitor.delivery.sender import Outcome, Sender
@@ -42,7 +42,7 @@ class Dispatcher:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._dispatched_with: Context | None = None
-        self._queues: dict[str, _ChannelQueue] = {}
+        self._workers: dict[str, _ChannelWorker] = {}
         self._closing = threading.Event()
         self._lock = threading.Lock()
 
@@ -69,8 +69,8 @@ class Dispatcher:
     def wait(self, seconds: float | None = None) -> None:
         """Wait for the rounds under way to end."""
         start = time.monotonic()
-        for queue in list(self._queues.values()):
-            queue.thread.join(None if seconds is None else max(0, start + seconds - time.monotonic()))
+        for worker in list(self._workers.values()):
+            worker.thread.join(None if seconds is None else max(0, start + seconds - time.monotonic()))
 
     def close(self) -> None:
         """Start no more sends, and give those under way a moment to finish and be recorded."""
@@ -81,10 +81,10 @@ class Dispatcher:
     def _start(self, channels: Iterable[str], now: datetime, insist: bool) -> None:
         with self._lock:
             for name in channels:
-                queue = self._queues.get(name) or _ChannelQueue(name, self._closing)
-                if not queue.thread.is_alive() and not self._closing.is_set():
-                    queue.start(self._context, now, insist)
-                    self._queues[name] = queue
+                worker = self._workers.get(name) or _ChannelWorker(name, self._closing)
+                if not worker.thread.is_alive() and not self._closing.is_set():
+                    worker.start(self._context, now, insist)
+                    self._workers[name] = worker
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class _Send:
     started_at: datetime
 
 
-class _ChannelQueue:
+class _ChannelWorker:
     """Delivers one channel's messages in order, a round at a time."""
 
     def __init__(self, name: str, closing: threading.Event) -> None:
@@ -172,11 +172,9 @@ class _ChannelQueue:
     def _attempt(self, sender: Sender, delivery: Delivery) -> Delivery:
         message = delivery.message
         send = self._send(sender, message)
-        try:
-            seconds = self._context.settings.alerting.send_timeout_seconds
-            failure, finished = call_with_timeout(send.outcome.result, seconds), True
-        except TimedOut as late:
-            failure, finished = DeliveryError(str(late)), False
+        seconds = self._context.settings.alerting.send_timeout_seconds
+        finished = bool(wait([send.outcome], seconds).done)
+        failure = send.outcome.result() if finished else DeliveryError(f"no answer within {seconds:g} seconds")
         self._free_at = time.monotonic() + sender.seconds_between
         delivery = _after_attempt(delivery, failure, self._now())
         outbox.record_attempt(self._context.store, delivery)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from contextlib import ExitStack
 from datetime import UTC, datetime
 from urllib.parse import parse_qsl
 
@@ -20,17 +19,6 @@ from tests.support.receivers import HOST, HttpReceiver, Reply, SmtpReceiver, iss
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 EMAIL = {"kind": "email", "host": HOST, "sender": "a@example.org", "recipients": "b@example.org"}
 OAUTH = {"token_url": "https://login.example.org/token", "client_id": "monitor", "client_secret": "client s3cr3t"}
-
-
-@pytest.fixture
-def serve():
-    with ExitStack() as stack:
-        yield stack.enter_context
-
-
-@pytest.fixture
-def http(serve):
-    return serve(HttpReceiver())
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import json
 import re
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from pathlib import Path
@@ -32,17 +31,6 @@ from tests.support.receivers import (
 )
 
 AWKWARD_ID = "<!channel> @here & *R1*\r\nBcc: other@example.org =?utf-8?q?=0D=0AX-Extra:_1?= \x1b[2J Zoë"
-
-
-@pytest.fixture
-def serve():
-    with ExitStack() as stack:
-        yield stack.enter_context
-
-
-@pytest.fixture
-def http(serve):
-    return serve(HttpReceiver())
 
 
 @pytest.fixture
