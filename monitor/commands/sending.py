@@ -9,7 +9,7 @@ from typing import Any
 from monitor.commands.control import call
 from monitor.commands.intake import ingest
 from monitor.errors import IntakeError
-from monitor.intake.database import copy_at_rest, is_database
+from monitor.intake.database import copy_database, is_database
 from monitor.intake.formats import first_bytes, save_pipe
 from monitor.intake.workspace import check_size
 from monitor.loading.plugins import Plugins
@@ -41,7 +41,7 @@ def _private_copy(path: Path, settings: Settings) -> Iterator[Path]:
             if path.is_fifo():
                 save_pipe(path, copy)
             elif is_database(first_bytes(path)):
-                copy_at_rest(path, copy)
+                copy_database(path, copy)
             else:
                 shutil.copyfile(path, copy)
         except OSError as error:

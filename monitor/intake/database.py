@@ -1,31 +1,26 @@
-"""Reads another program's DuckDB file without getting in its way.
-
-DuckDB lets nobody write to a file while it is open for reading, so we read a private copy, made while the file is at
-rest. Only a file that is too large to copy is read where it lies.
-"""
+"""Reads a table in another program's DuckDB file, even one that is held open, without getting in that program's way."""
 
 import os
-import shutil
 import struct
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import duckdb
 
 from monitor._util.phrases import listed
 from monitor._util.sql import identifier, literal
-from monitor.intake.workspace import Workspace
-from monitor.records.batches import DatabaseTable, SourceLockedError
+from monitor.intake.images import URL, Image, ImageFileSystem, OverwrittenError
+from monitor.intake.workspace import Workspace, workspace
+from monitor.records.batches import DatabaseTable
 from monitor.storage.store import log_of
 
 HEADERS = struct.Struct("<Q4096xQ4088xQ")
 """A DuckDB file starts with three 4 KiB headers, each led by its checksum. The last two count checkpoints in turn."""
-LARGEST_COPY = 256_000_000
-PATIENCE_SECONDS = 1.0
-"""How long to wait for a gap between the platform's writes."""
+ATTEMPTS = 8
+
+Result = TypeVar("Result")
 
 
 def is_database(start: bytes) -> bool:
@@ -68,73 +63,77 @@ def lineage_of(path: Path) -> Lineage:
     return Lineage(inode, identity, max(checkpoints))
 
 
-def copy_at_rest(path: Path, copy: Path) -> None:
-    """Copy a database at a moment when no writer has it open."""
-    for _ in _attempts(path):
-        before = state_of(path)
-        if _is_open_for_writing(path):
-            continue
-        shutil.copyfile(path, copy)
-        try:
-            shutil.copyfile(log_of(path.resolve()), log_of(copy))
-        except FileNotFoundError:
-            log_of(copy).unlink(missing_ok=True)
-        if not _is_open_for_writing(path) and state_of(path) == before:
-            return
+def with_retries(read: Callable[[], Result]) -> Result:
+    """Read a database, and start again if the platform overwrites a part that is needed."""
+    for _ in range(ATTEMPTS - 1):
+        with suppress(OverwrittenError):
+            return read()
+    return read()
 
 
 @contextmanager
 def attached(space: Workspace, source: DatabaseTable) -> Iterator[str]:
-    """Yield a relation with the rows of the table or query."""
-    path = source.path
-    if path.stat().st_size <= LARGEST_COPY:
-        path = space.folder / "platform.duckdb"
-        copy_at_rest(source.path, path)
-    for _ in _attempts(source.path):
-        try:
-            space.db.execute(f"ATTACH {literal(path)} AS platform (TYPE duckdb, READ_ONLY)")
-            break
-        except duckdb.IOException as error:
-            if "Could not set lock" not in str(error):
-                raise
-    if path != source.path:
-        path.unlink()  # so that no copy of the platform's data outlives us if we are killed
-        log_of(path).unlink(missing_ok=True)
-    space.db.execute("SET search_path = 'memory.main,platform.main'")
-    yield f"({_select(space, source)}\n)"
-    space.db.execute("RESET search_path; DETACH platform")
-
-
-def _select(space: Workspace, source: DatabaseTable) -> str:
-    if source.query:
-        statements = space.db.extract_statements(source.query)
-        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+    """Yield a relation with the rows of the table or query, as they stood at one commit."""
+    with _platform(space, source.path):
+        if not source.query:
+            yield f"(FROM {_find_table(space, source.table)[0]})"
+        elif [each.type for each in space.db.extract_statements(source.query)] == [duckdb.StatementType.SELECT]:
+            yield f"({source.query.strip().rstrip(';')}\n)"
+        else:
             raise space.error("the query should be one SELECT statement.")
-        return source.query.strip().rstrip(";")
-    found = space.all("SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'platform'")
-    tables = {name if schema == "main" else f"{schema}.{name}": (schema, name) for schema, name in found}
-    wanted = source.table or (next(iter(tables)) if len(tables) == 1 else "ratings")
-    for name, parts in tables.items():
-        if wanted.casefold() in (name.casefold(), ".".join(parts).casefold()):
-            return f"FROM platform.{'.'.join(map(identifier, parts))}"
-    raise space.error(f"there is no table called {wanted!r}. Set `table` to one of: {listed(tables) or '(none yet)'}.")
 
 
-def _is_open_for_writing(path: Path) -> bool:
+def is_stored(source: DatabaseTable) -> bool:
+    """Return whether the rows can change only when the file does. A view or a query may read other files."""
+    if source.query:
+        return False
+    with workspace(str(source.path)) as space, _platform(space, source.path):
+        return _find_table(space, source.table)[1] == "BASE TABLE"
+
+
+def copy_database(path: Path, copy: Path) -> None:
+    """Write a new database with what another held at one commit."""
+
+    def write() -> None:
+        for file in (copy, log_of(copy)):
+            file.unlink(missing_ok=True)
+        with workspace(str(path)) as space, _platform(space, path):
+            space.db.execute(f"ATTACH {literal(copy)} AS copied (TYPE duckdb); COPY FROM DATABASE platform TO copied")
+
+    with_retries(write)
+
+
+@contextmanager
+def _platform(space: Workspace, path: Path) -> Iterator[None]:
+    """Attach a file as the database `platform`."""
+    before = state_of(path)
     with path.open("rb") as file:
+        if not is_database(start := file.read(HEADERS.size)) or len(start) < HEADERS.size:
+            raise space.error("this cannot be read, as it is not a DuckDB database.")
+        image = Image(path.resolve(), file.fileno())
+        space.db.register_filesystem(ImageFileSystem(image))
         try:
-            os.lockf(file.fileno(), os.F_TEST, 0)
-        except (BlockingIOError, PermissionError):
-            return True
-    return False
+            space.db.execute(
+                f"""ATTACH {literal(URL)} AS platform (TYPE duckdb, READ_ONLY);
+                SET search_path = 'memory.main,platform.main'; SET file_search_path = {literal(path.parent)}"""
+            )
+            yield
+        except duckdb.Error as error:
+            # A block that is read in the middle of being written fails DuckDB's own test of its checksum.
+            if image.lost_blocks or ("checksum" in str(error) and state_of(path) != before):
+                raise OverwrittenError(path) from error
+            raise
+        space.db.execute("RESET search_path; DETACH platform")
 
 
-def _attempts(path: Path) -> Iterator[None]:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        yield
-        time.sleep(0.005)
-    raise SourceLockedError(
-        f"{path} is locked by the program that writes to it. DuckDB can be read only between writes, so a platform "
-        "that never closes its file should export to a drop folder instead."
+def _find_table(space: Workspace, wanted: str | None) -> tuple[str, str]:
+    """Return a table's full name, and its type."""
+    found = space.all(
+        "SELECT table_schema, table_name, table_type FROM information_schema.tables WHERE table_catalog = 'platform'"
     )
+    names = [name if schema == "main" else f"{schema}.{name}" for schema, name, _ in found]
+    wanted = wanted or (names[0] if len(names) == 1 else "ratings")
+    for short_name, (schema, name, kind) in zip(names, found, strict=True):
+        if wanted.casefold() in (short_name.casefold(), f"{schema}.{name}".casefold()):
+            return f"platform.{identifier(schema)}.{identifier(name)}", kind
+    raise space.error(f"there is no table called {wanted!r}. Set `table` to one of: {listed(names) or '(none yet)'}.")

@@ -15,7 +15,7 @@ from monitor.context import Context
 from monitor.errors import IntakeError, MonitorError, StoreError
 from monitor.intake.alarms import report_refusals, review_alarms
 from monitor.intake.checking import check
-from monitor.intake.database import FileState, Lineage, lineage_of, state_of
+from monitor.intake.database import FileState, Lineage, lineage_of, state_of, with_retries
 from monitor.intake.snapshots import Snapshot
 from monitor.intake.taking import Taken, take, take_differences
 from monitor.intake.workspace import UnreachableError
@@ -126,7 +126,7 @@ class Poller:
             if batch.bookmark and identity in self._refusals:
                 raise IntakeError(self._refusals[identity])
             self._refuse_own_store(batch)
-            taken = self._follow(batch, feed, now) if batch.is_whole else self._add(batch, now)
+            taken = with_retries(lambda: self._follow(batch, feed, now) if batch.is_whole else self._add(batch, now))
         except IntakeError as error:
             this.held_up.add(batch.name)
             if batch.is_whole or isinstance(error, UnreachableError | SourceLockedError):
