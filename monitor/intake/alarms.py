@@ -8,13 +8,15 @@ from monitor.context import Context
 from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.storage import arrivals, rejected
 
-SURGE, REFUSED, KEPT = "rejected rows", "refused files", "vanished rows"
+SURGE, REFUSED, CHANGED = "rejected rows", "refused files", "source columns"
+KEPT, RETYPED, PASSED_OVER = EVENTS = "vanished rows", "column types", "ignored corrections"
+"""These alarms tell of something that happened once, so they end by themselves."""
 SURGE_SPAN = timedelta(hours=1)
-KEPT_SPAN = timedelta(days=1)
+EVENT_SPAN = timedelta(days=1)
 
 
 def review_alarms(context: Context, now: datetime) -> None:
-    """Raise or end the alarm about a surge of rejected rows, and end any about vanished rows once it is old."""
+    """Raise or end the alarm about a surge of rejected rows, and end those about events once they are old."""
     settings, store = context.settings.intake, context.store
     bad, rows = arrivals.worst_run(store, now - SURGE_SPAN, settings.surge_rows)
     if bad and bad >= settings.surge_share * rows and (reason := rejected.commonest_reason(store)):
@@ -25,8 +27,9 @@ def review_alarms(context: Context, now: datetime) -> None:
         raise_alarm(context, SURGE, message, now)
     else:
         clear_alarm(context, SURGE, now)
-    if any(trouble.key == KEPT and now - trouble.since > KEPT_SPAN for trouble in active_alarms(store)):
-        clear_alarm(context, KEPT, now)
+    for alarm in active_alarms(store):
+        if alarm.key in EVENTS and now - alarm.since > EVENT_SPAN:
+            clear_alarm(context, alarm.key, now)
 
 
 def report_refusals(context: Context, reasons: Collection[str], now: datetime) -> None:
@@ -38,9 +41,24 @@ def report_refusals(context: Context, reasons: Collection[str], now: datetime) -
         clear_alarm(context, REFUSED, now)
 
 
+def report_changed_columns(context: Context, reasons: Collection[str], now: datetime) -> None:
+    if reasons:
+        raise_alarm(context, CHANGED, " ".join(reasons), now)
+    else:
+        clear_alarm(context, CHANGED, now)
+
+
+def report_new_types(context: Context, changes: str, now: datetime) -> None:
+    raise_alarm(context, RETYPED, f"{changes} No rating has changed as a result, and monitoring goes on.", now)
+
+
+def report_passed_over(context: Context, warning: str, now: datetime) -> None:
+    raise_alarm(context, PASSED_OVER, warning, now)
+
+
 def report_kept_rows(context: Context, name: str, scores: int, now: datetime) -> None:
     message = (
-        f"{counted(scores, 'score')} vanished at once from {name}, which seems to have been emptied or replaced. "
+        f"{counted(scores, 'score')} vanished from {name}, which seems to have been purged or restored from a backup. "
         "The monitor has kept them. If they should no longer count, send them again with is_void set to true."
     )
     raise_alarm(context, KEPT, message, now)

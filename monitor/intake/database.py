@@ -119,8 +119,10 @@ def _platform(space: Workspace, path: Path) -> Iterator[None]:
             )
             yield
         except duckdb.Error as error:
+            if image.failure:
+                raise image.failure from error
             # A block that is read in the middle of being written fails DuckDB's own test of its checksum.
-            if image.lost_blocks or ("checksum" in str(error) and state_of(path) != before):
+            if "checksum" in str(error) and state_of(path) != before:
                 raise OverwrittenError(path) from error
             raise
         space.db.execute("RESET search_path; DETACH platform")

@@ -52,6 +52,7 @@ class _History:
     """A checkpoint has interrupted a read. Until then, checksums are not worth collecting."""
     checksums: list[bytes] = field(default_factory=list)
     lost_blocks: list[int] = field(default_factory=list)
+    """Those that DuckDB asked the last image for after they had been overwritten."""
 
 
 @lru_cache(maxsize=16)
@@ -64,9 +65,9 @@ class Image:
         self._path, self._descriptor, self._history = path, descriptor, _history_of(path)
         earlier, lost_before = self._history.checksums, self._history.lost_blocks
         self._look()
-        self.lost_blocks: list[int] = []
-        """Those that DuckDB asked for after they had been overwritten."""
-        self._history.checksums, self._history.lost_blocks = self._checksums, self.lost_blocks
+        self._history.checksums, self._history.lost_blocks = self._checksums, []
+        self.failure: Exception | None = None
+        """Why a read failed. DuckDB passes on only the text of the traceback."""
 
         # The blocks that were written lately are the ones that the next checkpoints will replace, so read them now.
         changed = [n for n, checksum in enumerate(self._checksums) if earlier and earlier[n : n + 1] != [checksum]]
@@ -78,7 +79,11 @@ class Image:
             return self._headers[start : start + size]
         first, offset = divmod(start - HEADERS_SIZE, self._block_size)
         last = (start + size - 1 - HEADERS_SIZE) // self._block_size
-        return b"".join(map(self._block, range(first, last + 1)))[offset : offset + size]
+        try:
+            return b"".join(map(self._block, range(first, last + 1)))[offset : offset + size]
+        except (OSError, OverwrittenError) as error:
+            self.failure = error
+            raise
 
     def _look(self) -> None:
         """Commits that are made during a checkpoint go to a second log. They are left for a later image."""
@@ -101,7 +106,7 @@ class Image:
         if self._is_current():
             raise OSError("the file has been cut short")
         self._history.is_busy = True
-        self.lost_blocks.append(number)
+        self._history.lost_blocks.append(number)
         raise OverwrittenError(self._path)
 
     def _sound_block(self, number: int) -> bytes | None:

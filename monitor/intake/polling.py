@@ -1,10 +1,9 @@
 """Brings the store up to date with the source, and with the files of groups and expert scores."""
 
-import json
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
@@ -13,20 +12,17 @@ import structlog
 from monitor._util.phrases import counted
 from monitor.context import Context
 from monitor.errors import IntakeError, MonitorError, StoreError
-from monitor.intake.alarms import report_refusals, review_alarms
-from monitor.intake.checking import check
-from monitor.intake.database import FileState, Lineage, lineage_of, state_of, with_retries
-from monitor.intake.snapshots import Snapshot
-from monitor.intake.taking import Taken, take, take_differences
-from monitor.intake.workspace import UnreachableError
-from monitor.records.batches import Batch, DatabaseTable, Source, SourceLockedError
-from monitor.storage import arrivals, following
-from monitor.storage.versions import Origins
-
-FILES = "followed files"
-"""The bookmarks under this name are the lineages of the files that are followed."""
-COARSEST_CLOCK_NS = 2_100_000_000
-"""A file that changed this recently may change again without its time showing it."""
+from monitor.intake.alarms import report_changed_columns, report_passed_over, report_refusals, review_alarms
+from monitor.intake.column_changes import ColumnChangeError
+from monitor.intake.database import with_retries
+from monitor.intake.following import FollowedTable, file_of
+from monitor.intake.remote import check_batch
+from monitor.intake.snapshots import reading_digest
+from monitor.intake.taking import Taken, take_with
+from monitor.intake.workspace import MissingColumnError, UnreachableError
+from monitor.records.batches import Batch, Source, SourceLockedError
+from monitor.storage import arrivals, repeats
+from monitor.storage.arrivals import Bookmark
 
 log = structlog.get_logger()
 
@@ -39,42 +35,51 @@ class PollResult:
     problem: str | None = None
     """Why the source could not be read this time."""
     locked: bool = False
-    """The problem is that the platform has its file open, which is normal for a moment."""
+    """The problem is that the platform is busy with its data, which is normal for a moment."""
 
 
 @dataclass
-class _Pass:
+class _Poll:
+    now: datetime
+    bookmarks: dict[str, Bookmark]
     taken: list[Taken] = field(default_factory=list)
     problems: list[Exception] = field(default_factory=list)
     refusals: dict[tuple[str, str | None], str] = field(default_factory=dict)
     held_up: set[str] = field(default_factory=set)
     """Names with a batch that failed. Their later batches wait, so that no bookmark moves past it."""
+    tables: dict[str, FollowedTable] = field(default_factory=dict)
 
 
 class Poller:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._kind = context.settings.source.kind if context.settings.source else ""
+        self._reading = reading_digest(context.settings)
         self._source: Source | None = None
-        self._origins: dict[str, Origins] = {}
-        self._states: dict[str, FileState] = {}
+        self._tables: dict[str, FollowedTable] = {}
         self._refusals: dict[tuple[str, str | None], str] = {}
 
     def poll(self, now: datetime) -> PollResult:
         """Take in what is new. Only a failure of the store is raised."""
-        this = _Pass()
+        this = _Poll(now, arrivals.bookmarks(self._context.store, self._kind))
         try:
-            for batch in self._from_source(arrivals.bookmarks(self._context.store, self._kind)):
-                self._try(batch, f"source {batch.holds}", this, now)
+            valid = {name: mark.text for name, mark in this.bookmarks.items() if not self._is_outdated(mark)}
+            for batch in self._from_source(valid):
+                self._try(batch, this)
         except StoreError:
             raise
         except Exception as error:  # a plugin may raise anything
             this.problems.append(error)
         for batch in self._side_files():
-            self._try(batch, f"{batch.holds} file", this, now)
+            self._try(batch, this)
 
-        self._refusals = this.refusals
+        self._refusals, self._tables = this.refusals, this.tables
         report_refusals(self._context, this.refusals.values(), now)
+        changed_columns = [
+            str(error) for error in this.problems if isinstance(error, ColumnChangeError | MissingColumnError)
+        ]
+        if changed_columns or not this.problems:
+            report_changed_columns(self._context, changed_columns, now)
         review_alarms(self._context, now)
         return PollResult(
             taken=sum(sum(taken.effect) for taken in this.taken),
@@ -85,28 +90,28 @@ class Poller:
 
     def check(self) -> str:
         """Read the source without taking anything, and say what is there. A drop folder's first file stands for all."""
-        found = {}
         try:
-            for batch in (*self._first_batches(), *self._side_files()):
-                self._refuse_own_store(batch)
-                with check(batch.name, batch.rows, self._context.settings, batch.holds) as checked:
-                    noun = "group" if batch.holds == "groups" else "score"
-                    found[batch.name] = f"{counted(checked.accepted, noun)}, {checked.rejected:,} rejected"
+            found = [with_retries(partial(self._count, batch)) for batch in self._batches_to_check()]
         except MonitorError:
             raise
         except Exception as error:
             raise IntakeError(_describe(error)) from error
-        return "; ".join(f"{name}: {counts}" for name, counts in found.items()) or (
-            "Nothing is waiting." if self._kind else ""
-        )
+        return "; ".join(found) or ("Nothing is waiting." if self._kind else "")
 
-    def _first_batches(self) -> Iterator[Batch]:
+    def _count(self, batch: Batch) -> str:
+        self._refuse_own_store(batch)
+        with check_batch(batch, self._context.settings, store=None) as checked:
+            noun = "group" if batch.holds == "groups" else "score"
+            return f"{batch.name}: {counted(checked.accepted, noun)}, {checked.rejected:,} rejected"
+
+    def _batches_to_check(self) -> Iterator[Batch]:
         for batch in self._from_source({}):
             yield batch
             if not batch.is_whole:
-                return
+                break
+        yield from self._side_files()
 
-    def _from_source(self, bookmarks: dict[str, str]) -> Iterator[Batch]:
+    def _from_source(self, bookmarks: Mapping[str, str]) -> Iterator[Batch]:
         if choice := self._context.settings.source:
             if self._source is None:
                 self._source = self._context.plugins.of("source")[choice.kind].implementation(choice.settings)
@@ -118,7 +123,7 @@ class Poller:
         if path := self._context.settings.groups.file:
             yield Batch(str(path), path, "groups", is_whole=True)
 
-    def _try(self, batch: Batch, feed: str, this: _Pass, now: datetime) -> None:
+    def _try(self, batch: Batch, this: _Poll) -> None:
         identity = batch.name, batch.bookmark
         if batch.name in this.held_up:
             return
@@ -126,7 +131,7 @@ class Poller:
             if batch.bookmark and identity in self._refusals:
                 raise IntakeError(self._refusals[identity])
             self._refuse_own_store(batch)
-            taken = with_retries(lambda: self._follow(batch, feed, now) if batch.is_whole else self._add(batch, now))
+            taken = self._follow(batch, this) if batch.is_whole else with_retries(lambda: self._add(batch, this))
         except IntakeError as error:
             this.held_up.add(batch.name)
             if batch.is_whole or isinstance(error, UnreachableError | SourceLockedError):
@@ -140,55 +145,47 @@ class Poller:
             for warning in taken.warnings:
                 log.warning(warning)
 
-    def _add(self, batch: Batch, now: datetime) -> Taken:
-        store = self._context.store
-        with check(batch.name, batch.rows, self._context.settings, batch.holds) as checked, store.transaction():
-            taken = take(store, checked, now) if checked.accepted or checked.rejected else Taken()
-            if batch.bookmark is not None:
-                arrivals.save_bookmark(store, self._kind, batch.name, batch.bookmark)
+    def _follow(self, batch: Batch, this: _Poll) -> Taken:
+        feed, others = f"{batch.holds} {batch.name}", list(this.tables)
+        if feed in others:
+            raise IntakeError(f"The source gave two whole batches called {batch.name!r}. Each needs a name of its own.")
+        if feed not in self._tables:  # it may turn out to be one of them under a new name
+            self._tables.clear()
+        table = this.tables[feed] = self._tables.get(feed) or FollowedTable(self._context, feed)
+        save_bookmark = partial(self._save_bookmark, batch, this, first_batch=0)
+        return with_retries(lambda: table.update(batch, others, save_bookmark, this.now))
+
+    def _add(self, batch: Batch, this: _Poll) -> Taken:
+        store, mark = self._context.store, this.bookmarks.get(batch.name)
+        with check_batch(batch, self._context.settings, store) as checked, store.transaction():
+            is_same = mark is not None and mark.text == batch.bookmark
+            first_batch = mark.first_batch if mark and is_same else arrivals.latest(store) + 1
+            if mark and self._is_outdated(mark):
+                # If the new settings reject most of the file, they are more likely wrong than the old ones.
+                since = first_batch if checked.accepted > checked.rejected else None
+                merge = partial(repeats.merge_again, name=batch.name, first_batch=since)
+            else:
+                merge = partial(repeats.merge_latest, name=batch.name)
+            taken = take_with(merge, store, checked, this.now) if checked.accepted or checked.rejected else Taken()
+            if taken.passed_over:
+                report_passed_over(self._context, taken.passed_over, this.now)
+            self._save_bookmark(batch, this, first_batch)
         return taken
 
-    def _follow(self, batch: Batch, feed: str, now: datetime) -> Taken:
-        path, started = _file_of(batch), time.time_ns()
-        try:
-            state = state_of(path) if path else None
-            lineage = lineage_of(path) if path else Lineage()
-        except OSError as error:
-            raise UnreachableError(f"{path} cannot be read: {error.strerror}.") from None
-        if state and state == self._states.get(feed):
-            return Taken()
-        taken = self._add(batch, now) if batch.holds == "groups" else self._compare(batch, feed, lineage, now)
-        if state and started - state.changed_ns > COARSEST_CLOCK_NS:
-            self._states[feed] = state
-        return taken
+    def _save_bookmark(self, batch: Batch, this: _Poll, first_batch: int) -> None:
+        if batch.bookmark is not None:
+            reading = self._reading if isinstance(batch.rows, Path) else None
+            this.bookmarks[batch.name] = mark = Bookmark(batch.bookmark, first_batch, reading)
+            arrivals.save_bookmark(self._context.store, self._kind, batch.name, mark)
 
-    def _compare(self, batch: Batch, feed: str, lineage: Lineage, now: datetime) -> Taken:
-        context, store = self._context, self._context.store
-        if feed not in self._origins:
-            self._origins[feed] = following.known_origins(store, feed)
-        snapshot = Snapshot(self._origins[feed], context.settings)
-        earlier, path = Lineage(*json.loads(arrivals.bookmarks(store, FILES).get(feed, "[]"))), _file_of(batch)
-        with check(batch.name, batch.rows, context.settings, batch.holds, snapshot.narrow) as checked:
-            is_replaced = path is not None and not lineage_of(path).continues(earlier)
-            del self._origins[feed]  # if the write fails, only the store knows what it holds
-            with store.transaction():
-                taken = take_differences(context, checked, feed, snapshot.vanished, is_replaced, now)
-                if lineage != earlier:
-                    arrivals.save_bookmark(store, FILES, feed, json.dumps(lineage))
-                if batch.bookmark is not None:
-                    arrivals.save_bookmark(store, self._kind, batch.name, batch.bookmark)
-        self._origins[feed] = snapshot.origins
-        return taken
+    def _is_outdated(self, mark: Bookmark) -> bool:
+        """A file that was read under other settings loses its bookmark, so that the source offers it again."""
+        return mark.reading not in (None, self._reading)
 
     def _refuse_own_store(self, batch: Batch) -> None:
         """Merely opening the store's file a second time would drop its lock."""
-        if (path := _file_of(batch)) and path.resolve() == self._context.settings.store.path.resolve():
+        if (path := file_of(batch)) and path.resolve() == self._context.settings.store.path.resolve():
             raise IntakeError(f"{path} is the monitor's own store, and cannot be a source of ratings.")
-
-
-def _file_of(batch: Batch) -> Path | None:
-    rows = batch.rows.path if isinstance(batch.rows, DatabaseTable) else batch.rows
-    return rows if isinstance(rows, Path) else None
 
 
 def _describe(error: Exception) -> str:

@@ -5,38 +5,52 @@ a hash of the cells that matter, and of how many rows above it are the same.
 """
 
 import hashlib
+import json
+from typing import Any
 
 import numpy as np
 
 from monitor._util.arrays import Bools
 from monitor._util.sql import literal
 from monitor.intake.workspace import Table, Workspace
+from monitor.records.batches import SourceLockedError
 from monitor.settings.intake import IntakeSections
 from monitor.storage.versions import Origins
 
-MEANINGFUL = {
-    "columns": True,
-    "read_types": True,
-    "scale": {"lowest", "highest", "step", "labels", "domains", "pools", "condition_codes"},
-    "expert": {"raters", "columns"},
-    "automated": True,
-    "intake": {"time_zone", "date_order", "missing"},
+IMMATERIAL: dict[str, Any] = {
+    "intake": {
+        *("max_file_mb", "max_rows", "surge_rows", "surge_share"),
+        *("follow_deletions", "max_deleted_share", "changed_columns"),
+    },
+    "scale": {"cut_score": True, "pools": {"__all__": {"cut_score"}}},
+    "groups": {"reference", "file"},
+    "expert": {"file"},
 }
-"""The settings that bear on what a row means. When one changes, every row is read again."""
+"""The settings for intake that have no bearing on what a row means."""
+
+
+def reading_digest(settings: IntakeSections) -> str:
+    """Return a digest of the settings that bear on what a row means. When it changes, every row is read again."""
+    sections = {name: getattr(settings, name) for name in IntakeSections.model_fields}
+    meaningful = {
+        name: keys
+        for name, section in sections.items()
+        if (keys := section.model_dump(mode="json", exclude=IMMATERIAL.get(name), exclude_defaults=True))
+    }
+    return hashlib.sha256(json.dumps(meaningful, sort_keys=True).encode()).hexdigest()[:16]
 
 
 class Snapshot:
     """One look at a table, compared with the sorted origins that were `known` before."""
 
-    def __init__(self, known: Origins, settings: IntakeSections) -> None:
-        self._known = known
-        self._settings = settings.model_dump_json(include=MEANINGFUL, exclude_defaults=True)  # type: ignore[arg-type]
+    def __init__(self, known: Origins, reading: str) -> None:
+        self._known, self._reading = known, reading
         self.origins = known
         self.vanished = known[:0]
 
     def narrow(self, space: Workspace, table: Table, columns: list[int]) -> Table:
         """Return the rows that are new."""
-        salt = hashlib.sha256(repr((self._settings, [table.header[i] for i in columns])).encode()).hexdigest()[:16]
+        salt = hashlib.sha256(repr((self._reading, [table.header[i] for i in columns])).encode()).hexdigest()[:16]
         cells = "flaw" + "".join(f", c{index}" for index in columns)
         hashed = f"(SELECT row, {cells}, hash({literal(salt)}, {cells}) AS digest FROM {table.relation})"
         digests = np.sort(
@@ -59,6 +73,8 @@ class Snapshot:
         else:
             origin = "digest"
         space.db.execute(f"CREATE TABLE fresh AS SELECT row, {cells}, {origin} AS origin FROM {hashed} WHERE {wanted}")
+        if space.one("SELECT count(*) FROM fresh") != is_new.sum():  # a view may read files that are being written
+            raise SourceLockedError(f"{space.name} changed while it was being read.")
         return Table(table.header, "fresh", table.types)
 
 

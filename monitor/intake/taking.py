@@ -1,17 +1,25 @@
 """Puts checked rows in the store, all or none."""
 
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from monitor._util.phrases import counted
 from monitor.context import Context
 from monitor.intake.alarms import report_kept_rows
 from monitor.intake.checking import Checked
-from monitor.storage import arrivals, following, incoming, ratings, rejected, versions
+from monitor.storage import arrivals, following, incoming, ratings, rejected, repeats, versions
 from monitor.storage.arrivals import streamed, temporary
+from monitor.storage.following import Loss
+from monitor.storage.repeats import Merged
 from monitor.storage.store import Store
 from monitor.storage.versions import Effect, Origins
+
+LOSS_SPAN = timedelta(days=1)
+LONG_RUN = 100
+"""Scores. In a small table a tenth of them is a long run, but never fewer than `SHORTEST_RUN`."""
+SHORTEST_RUN = 10
 
 
 @dataclass(frozen=True)
@@ -20,46 +28,64 @@ class Taken:
     accepted: int = 0
     rejected: int = 0
     warnings: list[str] = field(default_factory=list)
+    passed_over: str = ""
+    """The warning about scores that were not taken as corrections."""
+    lost: int = 0
+    """Scores whose rows have gone from a followed table, whether or not they were kept."""
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How a followed table differs from the last look at it, apart from its new rows."""
+
+    feed: str
+    vanished: Origins
+    is_replaced: bool
+    """Its file is another one, or an older copy."""
+    is_new: bool
+    """No rows have been taken from it under this name."""
+    other_feeds: Collection[str]
+    """Those that are known to be different tables."""
 
 
 def take(store: Store, checked: Checked, now: datetime, overwrite: bool = False) -> Taken:
     """Add a file's rows. One that the store has seen before is passed over, unless it is to `overwrite`."""
+    return take_with(repeats.merge_all if overwrite else repeats.merge_unseen, store, checked, now)
+
+
+def take_with(merge: Callable[[Store, int], Merged], store: Store, checked: Checked, now: datetime) -> Taken:
+    """Add a file's rows, and leave it to `merge` what becomes of those that have been seen before."""
     if checked.holds == "groups":
         return _take_groups(store, checked, now)
-    name, warnings = checked.space.name, checked.warnings
+    name = checked.space.name
     with store.transaction():
         batch = _begin(store, checked, now)
         with streamed(store, checked.view("ordered")) as rows:
             if versions.is_empty(store) and not rejected.count(store):
-                effect, passed_over = versions.merge_versions(store, rows, batch), 0
+                merged = Merged(versions.merge_versions(store, rows, batch))
             else:
                 with temporary(store, "incoming", f"FROM {rows}"):
                     incoming.reconcile(store)
-                    effect, passed_over = versions.merge_unseen(store, batch, overwrite)
+                    merged = merge(store, batch)
                     if not checked.is_mended:
                         rejected.remove_mended(store, name)
         if checked.is_mended:
             mended = checked.space.all("FROM mended WHERE id NOT NULL EXCEPT SELECT id FROM rejected")
             rejected.remove(store, [number for (number,) in mended])
         _keep_rejected(store, checked, batch, None)
-    if passed_over:
-        warnings = [
-            *warnings,
-            f"{name}: {counted(passed_over, 'score')} had already been corrected, and the correction stands. To go "
-            "back, give the row a later rated_at or, if it has none, send it with `ingest --overwrite`.",
-        ]
-    return Taken(effect, checked.accepted, checked.rejected, warnings)
+    if not merged.passed_over:
+        return Taken(merged.effect, checked.accepted, checked.rejected, checked.warnings)
+    warning = (
+        f"{name}: {counted(merged.passed_over, 'score')} had already been corrected or had a later time, and the "
+        f"store's score stands (see `rater-monitor history {merged.example}`). If the file is right, give the row a "
+        "later rated_at or, if it has none, send it with `ingest --overwrite`."
+    )
+    return Taken(merged.effect, checked.accepted, checked.rejected, [*checked.warnings, warning], warning)
 
 
-def take_differences(
-    context: Context, checked: Checked, feed: str, vanished: Origins, is_replaced: bool, now: datetime
-) -> Taken:
-    """Add the new rows of a table that is followed, and withdraw those that have vanished from it.
-
-    A table that has lost most of its rows, or a new file that lacks the latest ones, has been emptied or restored
-    from a backup. Those ratings were not deleted, so they are kept.
-    """
-    store, settings = context.store, context.settings.intake
+def take_differences(context: Context, checked: Checked, differences: Differences, now: datetime) -> Taken:
+    """Add the new rows of a table that is followed, and withdraw those that have vanished from it."""
+    store, feed, vanished, lost = context.store, differences.feed, differences.vanished, 0
     if not (checked.accepted or checked.rejected or len(vanished)):
         return Taken()
     with store.transaction(), ExitStack() as stack:
@@ -69,18 +95,35 @@ def take_differences(
             stack.enter_context(temporary(store, "incoming", f"FROM {rows}"))
             incoming.reconcile(store)
             rows = "incoming"
+            if differences.is_new:
+                vanished = following.adopt_renamed(store, feed, differences.other_feeds)
         if len(vanished):
-            loss = stack.enter_context(following.departures(store, feed, vanished))
-            leaving = following.LEAVING
-            if not settings.follow_deletions:
-                following.keep_lost(store)
-            elif loss.lost > settings.max_deleted_share * loss.followed or (is_replaced and loss.includes_latest):
-                following.keep_lost(store)
-                report_kept_rows(context, checked.space.name, loss.lost, now)
+            loss = stack.enter_context(following.departures(store, feed, vanished, now - LOSS_SPAN))
+            leaving, lost = following.LEAVING, loss.lost
+            if lost and (kept := _keep_undeleted(context, differences, loss, batch, now)):
+                report_kept_rows(context, checked.space.name, kept, now)
         effect = versions.merge_versions(store, rows, batch, feed, leaving)
         stack.close()
         _keep_rejected(store, checked, batch, feed)
-    return Taken(effect, checked.accepted, checked.rejected, checked.warnings)
+    return Taken(effect, checked.accepted, checked.rejected, checked.warnings, lost=lost)
+
+
+def _keep_undeleted(context: Context, differences: Differences, loss: Loss, batch: int, now: datetime) -> int:
+    """Keep the lost scores of a table that was purged or restored from a backup, and return how many to report."""
+    store, settings = context.store, context.settings.intake
+    if not settings.follow_deletions:
+        following.keep_lost(store)
+        return 0
+    following.note_lost(store, differences.feed, now)
+    if loss.lost + loss.lost_earlier > settings.max_deleted_share * (loss.followed + loss.lost_earlier):
+        following.keep_lost(store)
+        following.reinstate_lost(store, differences.feed, batch)
+        return loss.lost + loss.lost_earlier
+    long_run = 1 if differences.is_replaced else min(LONG_RUN, max(SHORTEST_RUN, loss.followed / 10))
+    if loss.latest_run >= long_run and settings.max_deleted_share < 1:
+        following.keep_lost(store)
+        return loss.lost
+    return 0
 
 
 def _begin(store: Store, checked: Checked, now: datetime) -> int:

@@ -1,6 +1,6 @@
 """What a source supplies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -24,12 +24,22 @@ class DatabaseTable:
 
 
 @dataclass(frozen=True)
+class RemoteTable:
+    """A table that is costly to fetch, so the monitor asks for only the columns that it uses."""
+
+    types: Mapping[str, str]
+    """The name of each column's type at the source, by the column's name."""
+    fetch: Callable[[list[str]], Any]
+    """Given some columns' names, returns a data frame of just those, in that order, as text."""
+
+
+@dataclass(frozen=True)
 class Batch:
     """Rows that are taken in whole or not at all. The monitor maps their columns and checks them."""
 
     name: str
-    """Where the rows came from. It is shown with any that are rejected."""
-    rows: Path | DatabaseTable | Iterable[Mapping[str, Any]] | Any
+    """Where the rows came from. It is shown with any that are rejected, and tells whole batches apart."""
+    rows: Path | DatabaseTable | RemoteTable | Iterable[Mapping[str, Any]] | Any
     """A file in any format that `ingest` reads, a dictionary for each row, or a data frame."""
     holds: Holds = "ratings"
     is_whole: bool = False

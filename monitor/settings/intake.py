@@ -248,7 +248,9 @@ class IntakeSettings(_Table):
     max_rows: PositiveInt = 20_000_000
     follow_deletions: bool = True
     max_deleted_share: float = Field(default=0.5, ge=0, le=1)
-    """When more of a source's ratings than this vanish at once, they are kept."""
+    """When more of a followed table's scores than this vanish within a day, they are kept."""
+    changed_columns: Texts = ()
+    """Columns of a followed table that may go or change type, and take the ratings with them."""
     surge_rows: PositiveInt = 20
     surge_share: float = Field(default=0.05, ge=0, le=1)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import duckdb
 
@@ -19,7 +20,7 @@ def latest(store: Store) -> int:
 def begin(store: Store, name: str, now: datetime, accepted: int, rejected: int) -> int:
     """Record a batch, and return its number."""
     number = latest(store) + 1
-    store.cursor().execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", [number, name, _utc(now), accepted, rejected])
+    store.cursor().execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", [number, name, utc(now), accepted, rejected])
     return number
 
 
@@ -31,18 +32,27 @@ def worst_run(store: Store, since: datetime, least: int) -> tuple[int, int]:
     runs = store.query(
         """SELECT sum(rejected) OVER back AS bad, sum(accepted + rejected) OVER back AS rows FROM batches
         WHERE taken_at >= ? WINDOW back AS (ORDER BY number DESC) QUALIFY bad >= ? ORDER BY bad / rows DESC LIMIT 1""",
-        [_utc(since), least],
+        [utc(since), least],
     )
     return (runs[0]["bad"], runs[0]["rows"]) if runs else (0, 0)
 
 
-def bookmarks(store: Store, source: str) -> dict[str, str]:
-    return dict(store.cursor().execute("SELECT name, bookmark FROM bookmarks WHERE source = ?", [source]).fetchall())
+class Bookmark(NamedTuple):
+    text: str
+    first_batch: int
+    """The batch that first came with this text."""
+    reading: str | None
+    """For a file, a digest of the settings under which it was read."""
 
 
-def save_bookmark(store: Store, source: str, name: str, bookmark: str) -> None:
+def bookmarks(store: Store, source: str) -> dict[str, Bookmark]:
+    found = store.cursor().execute("SELECT * EXCLUDE (source) FROM bookmarks WHERE source = ?", [source])
+    return {name: Bookmark(*rest) for name, *rest in found.fetchall()}
+
+
+def save_bookmark(store: Store, source: str, name: str, bookmark: Bookmark) -> None:
     with store.transaction() as cursor:
-        cursor.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?)", [source, name, bookmark])
+        cursor.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?)", [source, name, *bookmark])
 
 
 class _Stream:
@@ -74,5 +84,5 @@ def temporary(store: Store, name: str, select: str, parameters: object = ()) -> 
     store.cursor().execute(f"DROP TABLE temp.{name}")
 
 
-def _utc(moment: datetime) -> datetime:
+def utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None)

@@ -1,17 +1,21 @@
 """Writes ratings. Each value that a rating has had is a version, and one of them is current.
 
-The current version is the last one taken in, passing over any that is dated before an earlier one or has been
-withdrawn. All of these functions join the caller's transaction.
+The current version is the last one taken in, passing over any that has been withdrawn or is dated before an earlier
+one. A date that lay in the future counts for nothing in this, and one from the night when the clocks went back counts
+as an hour earlier. All of these functions join the caller's transaction.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor._util.sql import literals
 from monitor.storage.arrivals import temporary
+from monitor.storage.clock_changes import is_repeated
 from monitor.storage.store import Store
 
 KEY = "pool, response_id, rater_id, read_id, domain"
@@ -19,7 +23,7 @@ VALUES = (
     "score, condition_code, groups, predictors, candidate_id, team, rated_at, seconds, read_type, read_reason, "
     "is_criterion, is_automated, is_independent, is_void"
 )
-OPTIONAL_TEXTS = ("candidate_id", "team", "read_type", "read_reason")
+QUARTER_HOUR = "time_bucket(INTERVAL 15 MINUTE, rated_at)"
 
 Origins = NDArray[np.uint64]
 """Hashes of rows in a table that is followed."""
@@ -37,10 +41,13 @@ def is_empty(store: Store) -> bool:
     return not store.query("SELECT 1 FROM rating_versions LIMIT 1")
 
 
+def next_number(store: Store) -> int:
+    return int(store.query("SELECT coalesce(max(number) + 1, 0) AS n FROM rating_versions")[0]["n"])
+
+
 def merge_versions(store: Store, rows: str, batch: int, feed: str | None = None, leaving: str | None = None) -> Effect:
     """Add the relation `rows`, which is read once, and withdraw the versions whose rowids `leaving` selects."""
-    cursor = store.cursor()
-    first = store.query("SELECT coalesce(max(number) + 1, 0) AS n FROM rating_versions")[0]["n"]
+    cursor, first = store.cursor(), next_number(store)
     cursor.execute(
         f"""INSERT INTO rating_versions BY NAME SELECT {KEY}, {VALUES}, $first + rank AS number,
             $first + rank AS arrival, $batch AS batch, $batch AS first_batch, $batch AS change, true AS is_current,
@@ -76,20 +83,24 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
         WITH marked AS (
             SELECT id, {KEY}, hash({VALUES}) AS says, rated_at, number, arrival, first_batch, change, is_withdrawn,
                 is_withdrawn OR is_leaving AS is_gone,
+                CASE WHEN rated_at > taken_at + INTERVAL 1 DAY THEN NULL
+                    WHEN {QUARTER_HOUR} IN {literals(_repeated_times(store))}::TIMESTAMP[]
+                        THEN rated_at - INTERVAL 1 HOUR
+                    ELSE rated_at END AS not_before,
                 is_current AND batch < {batch} AS was_current,
                 batch = {batch} AND feed NOT NULL AS is_fresh,
                 batch < {batch} AND NOT is_withdrawn AND (is_leaving OR feed IS NULL) AS is_loose
             FROM (
                 SELECT *, rowid AS id, {is_leaving} AS is_leaving
                 FROM rating_versions WHERE hash({KEY}) IN (FROM contested)
-            )
+            ) LEFT JOIN (SELECT number AS batch, taken_at FROM batches) USING (batch)
         ), placed AS (
             SELECT *, is_loose AND bool_or(is_fresh) OVER twins AS is_spare,
                 coalesce(if(is_fresh, max(if(is_loose, number, NULL)) OVER twins, NULL), number) AS place
             FROM marked WINDOW twins AS (PARTITION BY {KEY}, says)
         ), judged AS (
             SELECT *, NOT (is_gone OR is_spare) AND coalesce(
-                rated_at >= max(if(is_gone, NULL, rated_at)) OVER (PARTITION BY {KEY} ORDER BY place), true
+                rated_at >= max(if(is_gone, NULL, not_before)) OVER (PARTITION BY {KEY} ORDER BY place), true
             ) AS may_stand
             FROM placed
         )
@@ -108,44 +119,20 @@ def _settle(store: Store, batch: int, is_leaving: str) -> None:
         )
 
 
-def merge_unseen(store: Store, batch: int, overwrite: bool) -> tuple[Effect, int]:
-    """Add the rows of the table `incoming` that have not been seen before; or all of them, to `overwrite`.
-
-    A row that leaves out a detail, such as a group, team or time, keeps the rating's. Also returns the number of
-    ratings in which the last of these rows is not what stands.
-    """
-    details = [
-        *(f"coalesce(nullif(incoming.{x}, ''), standing.{x}, '') AS {x}" for x in OPTIONAL_TEXTS),
-        *(f"coalesce(incoming.{x}, standing.{x}) AS {x}" for x in ("rated_at", "seconds")),
-        *(f"{_overlaid(f'standing.{x}', f'incoming.{x}')} AS {x}" for x in ("groups", "predictors")),
-        "incoming.is_automated OR coalesce(standing.is_automated, false) AS is_automated",
-    ]
-    filled = f"""SELECT incoming.* REPLACE ({", ".join(details)}), standing.number NOT NULL AS is_known,
-            incoming.rated_at AS own_time,
-            hash(incoming.score, incoming.condition_code, incoming.is_void)
-                != hash(standing.score, standing.condition_code, standing.is_void) AS is_rescored
-        FROM incoming LEFT JOIN (FROM rating_versions WHERE is_current) AS standing USING ({KEY})"""
-    with temporary(store, "filled", filled):
-        if overwrite or not store.query("FROM filled WHERE is_known LIMIT 1"):
-            unseen = "filled"
-        else:
-            unseen = f"""(FROM filled WHERE hash({KEY}, {VALUES}) NOT IN (
-                SELECT hash({KEY}, {VALUES}) FROM rating_versions WHERE NOT is_withdrawn
-            ) AND NOT (is_rescored AND hash({KEY}, score, condition_code, is_void, own_time) IN (
-                SELECT hash({KEY}, score, condition_code, is_void, unnest([rated_at, NULL]))
-                FROM rating_versions WHERE NOT is_withdrawn)))"""
-        effect = merge_versions(store, unseen, batch)
-        passed_over = store.query(
-            f"""SELECT count(*) AS n FROM (
-                SELECT hash({KEY}) AS key, arg_max(hash(score, condition_code, is_void), rank) AS says
-                FROM filled WHERE is_known GROUP BY key
-            ) JOIN rating_versions ON key = hash({KEY})
-            WHERE is_current AND says != hash(score, condition_code, is_void)"""
-        )[0]["n"]
-    return effect, passed_over
+def _repeated_times(store: Store) -> list[datetime]:
+    """Return the quarters of an hour in which the clocks' going back may have put a contested rating out of order."""
+    found = store.query(
+        f"""WITH timed AS (
+            SELECT hash({KEY}) AS key, number, rated_at FROM rating_versions WHERE key IN (FROM contested)
+        ) SELECT DISTINCT {QUARTER_HOUR} AS time FROM timed SEMI JOIN timed AS later
+        ON later.key = timed.key AND later.number > timed.number
+            AND later.rated_at < timed.rated_at AND later.rated_at >= timed.rated_at - INTERVAL 1 HOUR
+        WHERE year(timed.rated_at) BETWEEN 1970 AND 9000"""
+    )
+    return [row["time"] for row in found if is_repeated(row["time"])]
 
 
-def _overlaid(older: str, newer: str) -> str:
+def overlaid(older: str, newer: str) -> str:
     """Return SQL for the entries of two maps, in order of their keys. The older map may be NULL."""
     return f"if({older} IS NULL, {newer}, map_from_entries(list_sort(map_entries(map_concat({older}, {newer})))))"
 
@@ -153,7 +140,7 @@ def _overlaid(older: str, newer: str) -> str:
 @contextmanager
 def regrouped(store: Store, listed: str) -> Iterator[int]:
     """Lend the table `regrouped`, the rows of the relation `listed` that are news, and yield their number."""
-    news = f"""SELECT response_id, {_overlaid("old.groups", "new.groups")} AS groups
+    news = f"""SELECT response_id, {overlaid("old.groups", "new.groups")} AS groups
         FROM {listed} AS new LEFT JOIN response_groups AS old USING (response_id) EXCEPT FROM response_groups"""
     with temporary(store, "regrouped", news):
         yield store.query("SELECT count(*) AS n FROM regrouped")[0]["n"]

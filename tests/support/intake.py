@@ -74,5 +74,5 @@ class Desk:
         return columns(rows, *(names or ("response_id", "rater_id", "score")))
 
     @property
-    def troubles(self):
-        return {trouble.key: trouble.message for trouble in active_alarms(self.store)}
+    def alarms(self):
+        return {alarm.key: alarm.message for alarm in active_alarms(self.store)}
