@@ -16,7 +16,7 @@ from monitor.intake.entries import REJECTED_ID, Entries, Narrow, spread_entries
 from monitor.intake.formats import open_table
 from monitor.intake.layout import FIELDS, known_names
 from monitor.intake.order import number_in_time_order
-from monitor.intake.repeats import number_check_reads
+from monitor.intake.separate_reads import number_check_reads
 from monitor.intake.vocabulary import FORMULA_ERROR, SIGHTED_READS, SUMMARY_ROWS
 from monitor.intake.workspace import Workspace, workspace
 from monitor.records.batches import Holds

@@ -20,7 +20,7 @@ from monitor.intake.layout import (
     find_places,
     named_columns,
 )
-from monitor.intake.repeats import refuse_unmapped_column
+from monitor.intake.separate_reads import refuse_unmapped_column
 from monitor.intake.workspace import MissingColumnError, Table, Workspace
 from monitor.records.batches import Holds
 from monitor.settings.intake import ColumnSettings, IntakeSections

@@ -17,7 +17,7 @@ from monitor.intake.database import is_database
 from monitor.intake.formats import first_bytes
 from monitor.intake.meanings import number
 from monitor.intake.reading import Reading, read_ratings
-from monitor.intake.repeats import UnmappedColumnError
+from monitor.intake.separate_reads import UnmappedColumnError
 from monitor.intake.survey import Survey, survey
 from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, plain
 from monitor.ratings.scales import infer_scale
