@@ -1,6 +1,7 @@
 """Writes the SQL that turns an entry's cells into values."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -80,14 +81,33 @@ class CellReader:
         if field not in self.layout.fields:
             return f"as_{kind}(NULL::VARCHAR)"
         cell = self.text(field)
-        unread = f"{cell} != '' AND as_{kind}({cell}) IS NULL"
+        value = f"as_{kind}({cell if kind == 'reason' else self._plain_number(cell)})"
+        unread = f"{cell} != '' AND {value} IS NULL"
         [(count, example)] = self.space.all(f"SELECT count(*), min({cell}) FROM entries WHERE {unread}")
         if count:
             self.warnings.append(
                 f"{self.space.name}: {field} should be {DETAILS[kind]}. It was left out of "
                 f"{counted(count, 'score')}, for values such as {quoted(example)}."
             )
-        return f"as_{kind}({cell})"
+        return value
+
+    def _plain_number(self, cell: str) -> str:
+        """A number without the marks between its thousands, and with any minus sign in front.
+
+        Which mark is the decimal one is told by the column's other numbers. If they do not tell, 1,200 is no number.
+        """
+        if not self.space.one(f"SELECT bool_or({cell} != '' AND try_cast({cell} AS DOUBLE) IS NULL) FROM entries"):
+            return cell
+        shows = (
+            rf"bool_or(regexp_matches({cell}, '\b0{x}|{x}(\d\d?|\d{{4,}})\b|[.,]\d{{3}}{x}\d+\b[^.,]*$'))"
+            for x in (r"\.", ",")
+        )
+        [(has_point, has_comma)] = self.space.all(f"SELECT {', '.join(shows)} FROM entries")
+        marks = r"\pZ’''" + ("" if has_point == has_comma else "," if has_point else ".")
+        signed = rf"regexp_replace({cell}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
+        return rf"""CASE WHEN regexp_full_match({signed}, '-?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([.,]\d+)?')
+            THEN regexp_replace({signed}, '[{marks}]', '', 'g')
+            WHEN NOT regexp_full_match({signed}, '-?[1-9]\d{{0,2}},\d{{3}}') OR {has_comma} THEN {signed} END"""
 
     def meanings(self) -> tuple[str, str]:
         """Make the table `meanings`. Return the score, and the condition that joins each entry to its row `m`."""
@@ -125,7 +145,11 @@ class CellReader:
     def _spellings(self, field: str, texts: Iterable[str], preferred: str | None = None) -> dict[str, str]:
         """Choose one spelling for labels that differ only in letter case: that in use, the preferred, or the first."""
         known, texts = self.conventions[field], list(dict.fromkeys(texts))
-        chosen = {text.casefold(): text for text in reversed([*sorted(known), preferred or "", *texts])}
-        spelt = {text: text if text in known else chosen[text.casefold()] for text in texts}
+        chosen = {_folded(text): text for text in reversed([*sorted(known), preferred or "", *texts])}
+        spelt = {text: text if text in known else chosen[_folded(text)] for text in texts}
         known.update(filter(None, spelt.values()))
         return spelt
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -9,7 +9,7 @@ from monitor.intake.polling import PollResult
 from monitor.settings import Settings
 from monitor.storage import ratings, rejected
 from monitor.storage.store import MIGRATIONS, Store
-from tests.support.intake import HEADER, Desk, columns, read
+from tests.support.intake import HEADER, Desk, as_csv, columns, read
 
 FULL = f"""{HEADER},group,Group Gender,predictor_mc,seconds,is_automated,candidate_id,read_type,read_reason,team
 1,a,3,A,F,"0,5",61,,c1,first,,T1
@@ -58,6 +58,20 @@ def test_other_headers_are_mapped_and_a_detail_that_cannot_be_read_costs_no_scor
     assert columns(found.rows, "score", "is_automated", "team", "seconds") == [(2.4, True, "T", None)]
     assert list(found.rows.groups) == ["gender"]
     assert ["'high'" in found.warnings[0], "'-3'" in found.warnings[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["1,200", "45.5", "(2.5)", "1,234.5-"], [1200, 45.5, -2.5, -1234.5]),
+        (["1.200", "45,5", "1 200,25", "1,125"], [1200, 45.5, 1200.25, 1.125]),
+        (["1,200", "45", "1.200"], [np.nan, 45, 1.2]),
+    ],
+)
+def test_the_decimal_mark_of_a_column_is_told_by_its_other_numbers(tmp_path, texts, numbers):
+    found = read(tmp_path, f"{HEADER},predictor_x\n" + as_csv([n, "a", 3, text] for n, text in enumerate(texts)))
+    np.testing.assert_equal(found.rows.predictors["x"], numbers)
+    assert len(found.warnings) == np.isnan(numbers).any()
 
 
 def test_a_rejected_row_keeps_every_field(tmp_path):
