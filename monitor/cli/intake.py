@@ -127,7 +127,7 @@ def ingest(
     type=click.Choice(["table", "json", "csv"]),
     default="table",
     show_default=True,
-    help="csv can be mended and given to `ingest`.",
+    help="csv can be corrected and given to `ingest`.",
 )
 def rejected(config: Path, retry: bool, discard: str | None, output: str) -> None:
     """List the rows that were rejected, with file, row and reason."""
@@ -197,7 +197,7 @@ def _print_rejected(rows: list[dict[str, Any]], total: int, output: str) -> None
         columns = ["rejected_id", "file", "row", "response_id", "rater_id", "score", "reason"]
         print_table(counted(total, "rejected row"), columns, ([row[name] for name in columns] for row in rows))
         first = f"These are the first {len(rows)}. " * (total > len(rows))
-        click.echo(f"{first}Mend them where they came from, or save them with --format csv, mend that and `ingest` it.")
+        click.echo(f"{first}Correct them at their source, or save them with --format csv, edit that and `ingest` it.")
     else:
         click.echo("No row has been rejected.")
 

@@ -37,12 +37,12 @@ def _private_copy(path: Path, settings: Settings) -> Iterator[Path]:
     with scratch_folder(settings.store.path) as folder:
         copy = folder / "ratings"
         try:
-            check_size(path, path.stat().st_size, settings.intake)
             if path.is_fifo():
                 save_pipe(path, copy)
             elif is_database(first_bytes(path)):
                 copy_database(path, copy)
             else:
+                check_size(path, path.stat().st_size, settings.intake)
                 shutil.copyfile(path, copy)
         except OSError as error:
             raise IntakeError(f"{path} cannot be taken in: {error.strerror}.") from None

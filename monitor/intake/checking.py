@@ -12,7 +12,7 @@ from monitor._util.phrases import counted, listed
 from monitor._util.sql import identifier, known_map, literal, literals
 from monitor.intake import cells, times
 from monitor.intake.cells import CellReader
-from monitor.intake.entries import REJECTED_ID, Entries, Narrow, spread_entries
+from monitor.intake.entries import REJECTED_ID, EntryView, Narrow, spread_entries
 from monitor.intake.formats import open_table
 from monitor.intake.layout import FIELDS, known_names
 from monitor.intake.order import number_in_time_order
@@ -38,7 +38,7 @@ class Checked:
     ignored_columns: list[str] = field(default_factory=list)
     accepted: int = 0
     rejected: int = 0
-    is_mended: bool = False
+    is_resubmitted: bool = False
     """The rows are rejected ones, sent again."""
     warnings: list[str] = field(default_factory=list)
 
@@ -63,7 +63,9 @@ def check(
     with workspace(name) as space:
         with open_table(space, data, settings.intake, known) as table:
             entries = spread_entries(space, table, settings, holds, narrow)
-        checked = Checked(space, holds, entries.layout.description, entries.ignored, is_mended=entries.is_mended)
+        checked = Checked(
+            space, holds, entries.layout.description, entries.ignored, is_resubmitted=entries.is_resubmitted
+        )
         checked.warnings += entries.warnings
         reader = CellReader(space, entries.layout, settings, conventions.load(store), checked.warnings)
         if holds == "groups":
@@ -173,8 +175,8 @@ def _read_other_times(reader: CellReader, can_ask: bool) -> None:
     )
 
 
-def _publish(checked: Checked, entries: Entries) -> None:
-    """Make the views `accepted`, `rejected` and `mended`."""
+def _publish(checked: Checked, entries: EntryView) -> None:
+    """Make the views `accepted`, `rejected` and `resubmitted`."""
     space, slots = checked.space, len(entries.layout.slots)
     texts = {name: f'tidy(entries."{name}")' for name in FIELDS}
     texts["score"] += " || if(flaw IS NULL, '', '?')"  # so that a broken row cannot pass until someone has looked
@@ -187,7 +189,7 @@ def _publish(checked: Checked, entries: Entries) -> None:
         CREATE VIEW rejected AS SELECT position // {slots} AS row, problem AS reason, checked.origin,
             try_cast({REJECTED_ID} AS BIGINT) AS id, {cells}
         FROM checked JOIN entries USING (position) WHERE problem NOT NULL ORDER BY position;
-        CREATE VIEW mended AS SELECT try_cast({REJECTED_ID} AS BIGINT) AS id FROM entries"""
+        CREATE VIEW resubmitted AS SELECT try_cast({REJECTED_ID} AS BIGINT) AS id FROM entries"""
     )
     checked.accepted, checked.rejected, empty = space.all(
         """SELECT count(*) FILTER (problem IS NULL AND NOT is_empty), count(problem),

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from monitor._util.phrases import listed
 from monitor.errors import IntakeError
 from monitor.intake.vocabulary import plain
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.workspace import RawTable, Workspace
 
 
 class Column(NamedTuple):
@@ -34,7 +34,7 @@ def describe_changes(name: str, changes: Mapping[str, str]) -> str:
     return f"In {name}, {listed(f'the column {column!r} {change}' for column, change in changes.items())}."
 
 
-def survey(space: Workspace, table: Table, columns: list[int], types: list[str]) -> Columns | None:
+def survey(space: Workspace, table: RawTable, columns: list[int], types: list[str]) -> Columns | None:
     """Describe some of a table's columns, unless it has no rows to judge them by."""
     rows, *counts = space.all(f"SELECT count(*){''.join(f', count(c{i})' for i in columns)} FROM {table.relation}")[0]
     described = {

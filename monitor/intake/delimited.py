@@ -13,7 +13,7 @@ import duckdb
 
 from monitor._util.sql import literal
 from monitor.intake.headers import SAMPLE_ROWS, Row, count_known, find_header
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.workspace import RawTable, Workspace
 
 SEPARATORS = ",;\t| "
 SAMPLE_LETTERS = 1_000_000
@@ -27,7 +27,7 @@ csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 def read_delimited(
     space: Workspace, text: str, known: Collection[str], header_rows: int | None, same_as: Path | None
-) -> Table:
+) -> RawTable:
     """Read a table whose header probably has some `known` names. `same_as` is a file that has this text in UTF-8."""
     separator, sample = _choose_separator(text[:SAMPLE_LETTERS], known)
     header = find_header(sample, known, header_rows)
@@ -55,7 +55,7 @@ def _count_lines(text: str) -> int:
     return max(text.count("\n"), text.count("\r")) + (text[-1] not in "\r\n")
 
 
-def read_cells(space: Workspace, rows: Iterable[Row], known: Collection[str], header_rows: int | None) -> Table:
+def read_cells(space: Workspace, rows: Iterable[Row], known: Collection[str], header_rows: int | None) -> RawTable:
     """Read rows that have the header somewhere among the first."""
     rows = iter(rows)
     sample = list(islice(rows, SAMPLE_ROWS))
@@ -65,7 +65,7 @@ def read_cells(space: Workspace, rows: Iterable[Row], known: Collection[str], he
     return read_rows(space, header.names, chain(sample[header.end :], rows), header.end + 1)
 
 
-def read_rows(space: Workspace, header: Row, rows: Iterable[Row], first_row: int) -> Table:
+def read_rows(space: Workspace, header: Row, rows: Iterable[Row], first_row: int) -> RawTable:
     """Read the rows below a header. They may be blank, short or too long."""
     path, width = space.folder / "cells.csv", max(index + 1 for index, name in enumerate(header) if name)
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -151,7 +151,9 @@ def _records(text: str, separator: str, kinds: Sequence[int] = ()) -> Iterator[R
         start += used
 
 
-def _load(space: Workspace, path: Path, header: Row, separator: str, first_row: int, with_flaws: bool = False) -> Table:
+def _load(
+    space: Workspace, path: Path, header: Row, separator: str, first_row: int, with_flaws: bool = False
+) -> RawTable:
     names = [f"c{index}" for index in range(len(header))] + ["flaw"] * with_flaws
     space.db.execute(
         f"""CREATE OR REPLACE TABLE cells AS FROM read_csv(
@@ -160,4 +162,4 @@ def _load(space: Workspace, path: Path, header: Row, separator: str, first_row: 
     )
     flaw = "" if with_flaws else ", NULL::VARCHAR AS flaw"
     relation = f"(SELECT rowid + {first_row} AS row, *{flaw} FROM cells)"
-    return Table([header[0] or "(first column)", *header[1:]], relation, ["VARCHAR"] * len(header))
+    return RawTable([header[0] or "(first column)", *header[1:]], relation, ["VARCHAR"] * len(header))

@@ -21,32 +21,32 @@ from monitor.intake.layout import (
     named_columns,
 )
 from monitor.intake.separate_reads import refuse_unmapped_column
-from monitor.intake.workspace import MissingColumnError, Table, Workspace
+from monitor.intake.workspace import MissingColumnError, RawTable, Workspace
 from monitor.records.batches import Holds
 from monitor.settings.intake import ColumnSettings, IntakeSections
 
 REJECTED_ID = "rejected_id"
 """The column that marks a file of rejected rows, which has the standard layout whatever the settings say."""
 
-Narrow = Callable[[Workspace, Table, list[int]], Table]
+Narrow = Callable[[Workspace, RawTable, list[int]], RawTable]
 """Given a table and the columns in use, returns a copy of just the rows to check, with an `origin` for each."""
 
 
 @dataclass(frozen=True)
-class Entries:
+class EntryView:
     """Describes the view `entries`, in which `position` is the row's number times the slots in a row, plus the slot."""
 
     layout: Layout
     ignored: list[str]
     raters: list[str]
     """Those who are named by the header."""
-    is_mended: bool
+    is_resubmitted: bool
     warnings: list[str]
 
 
 def spread_entries(
-    space: Workspace, table: Table, settings: IntakeSections, holds: Holds, narrow: Narrow | None
-) -> Entries:
+    space: Workspace, table: RawTable, settings: IntakeSections, holds: Holds, narrow: Narrow | None
+) -> EntryView:
     """Make the view `entries`, which no longer depends on whatever the table came from."""
     header, warnings = table.header, []
     if table.columns and holds == "ratings":
@@ -75,7 +75,7 @@ def spread_entries(
         refuse_unmapped_column(space, new, table, layout, settings)
 
     raters = [rater for slot in layout.slots if isinstance(rater := slot.get("rater_id"), str) and rater != EXPERT]
-    return Entries(layout, ignored, raters, REJECTED_ID in header, warnings)
+    return EntryView(layout, ignored, raters, REJECTED_ID in header, warnings)
 
 
 def _layout(header: list[str], settings: IntakeSections, holds: Holds) -> Layout:
@@ -123,16 +123,16 @@ def _advice(error: LayoutError, header: list[str], holds: Holds, given: ColumnSe
     return f"{problem} `rater-monitor init FILE` writes settings to start from, or try: {as_options(guess)}"
 
 
-def _copy(space: Workspace, table: Table, columns: list[int], settings: IntakeSections) -> Table:
+def _copy(space: Workspace, table: RawTable, columns: list[int], settings: IntakeSections) -> RawTable:
     limit = settings.intake.max_rows
     if space.one(f"SELECT count(*) FROM (SELECT 1 FROM {table.relation} LIMIT {limit + 1})") > limit:
         raise space.error(f"there are more than {limit:,} rows. Split them, or raise intake.max_rows.")
     names = "".join(f", c{index}" for index in columns)
     space.db.execute(f"CREATE TABLE copied AS SELECT row, flaw{names} FROM {table.relation}")
-    return Table(table.header, "copied", table.types)
+    return RawTable(table.header, "copied", table.types)
 
 
-def _create_view(space: Workspace, table: Table, layout: Layout, has_origin: bool) -> None:
+def _create_view(space: Workspace, table: RawTable, layout: Layout, has_origin: bool) -> None:
     slots = layout.slots
     selected = [f"row * {len(slots)}" + f" + unnest(range({len(slots)}))" * (len(slots) > 1) + " AS position"]
     for field in (*FIELDS, *layout.named_fields, REJECTED_ID):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from monitor.intake.delimited import FLAW, read_rows
 from monitor.intake.vocabulary import HEADERS, plain
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.workspace import RawTable, Workspace
 
 SPECIFICATION = re.compile(r"([A-Za-z][^=,]*)=(.*)")
 RANGE = re.compile(r"(\d{1,9})\s*-\s*(\d{1,9})a?")
@@ -26,7 +26,7 @@ class _Facet:
     """By element number. It is empty unless the labels tell the elements apart."""
 
 
-def read_specification(space: Workspace, text: str) -> Table:
+def read_specification(space: Workspace, text: str) -> RawTable:
     settings, data = _split(text)
 
     def setting(start: str) -> list[str]:

@@ -17,7 +17,7 @@ from monitor.intake.remote import check_batch
 from monitor.intake.snapshots import Snapshot, reading_digest
 from monitor.intake.taking import Differences, Taken, take, take_differences
 from monitor.intake.vocabulary import plain
-from monitor.intake.workspace import Table, UnreachableError, Workspace
+from monitor.intake.workspace import RawTable, UnreachableError, Workspace
 from monitor.records.batches import Batch, DatabaseTable, RemoteTable
 from monitor.storage import following
 from monitor.storage.versions import Origins
@@ -103,7 +103,7 @@ class _Look(Snapshot):
         self._columns: Columns | None = None
         self.retyped: dict[str, str] = {}
 
-    def narrow(self, space: Workspace, table: Table, columns: list[int]) -> Table:
+    def narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
         rows = self._batch.rows
         types = list(rows.types.values()) if isinstance(rows, RemoteTable) else table.types
         self._columns = column_changes.survey(space, table, columns, types)

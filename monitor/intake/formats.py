@@ -14,7 +14,7 @@ from monitor._util.text import decode
 from monitor.intake import facets, workbooks
 from monitor.intake.database import attached, is_database
 from monitor.intake.delimited import SAMPLE_LETTERS, read_delimited
-from monitor.intake.workspace import Table, Workspace, check_size
+from monitor.intake.workspace import RawTable, Workspace, check_size
 from monitor.records.batches import DatabaseTable
 from monitor.settings.intake import IntakeSettings
 
@@ -24,7 +24,7 @@ JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 
 
 @contextmanager
-def open_table(space: Workspace, data: Any, settings: IntakeSettings, known: Collection[str]) -> Iterator[Table]:
+def open_table(space: Workspace, data: Any, settings: IntakeSettings, known: Collection[str]) -> Iterator[RawTable]:
     """Yield a table whose header probably has some `known` names."""
     if isinstance(data, Path):
         data = save_pipe(data, space.folder / "piped") if data.is_fifo() else data
@@ -53,7 +53,7 @@ def save_pipe(path: Path, copy: Path) -> Path:
     return copy
 
 
-def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> Table:
+def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> RawTable:
     check_size(space.name, path.stat().st_size, settings)
     start = first_bytes(path)
     if start.startswith(b"PAR1"):
@@ -76,19 +76,19 @@ def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Co
     return read_delimited(space, text, known, settings.header_rows, path if encoding in ("ascii", "utf_8") else None)
 
 
-def _typed(space: Workspace, relation: str) -> Table:
+def _typed(space: Workspace, relation: str) -> RawTable:
     columns = space.db.sql(f"FROM {relation}")
     names = ", ".join(f"c{index}" for index in range(len(columns.columns)))
     numbered = f"(SELECT row_number() OVER () AS row, NULL::VARCHAR AS flaw, * FROM {relation} AS found({names}))"
-    return Table([name.strip() for name in columns.columns], numbered, [str(kind) for kind in columns.types], True)
+    return RawTable([name.strip() for name in columns.columns], numbered, [str(kind) for kind in columns.types], True)
 
 
-def _read_records(space: Workspace, records: Any) -> Table:
+def _read_records(space: Workspace, records: Any) -> RawTable:
     lines = b"\n".join(to_json(dict(record), inf_nan_mode="null", fallback=str) for record in records)
     return _read_json_lines(space, lines.decode())
 
 
-def _read_json_lines(space: Workspace, text: str) -> Table:
+def _read_json_lines(space: Workspace, text: str) -> RawTable:
     space.db.execute(
         """CREATE TABLE lines AS SELECT if(json_valid(line), line, NULL) AS object, trim(line) = '' AS is_blank
         FROM unnest(string_split(?, chr(10))) AS split(line)""",
@@ -107,4 +107,4 @@ def _read_json_lines(space: Workspace, text: str) -> Table:
             FROM lines WHERE NOT is_blank)""",
         [pointers],
     )
-    return Table([name.strip() for name in header], "cells", ["VARCHAR"] * len(header))
+    return RawTable([name.strip() for name in header], "cells", ["VARCHAR"] * len(header))

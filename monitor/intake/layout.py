@@ -11,7 +11,7 @@ from monitor._util.phrases import listed
 from monitor._util.sql import literal
 from monitor.intake.headers import UNDER
 from monitor.intake.vocabulary import HEADERS, RATER_STEMS, plain
-from monitor.intake.workspace import Table
+from monitor.intake.workspace import RawTable
 from monitor.settings.intake import NAMED_FIELD, ColumnSettings, field_name
 
 FIELDS = tuple(field for field in HEADERS if field != "criterion_score")
@@ -56,7 +56,7 @@ def indexes(place: Place) -> tuple[int, ...]:
     return () if isinstance(place, str) else place if isinstance(place, tuple) else (place,)
 
 
-def as_text(table: Table, place: Place | None) -> str:
+def as_text(table: RawTable, place: Place | None) -> str:
     """Return SQL for a place's text. The parts of an id are joined by `/`, and it is missing if any of them is."""
     if isinstance(place, tuple):
         return "(" + " || '/' || ".join(f"nullif(tidy({as_text(table, index)}), '')" for index in place) + ")"

@@ -14,6 +14,7 @@ from monitor._util.arrays import Ints
 from monitor._util.phrases import counted, listed
 from monitor.errors import IntakeError
 from monitor.intake.checking import Checked, check
+from monitor.intake.database import with_retries
 from monitor.intake.taking import take
 from monitor.ratings.rows import Rows
 from monitor.ratings.scales import likely_code
@@ -39,6 +40,10 @@ def read_ratings(data: Any, settings: IntakeSections) -> Reading:
     """Read a file or a data frame. Bad rows are left out and named in the warnings."""
     if isinstance(data, str | os.PathLike):
         data = Path(data)
+    return with_retries(lambda: _read(data, settings))
+
+
+def _read(data: Any, settings: IntakeSections) -> Reading:
     name = str(data) if isinstance(data, Path) else "The data"
     with Store(None) as store, check(name, data, settings, store=store) as checked:
         _require_ratings(checked)

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.intake.checking import Checked, check
 from monitor.intake.entries import Narrow
 from monitor.intake.snapshots import Snapshot
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.workspace import RawTable, Workspace
 from monitor.records.batches import Batch, RemoteTable
 from monitor.settings.intake import IntakeSections
 from monitor.storage.store import Store
@@ -20,13 +20,13 @@ def check_batch(
         return check(batch.name, batch.rows, settings, batch.holds, narrow, store)
     import pyarrow as pa
 
-    def fetch(space: Workspace, table: Table, columns: list[int]) -> Table:
+    def fetch(space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
         names = list(remote.types)
         space.db.register("fetched", remote.fetch([names[index] for index in columns]))
         cells = ", ".join(f"c{index}" for index in columns)
         relation = f"(SELECT row_number() OVER () AS row, NULL::VARCHAR AS flaw, * FROM fetched AS found({cells}))"
         choose = narrow or Snapshot(np.empty(0, np.uint64), "").narrow
-        return choose(space, Table(table.header, relation, table.types), columns)
+        return choose(space, RawTable(table.header, relation, table.types), columns)
 
     header = pa.table({name: pa.array([], pa.string()) for name in remote.types})
     return check(batch.name, header, settings, batch.holds, fetch, store)

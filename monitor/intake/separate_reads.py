@@ -6,7 +6,7 @@ from monitor._util.sql import literal, literals
 from monitor.errors import IntakeError
 from monitor.intake.layout import Layout, as_text, indexes
 from monitor.intake.vocabulary import HEADERS, READ_TYPES, plain
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.workspace import RawTable, Workspace
 from monitor.settings.intake import IntakeSections
 from monitor.storage import ratings
 from monitor.storage.store import Store
@@ -26,7 +26,7 @@ class UnmappedColumnError(IntakeError):
 
 
 def refuse_unmapped_column(
-    space: Workspace, new: Table, whole: Table, layout: Layout, settings: IntakeSections
+    space: Workspace, new: RawTable, whole: RawTable, layout: Layout, settings: IntakeSections
 ) -> None:
     """Scores for several traits, prompts or occasions would otherwise be taken for corrections of one another.
 
@@ -67,7 +67,7 @@ def refuse_unmapped_column(
         )
 
 
-def _by_rating(table: Table, layout: Layout, settings: IntakeSections) -> str:
+def _by_rating(table: RawTable, layout: Layout, settings: IntakeSections) -> str:
     """Return the clauses that group a table's rows by the rating in their first slot."""
     cells = {field: as_text(table, layout.slots[0].get(field)) for field in HEADERS}
     key = ", ".join(cells[field] for field in ("pool", "response_id", "rater_id", "read_id", "domain"))

@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor._util.arrays import Bools
 from monitor._util.sql import literal
-from monitor.intake.workspace import Table, Workspace
+from monitor.intake.workspace import RawTable, Workspace
 from monitor.records.batches import SourceLockedError
 from monitor.settings.intake import IntakeSections
 from monitor.storage.versions import Origins
@@ -48,7 +48,7 @@ class Snapshot:
         self.origins = known
         self.vanished = known[:0]
 
-    def narrow(self, space: Workspace, table: Table, columns: list[int]) -> Table:
+    def narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
         """Return the rows that are new."""
         salt = hashlib.sha256(repr((self._reading, [table.header[i] for i in columns])).encode()).hexdigest()[:16]
         cells = "flaw" + "".join(f", c{index}" for index in columns)
@@ -75,7 +75,7 @@ class Snapshot:
         space.db.execute(f"CREATE TABLE fresh AS SELECT row, {cells}, {origin} AS origin FROM {hashed} WHERE {wanted}")
         if space.one("SELECT count(*) FROM fresh") != is_new.sum():  # a view may read files that are being written
             raise SourceLockedError(f"{space.name} changed while it was being read.")
-        return Table(table.header, "fresh", table.types)
+        return RawTable(table.header, "fresh", table.types)
 
 
 def _among(values: Origins, ordered: Origins) -> Bools:

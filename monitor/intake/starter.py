@@ -13,7 +13,7 @@ import tomlkit
 
 from monitor._util.phrases import listed
 from monitor.errors import IntakeError
-from monitor.intake.database import is_database
+from monitor.intake.database import is_database, with_retries
 from monitor.intake.formats import first_bytes
 from monitor.intake.meanings import number
 from monitor.intake.reading import Reading, read_ratings
@@ -61,7 +61,7 @@ class Starter(NamedTuple):
 
 def starter_settings(path: Path, given: IntakeSections) -> Starter:
     """Return commented TOML, which has been tried on the file. Whatever is `given` is kept, and the rest is guessed."""
-    found, reading = survey(path, given), None
+    found, reading = with_retries(lambda: survey(path, given)), None
     try:
         try:
             reading = _try(path, found, given)

@@ -9,7 +9,7 @@ from monitor._util.phrases import counted
 from monitor.context import Context
 from monitor.intake.alarms import report_kept_rows
 from monitor.intake.checking import Checked
-from monitor.storage import arrivals, following, incoming, ratings, rejected, repeats, versions
+from monitor.storage import arrivals, following, partial_versions, ratings, rejected, repeats, versions
 from monitor.storage.arrivals import streamed, temporary
 from monitor.storage.following import Loss
 from monitor.storage.repeats import Merged
@@ -65,13 +65,13 @@ def take_with(merge: Callable[[Store, int], Merged], store: Store, checked: Chec
                 merged = Merged(versions.merge_versions(store, rows, batch))
             else:
                 with temporary(store, "incoming", f"FROM {rows}"):
-                    incoming.reconcile(store)
+                    partial_versions.complete(store)
                     merged = merge(store, batch)
-                    if not checked.is_mended:
-                        rejected.remove_mended(store, name)
-        if checked.is_mended:
-            mended = checked.space.all("FROM mended WHERE id NOT NULL EXCEPT SELECT id FROM rejected")
-            rejected.remove(store, [number for (number,) in mended])
+                    if not checked.is_resubmitted:
+                        rejected.remove_corrected(store, name)
+        if checked.is_resubmitted:
+            resubmitted = checked.space.all("FROM resubmitted WHERE id NOT NULL EXCEPT SELECT id FROM rejected")
+            rejected.remove(store, [number for (number,) in resubmitted])
         _keep_rejected(store, checked, batch, None)
     if not merged.passed_over:
         return Taken(merged.effect, checked.accepted, checked.rejected, checked.warnings)
@@ -93,7 +93,7 @@ def take_differences(context: Context, checked: Checked, differences: Difference
         rows, leaving = stack.enter_context(streamed(store, checked.view("ordered"))), None
         if len(vanished) or not versions.is_empty(store):
             stack.enter_context(temporary(store, "incoming", f"FROM {rows}"))
-            incoming.reconcile(store)
+            partial_versions.complete(store)
             rows = "incoming"
             if differences.is_new:
                 vanished = following.adopt_renamed(store, feed, differences.other_feeds)
@@ -132,7 +132,7 @@ def _begin(store: Store, checked: Checked, now: datetime) -> int:
             if not checked.space.one(f"SELECT max({name}) FROM accepted") and ratings.always_has(store, name):
                 raise checked.space.error(f"the ratings have a {name} column, so the expert's scores need one too.")
     return arrivals.begin(
-        store, checked.space.name, now, checked.accepted, 0 if checked.is_mended else checked.rejected
+        store, checked.space.name, now, checked.accepted, 0 if checked.is_resubmitted else checked.rejected
     )
 
 

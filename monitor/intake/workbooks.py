@@ -13,7 +13,7 @@ from pathlib import Path
 from monitor._util.phrases import listed
 from monitor.intake.delimited import read_cells
 from monitor.intake.headers import SAMPLE_ROWS, count_known
-from monitor.intake.workspace import Table, Workspace, check_size
+from monitor.intake.workspace import RawTable, Workspace, check_size
 from monitor.settings.intake import IntakeSettings
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -23,7 +23,7 @@ MEMORY_PER_BYTE = 10
 """What reading may take besides, for each byte of the unpacked workbook."""
 
 
-def read_workbook(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> Table:
+def read_workbook(space: Workspace, path: Path, settings: IntakeSettings, known: Collection[str]) -> RawTable:
     def rows(index: int) -> Iterator[list[str]]:
         with (space.folder / f"{index}.csv").open(encoding="utf-8", newline="") as file:
             yield from csv.reader(file)

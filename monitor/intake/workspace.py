@@ -24,7 +24,7 @@ CREATE MACRO tidy(cell) AS CASE
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """A table as it was found."""
 
     header: list[str]

@@ -1,4 +1,4 @@
-"""Keeps the rows that could not be taken, until they are mended or discarded."""
+"""Keeps the rows that could not be taken, until they are corrected or discarded."""
 
 import json
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def add(store: Store, found: str, batch: int, name: str, feed: str | None) -> No
         )
 
 
-def remove_mended(store: Store, name: str) -> None:
+def remove_corrected(store: Store, name: str) -> None:
     """Remove the rejected rows that the table `incoming` puts right: the same rating, or the same row of a file."""
     store.cursor().execute(
         """DELETE FROM rejected_rows WHERE feed IS NULL AND id IN (

@@ -18,8 +18,8 @@ Essay No;Marker;Gender;Ideas;Word Choice;Total;Scored At
 """
 
 
-def test_init_dry_run_ingest_mend_and_send_again(tmp_path, cli, cli_json):
-    export, config, mended = tmp_path / "export.csv", tmp_path / "monitor.toml", tmp_path / "mended.csv"
+def test_init_dry_run_ingest_correct_and_send_again(tmp_path, cli, cli_json):
+    export, config, corrected = tmp_path / "export.csv", tmp_path / "monitor.toml", tmp_path / "corrected.csv"
     export.write_text(EXPORT, encoding="utf-16")
     assert "rater-monitor init" in cli("ingest", export, "--dry-run", status=2).stderr
     cli("init", export, "--output", config)
@@ -38,8 +38,8 @@ def test_init_dry_run_ingest_mend_and_send_again(tmp_path, cli, cli_json):
     assert "is not a number" in cli("rejected", "--config", config).stdout
     listing = cli("rejected", "--config", config, "--format", "csv").stdout
     assert f'"{export}",7,' in listing
-    mended.write_text(listing.replace('"?"', "3"))
-    assert cli_json("ingest", mended, "--config", config)["ratings"] == 8
+    corrected.write_text(listing.replace('"?"', "3"))
+    assert cli_json("ingest", corrected, "--config", config)["ratings"] == 8
     assert cli_json("rejected", "--config", config) == {"total": 0, "rejected": []}
     assert [row["score"] for row in cli_json("history", "003", "--config", config)["history"]] == [4, 3]
 

@@ -40,7 +40,7 @@ def columns(rows, *names):
     return list(zip(*(each.tolist() for each in values), strict=True))
 
 
-class Desk:
+class IntakeSite:
     def __init__(self, folder, **sections):
         self.folder, self.platform, self.store = folder, folder / "platform.duckdb", Store(None)
         self._change = 0

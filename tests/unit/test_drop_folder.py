@@ -8,7 +8,7 @@ import pytest
 
 from monitor.intake.polling import PollResult
 from monitor.storage import ratings, rejected
-from tests.support.intake import HEADER, NOW, Desk
+from tests.support.intake import HEADER, NOW, IntakeSite
 
 TIMED = f"{HEADER},rated_at"
 
@@ -21,7 +21,7 @@ def put(drop, name, *lines, header=HEADER):
 @pytest.fixture
 def drop(tmp_path):
     (tmp_path / "in" / "groups").mkdir(parents=True)
-    return Desk(tmp_path, source={"kind": "folder", "path": "in", "settle_seconds": 0})
+    return IntakeSite(tmp_path, source={"kind": "folder", "path": "in", "settle_seconds": 0})
 
 
 def test_dropped_files_are_taken_once_and_again_when_they_grow(drop):

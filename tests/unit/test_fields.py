@@ -9,7 +9,7 @@ from monitor.intake.polling import PollResult
 from monitor.settings import Settings
 from monitor.storage import ratings, rejected
 from monitor.storage.store import MIGRATIONS, Store
-from tests.support.intake import HEADER, Desk, as_csv, columns, read
+from tests.support.intake import HEADER, IntakeSite, as_csv, columns, read
 
 FULL = f"""{HEADER},group,Group Gender,predictor_mc,seconds,is_automated,candidate_id,read_type,read_reason,team
 1,a,3,A,F,"0,5",61,,c1,first,,T1
@@ -36,18 +36,18 @@ def assert_full(rows):
 
 def test_every_field_is_read_and_stored(tmp_path):
     assert_full(rows := read(tmp_path, FULL, scale={"lowest": 1, "highest": 4}).rows)
-    (desk := Desk(tmp_path)).ingest(FULL)
-    assert_full(ratings.changes(desk.store, 0)[0])
+    (site := IntakeSite(tmp_path)).ingest(FULL)
+    assert_full(ratings.changes(site.store, 0)[0])
     with Store(None) as store:
         ratings.add_rows(store, rows)
         assert_full(ratings.changes(store, 0)[0])
 
 
 def test_a_correction_keeps_its_details_and_its_first_batch(tmp_path):
-    (desk := Desk(tmp_path)).ingest(FULL)
-    assert desk.ingest(f"{HEADER},group_age\n1,b,4,old\n3,a,1,\n").effect == (1, 1, 0)
-    assert desk.ingest(FULL).effect == (0, 0, 0)
-    corrected = desk.table("rater_id, score, batch, seconds, read_type, groups, predictors")[-2]
+    (site := IntakeSite(tmp_path)).ingest(FULL)
+    assert site.ingest(f"{HEADER},group_age\n1,b,4,old\n3,a,1,\n").effect == (1, 1, 0)
+    assert site.ingest(FULL).effect == (0, 0, 0)
+    corrected = site.table("rater_id, score, batch, seconds, read_type, groups, predictors")[-2]
     assert corrected == ("b", 4, 1, 90, "second", {"age": "old", "gender": "F", "group": "A"}, {"mc": 0.5})
 
 
@@ -75,17 +75,17 @@ def test_the_decimal_mark_of_a_column_is_told_by_its_other_numbers(tmp_path, tex
 
 
 def test_a_rejected_row_keeps_every_field(tmp_path):
-    (desk := Desk(tmp_path)).ingest(f"{HEADER},group_gender,seconds\n1,a,OT,F,9\n")
-    assert rejected.rows(desk.store)[0]["group_gender"] == "F"
-    retry_rejected(desk.context, {"scale": {"condition_codes": ["OT"]}})
-    assert desk.table("groups, seconds") == [({"gender": "F"}, 9)]
+    (site := IntakeSite(tmp_path)).ingest(f"{HEADER},group_gender,seconds\n1,a,OT,F,9\n")
+    assert rejected.rows(site.store)[0]["group_gender"] == "F"
+    retry_rejected(site.context, {"scale": {"condition_codes": ["OT"]}})
+    assert site.table("groups, seconds") == [({"gender": "F"}, 9)]
 
 
 def test_a_list_of_groups_may_hold_several_attributes(tmp_path):
-    (desk := Desk(tmp_path)).ingest(f"{HEADER},group_age\n1,a,3,old\n")
-    assert desk.ingest("response_id,group_age,group_gender\n1,young,F\n", holds="groups").effect.changed == 1
-    desk.ingest("response_id,group\n1,A\n", holds="groups")
-    assert desk.table("groups") == [({"age": "old", "gender": "F", "group": "A"},)]
+    (site := IntakeSite(tmp_path)).ingest(f"{HEADER},group_age\n1,a,3,old\n")
+    assert site.ingest("response_id,group_age,group_gender\n1,young,F\n", holds="groups").effect.changed == 1
+    site.ingest("response_id,group\n1,A\n", holds="groups")
+    assert site.table("groups") == [({"age": "old", "gender": "F", "group": "A"},)]
 
 
 def test_references_and_cut_scores_are_particular_or_general():
@@ -108,15 +108,15 @@ def test_rows_that_were_stored_in_format_1_are_completed_and_not_corrected(tmp_p
             INSERT INTO rating_versions SELECT '', range, 'a', '', '', 3, '', 'A', '', NULL, false, true, false,
                 range, range, 1, 1, true, false, {feed} FROM range(3)"""
         )
-    desk = Desk(tmp_path, source={"kind": "duckdb", "path": "platform.duckdb"})
-    desk.write(
+    site = IntakeSite(tmp_path, source={"kind": "duckdb", "path": "platform.duckdb"})
+    site.write(
         """CREATE TABLE ratings AS SELECT range AS response_id, 'a' AS rater_id, 3 AS score, 'A' AS "group",
         'F' AS group_gender, 'second' AS read_type FROM range(3)"""
     )
-    with Store(tmp_path / "old.duckdb") as desk.store:
-        desk.restart()
-        assert len(desk.news()) == 3
-        assert desk.poll() == PollResult() if is_followed else desk.ingest(desk.platform).effect == (0, 0, 0)
-        assert desk.news() == []
-        assert desk.table("read_type, groups, batch") == [("second", {"gender": "F", "group": "A"}, 1)] * 3
-        assert len(ratings.history(desk.store, "0")) == 1
+    with Store(tmp_path / "old.duckdb") as site.store:
+        site.restart()
+        assert len(site.news()) == 3
+        assert site.poll() == PollResult() if is_followed else site.ingest(site.platform).effect == (0, 0, 0)
+        assert site.news() == []
+        assert site.table("read_type, groups, batch") == [("second", {"gender": "F", "group": "A"}, 1)] * 3
+        assert len(ratings.history(site.store, "0")) == 1

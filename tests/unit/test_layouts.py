@@ -17,7 +17,7 @@ from monitor.errors import IntakeError
 from monitor.intake import read_ratings
 from monitor.intake.starter import starter_settings
 from monitor.settings import Settings
-from tests.support.intake import Desk, as_csv, columns, read
+from tests.support.intake import IntakeSite, as_csv, columns, read
 
 DOMAINS = ("ideas", "word choice")
 RATERS = ("07", "7", "1e1", "José, Jr.", 'O\'Neil "K"')
@@ -124,10 +124,10 @@ def test_every_layout_and_format_gives_the_same_store(tmp_path_factory, layout, 
     folder = tmp_path_factory.mktemp("layout")
     rows, mapping = layout(window)
     save(rows, folder / "export [1]")
-    desk = Desk(folder, columns={"response_id": "essay", **mapping})
+    site = IntakeSite(folder, columns={"response_id": "essay", **mapping})
 
-    assert desk.ingest(folder / "export [1]").rejected == 0
-    assert desk.table(STORED) == sorted(
+    assert site.ingest(folder / "export [1]").rejected == 0
+    assert site.table(STORED) == sorted(
         (row["Essay"], row["Rater ID"], row["Domain"], row["Score"], row["Group"], row["Rated At"])
         for row in by_score(window)[0]
         if row["Score"] is not None
@@ -192,9 +192,9 @@ def test_numbered_reads_need_no_settings_and_a_third_can_be_a_resolution(tmp_pat
 
 
 def test_an_expert_score_beside_the_raters_becomes_a_read_of_its_own(tmp_path):
-    desk = Desk(tmp_path, columns={"criterion_score": "key"})
-    desk.ingest("response_id,rater_id,score,key\n1,a,2,3\n1,b,4,3\n2,a,1,\n")
-    assert desk.table("response_id, rater_id, score, is_criterion") == [
+    site = IntakeSite(tmp_path, columns={"criterion_score": "key"})
+    site.ingest("response_id,rater_id,score,key\n1,a,2,3\n1,b,4,3\n2,a,1,\n")
+    assert site.table("response_id, rater_id, score, is_criterion") == [
         ("1", "EXPERT", 3, True), ("1", "a", 2, False), ("1", "b", 4, False), ("2", "a", 1, False),
     ]  # fmt: skip
 

@@ -13,7 +13,7 @@ from monitor.intake.polling import PollResult
 from monitor.intake.workspace import workspace
 from monitor.records.batches import DatabaseTable
 from monitor.storage import ratings
-from tests.support.intake import Desk
+from tests.support.intake import IntakeSite
 
 SOURCE = {"kind": "duckdb", "path": "platform.duckdb", "table": "ratings"}
 CREATE = "CREATE TABLE ratings AS SELECT 'e' || range AS response_id, 'a' AS rater_id, 3 AS score FROM range(10)"
@@ -36,7 +36,7 @@ def program(source, path):
 
 @pytest.fixture
 def site(tmp_path):
-    site = Desk(tmp_path, source=SOURCE)
+    site = IntakeSite(tmp_path, source=SOURCE)
     site.write(CREATE)
     assert site.poll() == PollResult(taken=10)
     return site

@@ -10,7 +10,7 @@ from monitor.errors import IntakeError
 from monitor.intake import read_ratings
 from monitor.intake.starter import starter_settings
 from monitor.settings import Settings
-from tests.support.intake import HEADER, Desk, as_csv, columns, read
+from tests.support.intake import HEADER, IntakeSite, as_csv, columns, read
 
 WHO = ("response_id", "rater_id", "score")
 
@@ -66,22 +66,22 @@ def test_an_id_with_a_part_missing_is_rejected(tmp_path):
 
 
 def test_each_time_that_a_check_paper_is_served_is_a_read(tmp_path):
-    head, desk = f"{HEADER},domain,read_type,rated_at\n", Desk(tmp_path)
+    head, site = f"{HEADER},domain,read_type,rated_at\n", IntakeSite(tmp_path)
     first = "k,a,2,x,seed,2026-03-02 09:00:00\nk,a,2,y,seed,2026-03-02 09:00:05\n"
     second = "k,a,5,x,seed,2026-03-05 09:00:00\nk,a,5,y,seed,2026-03-05 09:00:07\n"
     assert read(tmp_path, head + second + first).rows.read_id.tolist() == ["", "", "check 2", "check 2"]
-    effects = [desk.ingest(head + rows).effect for rows in (first, second, first + second, "k,a,4,x,seed,\n")]
+    effects = [site.ingest(head + rows).effect for rows in (first, second, first + second, "k,a,4,x,seed,\n")]
     assert effects == [(2, 0, 0), (2, 0, 0), (0, 0, 0), (0, 1, 0)]
-    assert desk.table("read_id, score") == [("", 2), ("", 2), ("check 2", 4), ("check 2", 5)]
+    assert site.table("read_id, score") == [("", 2), ("", 2), ("check 2", 4), ("check 2", 5)]
 
 
 def test_labels_that_differ_only_in_case_are_one_but_ids_are_exact(tmp_path):
-    head, desk = f"{HEADER},pool,domain,team,group\n", Desk(tmp_path, groups={"reference": "Male"})
-    desk.ingest(head + "e,a,1,G8,Ideas,North,MALE\nE,a,2,G8,Ideas,North,Él\nE,A,3,g8,IDEAS,north,male\n")
-    desk.ingest(head + "f,a,4,g8,ideas,NORTH,\n")
-    desk.ingest("response_id,group\nf,éL\n", holds="groups")
-    assert desk.table("DISTINCT pool, domain, team") == [("G8", "Ideas", "North")]
-    assert desk.table('score, "group"') == [(1, "Male"), (2, "Él"), (3, "Male"), (4, "Él")]
+    head, site = f"{HEADER},pool,domain,team,group\n", IntakeSite(tmp_path, groups={"reference": "Male"})
+    site.ingest(head + "e,a,1,G8,Ideas,North,MALE\nE,a,2,G8,Ideas,North,Él\nE,A,3,g8,IDEAS,north,male\n")
+    site.ingest(head + "f,a,4,g8,ideas,NORTH,\n")
+    site.ingest("response_id,group\nf,éL\n", holds="groups")
+    assert site.table("DISTINCT pool, domain, team") == [("G8", "Ideas", "North")]
+    assert site.table('score, "group"') == [(1, "Male"), (2, "Él"), (3, "Male"), (4, "Él")]
 
 
 def test_times_as_common_tools_write_them(tmp_path):
@@ -106,13 +106,13 @@ def test_an_abbreviation_for_several_zones_is_the_configured_one_or_is_rejected(
 
 
 def test_earlier_rows_settle_day_and_month_until_they_contradict_one_another(tmp_path):
-    head, desk = f"{HEADER},rated_at\n", Desk(tmp_path)
-    desk.ingest(head + "1,a,3,31/03/2026\n")
-    desk.ingest(head + "2,a,3,01/04/2026\n")
-    assert desk.table("rated_at")[1] == (datetime(2026, 4, 1),)
-    desk.ingest(head + "3,a,3,04/13/2026\n")
+    head, site = f"{HEADER},rated_at\n", IntakeSite(tmp_path)
+    site.ingest(head + "1,a,3,31/03/2026\n")
+    site.ingest(head + "2,a,3,01/04/2026\n")
+    assert site.table("rated_at")[1] == (datetime(2026, 4, 1),)
+    site.ingest(head + "3,a,3,04/13/2026\n")
     with pytest.raises(IntakeError, match="date_order"):
-        desk.ingest(head + "4,a,3,05/04/2026\n")
+        site.ingest(head + "4,a,3,05/04/2026\n")
 
 
 def workbook(folder, rows, **cells):

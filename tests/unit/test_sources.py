@@ -13,7 +13,7 @@ from monitor.intake import following
 from monitor.intake.polling import PollResult
 from monitor.records.batches import Batch
 from monitor.storage import ratings, rejected
-from tests.support.intake import HEADER, NOW, Desk
+from tests.support.intake import HEADER, NOW, IntakeSite
 
 SOURCE = {"kind": "duckdb", "path": "platform.duckdb", "table": "ratings"}
 CREATE = "CREATE TABLE ratings (response_id VARCHAR, rater_id VARCHAR, score VARCHAR, note VARCHAR)"
@@ -25,7 +25,7 @@ def rows(start, end, score="3"):
 
 @pytest.fixture
 def site(tmp_path):
-    site = Desk(tmp_path, source=SOURCE)
+    site = IntakeSite(tmp_path, source=SOURCE)
     site.write(f"{CREATE}; {rows(0, 10)}")
     assert site.poll() == PollResult(taken=10)
     site.news()
@@ -66,14 +66,14 @@ statements = st.one_of(
 @given(st.lists(st.tuples(st.lists(statements, min_size=1, max_size=4), st.booleans()), min_size=3, max_size=5))
 def test_the_store_always_says_what_the_table_says(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("mirror")
-    site, seen = Desk(folder, source=SOURCE, intake={"max_deleted_share": 1}), {}
+    site, seen = IntakeSite(folder, source=SOURCE, intake={"max_deleted_share": 1}), {}
     site.write(f"{CREATE}; {rows(0, 2)}")
     for sql, restarts in steps:
         site.write("; ".join(sql))
         if restarts:
             site.restart()
         assert site.poll().problem is None
-        fresh = Desk(folder)
+        fresh = IntakeSite(folder)
         fresh.ingest(site.platform)
         seen |= dict(site.news("response_id", "score"))
         assert site.table() == fresh.table() == [(key, "a", score) for key, score in sorted(seen.items()) if score]
@@ -199,7 +199,7 @@ def test_a_view_or_query_over_an_outside_file_is_read_again(site, monkeypatch, s
     monkeypatch.setattr(following, "COARSEST_CLOCK_NS", 0)
     (outside := site.folder / "more.csv").write_text(f"{HEADER}\nx,b,1\n")
     site.write(f"CREATE VIEW outside AS FROM '{outside}'")
-    other = Desk(site.folder, source=SOURCE | source)
+    other = IntakeSite(site.folder, source=SOURCE | source)
     assert (other.poll(), other.poll()) == (PollResult(taken=1), PollResult())
     outside.write_text(f"{HEADER}\nx,b,1\ny,b,2\n")
     assert other.poll() == PollResult(taken=1)
@@ -207,7 +207,7 @@ def test_a_view_or_query_over_an_outside_file_is_read_again(site, monkeypatch, s
 
 @pytest.fixture
 def large(tmp_path):
-    site = Desk(tmp_path, source=SOURCE)
+    site = IntakeSite(tmp_path, source=SOURCE)
     site.write(
         """CREATE TABLE ratings AS SELECT range AS response_id, '007' AS rater_id, 1 + range % 9 / 2 AS score,
         if(range % 2 = 0, 'F', 'M') AS "group" FROM range(2000)"""
@@ -308,7 +308,7 @@ def offer(site, **tables):
 
 
 def test_whole_batches_are_followed_apart(tmp_path):
-    site = Desk(tmp_path)
+    site = IntakeSite(tmp_path)
     assert offer(site, north=range(9), south=range(10, 13)) == 12
     site.restart()
     assert (offer(site, south=range(10, 13)), offer(site, north=range(9))) == (0, 0)
@@ -317,7 +317,7 @@ def test_whole_batches_are_followed_apart(tmp_path):
 
 
 def test_a_whole_batch_that_changes_its_name_is_still_the_same_table(tmp_path):
-    site = Desk(tmp_path)
+    site = IntakeSite(tmp_path)
     offer(site, monday=range(9))
     assert (offer(site, tuesday=range(1, 10)), offer(site, tuesday=range(2, 10))) == (2, 1)
     assert (ratings.count(site.store), len(ratings.history(site.store, "5"))) == (8, 1)
@@ -327,7 +327,7 @@ def test_the_documented_plugin_outlasts_a_failure_and_carries_on_from_its_bookma
     section = (request.config.rootpath / "docs" / "plugins.md").read_text().split("\n## Sources\n")[1]
     (tmp_path / "plugins").mkdir()
     (tmp_path / "plugins" / "sqlite_source.py").write_text(section.split("```python\n")[1].split("```")[0])
-    site = Desk(tmp_path, plugins={"folder": "plugins"}, source={"kind": "sqlite", "path": "scores.db"})
+    site = IntakeSite(tmp_path, plugins={"folder": "plugins"}, source={"kind": "sqlite", "path": "scores.db"})
     assert "OperationalError" in site.poll().problem
 
     with closing(sqlite3.connect(tmp_path / "scores.db", isolation_level=None)) as platform:

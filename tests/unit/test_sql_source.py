@@ -11,7 +11,7 @@ from monitor.errors import SettingsError
 from monitor.intake.polling import PollResult
 from monitor.storage import ratings
 from rater_monitor_plugins.sources import sql_mirror
-from tests.support.intake import Desk
+from tests.support.intake import IntakeSite
 from tests.support.postgres import PASSWORD, Postgres, find_programs
 
 
@@ -34,7 +34,7 @@ def site(server, tmp_path, monkeypatch):
         f"""DROP SCHEMA public CASCADE; CREATE SCHEMA public;
         CREATE TABLE ratings (response_id int, rater_id text, score numeric, "group" text, essay text); {rows(0, 10)}"""
     )
-    site = Desk(tmp_path, source={"kind": "sql", "url": server.url, "table": "ratings"})
+    site = IntakeSite(tmp_path, source={"kind": "sql", "url": server.url, "table": "ratings"})
     assert site.poll() == PollResult(taken=10)
     site.news()
     return site
@@ -115,7 +115,7 @@ def test_a_query_with_times_and_side_tables(server, site):
         '2026-03-02 09:30:00-06'::timestamptz(0) AS rated_at
         FROM ratings WHERE essay LIKE '%essay' AND essay != ' :name' AND response_id = 1 -- one"""
     source = {"kind": "sql", "url": server.url, "query": query}
-    other = Desk(site.folder, columns={"rater_id": "Rater %"})
+    other = IntakeSite(site.folder, columns={"rater_id": "Rater %"})
     other.restart(source=source | {"expert_table": "public.Keys", "groups_table": "pupils"})
     assert other.poll().problem is None
     assert other.table("rater_id, score, rated_at, is_criterion, groups['sex']") == [
@@ -161,13 +161,13 @@ def test_a_missing_table_and_a_wrong_password_are_named(server, site):
 )
 def test_a_url_that_cannot_work_is_refused_without_being_quoted(tmp_path, url, message):
     with pytest.raises(SettingsError, match=message) as refusal:
-        Desk(tmp_path, source={"kind": "sql", "url": url})
+        IntakeSite(tmp_path, source={"kind": "sql", "url": url})
     assert "hunter2" not in str(refusal.value)
 
 
 def test_an_sqlite_file_is_found_beside_the_settings_and_never_created(tmp_path, monkeypatch):
     monkeypatch.setattr(sql_mirror, "REST_FACTOR", 0)
-    site = Desk(tmp_path, source={"kind": "sql", "url": "sqlite:///spring scores.db"})
+    site = IntakeSite(tmp_path, source={"kind": "sql", "url": "sqlite:///spring scores.db"})
     assert "unable to open" in site.poll().problem
     assert not list(tmp_path.iterdir())
     with closing(sqlite3.connect(tmp_path / "spring scores.db", isolation_level=None)) as platform:

@@ -1,4 +1,4 @@
-"""Brings the temporary table `incoming` and the store into line, before its rows are merged."""
+"""Fills in the fields that format 1 left out of a rating, when its row comes again."""
 
 from monitor.storage.store import Store
 from monitor.storage.versions import KEY
@@ -7,13 +7,8 @@ KEPT_IN_FORMAT_1 = "score, condition_code, groups['group'], team, rated_at, is_c
 NEW_IN_FORMAT_2 = ("groups", "predictors", "candidate_id", "seconds", "read_type", "read_reason", "is_automated")
 
 
-def reconcile(store: Store) -> None:
-    """Joins the caller's transaction."""
-    _complete_partial_versions(store)
-
-
-def _complete_partial_versions(store: Store) -> None:
-    """A row that was stored in format 1 and now comes again is no correction, though it says more."""
+def complete(store: Store) -> None:
+    """Complete the versions that the table `incoming` repeats, so that its rows are not taken for corrections."""
     if not store.query("SELECT 1 FROM rating_versions WHERE is_partial LIMIT 1"):
         return
     says = f"hash({KEY}, {KEPT_IN_FORMAT_1})"
