@@ -11,6 +11,9 @@ from monitor.errors import IntakeError
 from monitor.intake.vocabulary import plain
 from monitor.intake.workspace import RawTable, Workspace
 
+FEW_CELLS = 10
+"""Emptying this many cells is an ordinary correction, even if they are all that a column has."""
+
 
 class Column(NamedTuple):
     type: str
@@ -37,8 +40,9 @@ def describe_changes(name: str, changes: Mapping[str, str]) -> str:
 def survey(space: Workspace, table: RawTable, columns: list[int], types: list[str]) -> Columns | None:
     """Describe some of a table's columns, unless it has no rows to judge them by."""
     rows, *counts = space.all(f"SELECT count(*){''.join(f', count(c{i})' for i in columns)} FROM {table.relation}")[0]
+    most = max(rows / 2, FEW_CELLS)
     described = {
-        table.header[index]: Column(types[index], "most" if 2 * count > rows else "some" if count else "none")
+        table.header[index]: Column(types[index], "most" if count > most else "some" if count else "none")
         for index, count in zip(columns, counts, strict=True)
     }
     return described if rows else None

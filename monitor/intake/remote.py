@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from monitor.errors import IntakeError
 from monitor.intake.checking import Checked, check
 from monitor.intake.entries import Narrow
 from monitor.intake.snapshots import Snapshot
@@ -19,6 +20,11 @@ def check_batch(
     if not isinstance(remote := batch.rows, RemoteTable):
         return check(batch.name, batch.rows, settings, batch.holds, narrow, store)
     import pyarrow as pa
+
+    if remote.length > (limit := settings.intake.max_rows):
+        raise IntakeError(
+            f"{batch.name} has more than {limit:,} rows. Choose one window's with a query, or raise intake.max_rows."
+        )
 
     def fetch(space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
         names = list(remote.types)

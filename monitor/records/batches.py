@@ -29,6 +29,8 @@ class RemoteTable:
 
     types: Mapping[str, str]
     """The name of each column's type at the source, by the column's name."""
+    length: int
+    """Its number of rows."""
     fetch: Callable[[list[str]], Any]
     """Given some columns' names, returns a data frame of just those, in that order, as text."""
 

@@ -134,7 +134,8 @@ def _repeated_times(store: Store) -> list[datetime]:
 
 def overlaid(older: str, newer: str) -> str:
     """Return SQL for the entries of two maps, in order of their keys. The older map may be NULL."""
-    return f"if({older} IS NULL, {newer}, map_from_entries(list_sort(map_entries(map_concat({older}, {newer})))))"
+    merged = f"map_from_entries(list_sort(map_entries(map_concat({older}, {newer}))))"
+    return f"if({older} IS NULL OR {older} = {newer}, {newer}, {merged})"
 
 
 @contextmanager

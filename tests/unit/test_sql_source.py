@@ -143,7 +143,9 @@ def test_a_column_that_changes_keeps_the_ratings(server, site, change):
     assert (site.news(), list(site.alarms)) == ([], ["source columns"])
 
 
-def test_a_missing_table_and_a_wrong_password_are_named(server, site):
+def test_too_many_rows_a_missing_table_and_a_wrong_password_are_named(server, site):
+    site.restart(intake={"max_rows": 9})
+    assert "more than 9 rows" in site.poll().problem
     site.restart(source={"kind": "sql", "url": server.url, "table": "scores"})
     assert 'relation "scores" does not exist' in site.poll().problem
     site.restart(source={"kind": "sql", "url": server.url.replace(PASSWORD, "wrong")})

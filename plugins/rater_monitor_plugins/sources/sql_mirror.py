@@ -53,17 +53,17 @@ class Mirror:
 
         def fetch(names: list[str]) -> Any:
             with self._server.explained(self.name):
-                self._update(connection, [(name, types[name]) for name in names])
+                self._update(connection, [(name, types[name]) for name in names], count)
             return self._rows
 
         with self._server.explained(self.name), self._server.transaction(connection):
             with connection.execute(self._select(sql.text("*")).where(sql.false())) as result:
                 types = {each[0]: str(getattr(each, "type_display", each[1])) for each in result.cursor.description}
-            yield RemoteTable(types, fetch)
+            count = connection.execute(self._select(sql.func.count())).scalar_one()
+            yield RemoteTable(types, count, fetch)
 
-    def _update(self, connection: sql.Connection, columns: list[tuple[str, str]]) -> None:
+    def _update(self, connection: sql.Connection, columns: list[tuple[str, str]], count: int) -> None:
         started, is_copied = time.monotonic(), columns == self._columns
-        count = connection.execute(self._select(sql.func.count())).scalar_one()
         if is_copied and count == len(self._rows) and started < self._rests_until:
             return
         cells: list[Any] = [sql.column(sql.quoted_name(name, quote=True)) for name, _ in columns]
