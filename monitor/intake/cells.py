@@ -60,9 +60,10 @@ class CellReader:
         if errors:
             self.warnings.append(f"{self.space.name}: {field} was left out where a formula gives {listed(errors)}.")
         spelt = self._spellings(field, (text for _, text in found if text not in errors), preferred)
-        changes = {raw: spelt.get(text, "") for raw, text in found if raw != spelt.get(text)}
-        pairs = ", ".join(f"{literal(raw)}: {literal(text)}" for raw, text in changes.items())
-        return f"coalesce({f'(MAP {{{pairs}}})[{cell}], ' if changes else ''}{cell}, '')"
+        text = self.text(field) if any(raw != tidy for raw, tidy in found) else f"coalesce({cell}, '')"
+        changes = {tidy: spelt.get(tidy, "") for _, tidy in found if tidy != spelt.get(tidy)}
+        pairs = ", ".join(f"{literal(old)}: {literal(new)}" for old, new in changes.items())
+        return f"coalesce((MAP {{{pairs}}})[{text}], {text})" if changes else text
 
     def groups(self) -> dict[str, str]:
         """The group by each attribute, or NULL."""

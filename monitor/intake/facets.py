@@ -16,7 +16,7 @@ Line = tuple[int, str]
 
 
 def is_specification(text: str) -> bool:
-    return all(re.search(rf"(?im)^[ \t]*{start}", text) for start in (r"fa[a-z ]*=\s*\d", r"(?:mo|la)[a-z ]*="))
+    return all(re.search(rf"(?im)^[ \t]*{start}", text) for start in (r"fac[a-z ]*=\s*\d", r"(?:mo|la)[a-z ]*="))
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def read_specification(space: Workspace, text: str) -> RawTable:
 
     if files := setting("da"):
         raise space.error(f"this Facets specification keeps its data in {files[0]}. Paste them below a line `Data=`.")
-    order = values("en") or [str(number + 1) for number in range(min(int(re.split(r"\D", values("fa")[0])[0]), 99))]
+    order = values("en") or [str(number + 1) for number in range(min(int(re.split(r"\D", values("fac")[0])[0]), 99))]
     fixed = [_cells(line) for line in setting("dv") if line != "*"]
     if len(set(order)) < len(order) or any(len(cells) != 2 or cells[0] not in order for cells in fixed):
         raise space.error(
@@ -123,16 +123,15 @@ class _DataReader:
 def _roles(names: list[str], raters: str | None) -> dict[str, str]:
     """Return the facet for each field, as far as the facets' names tell. A response is one writer's on one task."""
 
-    def facet(*words: str) -> str | None:
-        return next((name for name in names if {plain(name), plain(name).removesuffix("s")} & {*words}), None)
+    def called(*words: str) -> list[str]:
+        return [name for name in names if {plain(name), plain(name).removesuffix("s")} & {*words}]
 
-    writers = facet(*HEADERS["response_id"])
-    domains = facet(*HEADERS["domain"], "item", "category", "categories", "scale")
-    tasks = facet("task", "prompt", "topic") or (domains != (items := facet("item", "question")) and items)
-    essays = next((name for name in names if name != writers and plain(name) in ("essay", "essays")), None)
+    domains = (called(*HEADERS["domain"], "category", "categories", "scale") or called("item"))[:1]
+    writers = called(*HEADERS["response_id"])
+    tasks = [name for name in called("task", "prompt", "topic", "item", "question") if name not in domains]
     roles = {
-        "response_id": writers and " + ".join(filter(None, (writers, tasks or essays))),
-        "rater_id": raters or facet(*HEADERS["rater_id"]),
+        "response_id": writers and writers + tasks,
+        "rater_id": [raters] if raters else called(*HEADERS["rater_id"])[:1],
         "domain": domains,
     }
-    return {field: name for field, name in roles.items() if name}
+    return {field: " + ".join(facets) for field, facets in roles.items() if facets}

@@ -97,8 +97,8 @@ def survey(path: Path, given: IntakeSections) -> Survey:
 
 def _guess(header: list[str], values: Values, like_scores: list[str]) -> ColumnSettings:
     guess = guess_columns(header, like_scores).model_dump(exclude_defaults=True)
-    for field in ("is_criterion", "is_void", "is_automated"):
-        name = guess.get(field, "")
+    for field in guess.keys() & {"is_criterion", "is_void", "is_automated"}:
+        name = guess[field]
         if any(text.casefold() not in TRUTHS for text in values.get(name, ())) and plain(name) != plain(field):
             del guess[field]
             if field == "is_criterion" and name in like_scores and "domains" not in guess:

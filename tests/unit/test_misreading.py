@@ -246,7 +246,7 @@ def test_init_maps_every_attribute_and_knows_the_usual_read_types(tmp_path):
     ("text", "question"),
     [
         ("Essay,Marker,Grade\n1,a,8\n", "'Grade' is the score"),
-        ("Essay,Marker,Quality\n1,a,3\n", "'Quality' is the score"),
+        ("Essay,Marker,,Quality\n1,a,late,3\n", "'Quality' is the score"),
         ("Marker,Child,Mark\na,Ann,3\n", "'Child' is the response_id"),
         ("Essay,Marker,Score,Ideas\n1,a,3,3\n", "could be scores: 'Ideas'"),
         ("Essay,Marker,Mark\n1,a,3\n1,a,4\n", "taken as a correction"),
