@@ -155,11 +155,11 @@ class Ordeal:
         resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         site.wait_until(lambda: site.get("/healthz").status_code == 200)
 
-    def locked_source(self) -> None:
-        self.feed()
+    def open_source(self) -> None:
         with duckdb.connect(self.site.platform) as platform:
+            self.feed()
             platform.execute("UPDATE ratings SET score = score")
-            self._wait_for_log("alarm", "has been locked")
+            self.site.wait_until(lambda: self.site.metric("ratings") == self.fed)
 
     def replaced_source(self) -> None:
         """The file vanishes, and one with the same rows in another order takes its place."""
@@ -236,7 +236,7 @@ def run_ordeal(
     with HttpReceiver() as slack, SmtpReceiver(folder) as smtp:
         ordeal = Ordeal(folder, slack, smtp, raters, seed)
         faults = [ordeal.kill] * kills + [ordeal.broken_plugins] * plugins
-        faults += [ordeal.channel_outage, ordeal.full_disk, ordeal.locked_source, ordeal.replaced_source]
+        faults += [ordeal.channel_outage, ordeal.full_disk, ordeal.open_source, ordeal.replaced_source]
         faults += [ordeal.second_copy]
         ordeal.random.shuffle(faults)
         try:

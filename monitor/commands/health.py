@@ -30,7 +30,7 @@ def health(context: Context) -> dict[str, Any]:
 
 
 def feed_state(settings: Settings, latest: Feed, now: datetime) -> FeedState:
-    """A source that has only just been locked is still fresh: the platform locks its file to write."""
+    """A source that has only just been locked is still fresh: the platform may be in the middle of a write."""
     limits = settings.health
     if latest.problem and not latest.locked:
         return "unreachable"

@@ -176,19 +176,23 @@ def test_once_serves_nothing_and_loads_no_model_when_nothing_is_new(site, few_ro
     assert site.ask("status")["ratings"] == len(few_rows)
 
 
-def test_once_fails_on_a_missing_source_but_not_on_a_locked_one(site, few_rows):
+def test_once_fails_on_a_missing_source_but_reads_one_that_is_held_open(site, few_rows):
     assert "platform.duckdb" in site.command("run", "--once", status=2).stderr
     site.feed(few_rows)
     with duckdb.connect(site.platform):
-        assert "locked" in site.command("run", "--once").stderr
+        site.command("run", "--once")
+    assert site.ask("status")["ratings"] == len(few_rows)
 
 
 def test_once_fails_and_sends_no_heartbeat_when_the_source_stays_locked(site):
     site.add_plugin(LOCKED_SOURCE)
     with HttpReceiver() as watcher:
-        site.configure(source={"kind": "locked"}, health={"heartbeat_url": watcher.url, "unreadable_seconds": 0})
+        site.configure(source={"kind": "locked"}, health={"heartbeat_url": watcher.url})
+        assert "left for the next run" in site.command("run", "--once").stderr
+        assert len(watcher.requests) == 1
+        site.configure(health={"heartbeat_url": watcher.url, "unreadable_seconds": 0})
         assert "Error: The source has been locked" in site.command("run", "--once", status=2).stderr
-        assert not watcher.requests
+        assert len(watcher.requests) == 1
 
 
 def test_a_source_that_raises_or_hangs_is_reported_and_outlasted(site):
