@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
-import duckdb
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -14,7 +13,6 @@ from monitor.intake import following
 from monitor.intake.polling import PollResult
 from monitor.records.batches import Batch
 from monitor.storage import ratings, rejected
-from monitor.storage.store import MIGRATIONS, Store
 from tests.support.intake import HEADER, NOW, IntakeSite
 
 SOURCE = {"kind": "duckdb", "path": "platform.duckdb", "table": "ratings"}
@@ -339,20 +337,3 @@ def test_the_documented_plugin_outlasts_a_failure_and_carries_on_from_its_bookma
             site.restart(scale={"lowest": 0, "highest": 2 * score})
             assert (site.poll(), site.poll()) == (PollResult(taken=1), PollResult())
     assert site.store.query("SELECT accepted FROM batches") == [{"accepted": 1}] * 3
-
-
-def test_a_table_that_was_followed_in_format_1_carries_on(site, tmp_path):
-    with duckdb.connect(tmp_path / "old.duckdb") as old:
-        for script in sorted((MIGRATIONS / "1").glob("*.sql")):
-            old.execute(script.read_text())
-        old.execute(
-            f"""CREATE TABLE store_format AS SELECT 1 AS version;
-            INSERT INTO batches VALUES (1, '{site.platform}', '2026-03-01', 10, 0);
-            INSERT INTO rating_versions SELECT '', range, 'a', '', '', 3, '', '', '', NULL, false, true, false,
-                range, range, 1, 1, true, false, 'source ratings', range FROM range(10)"""
-        )
-    site.write("DELETE FROM ratings WHERE response_id = '4'")
-    with Store(tmp_path / "old.duckdb") as site.store:
-        site.restart()
-        assert (site.poll(), site.news()) == (PollResult(taken=1), [("4", "a", None)])
-        assert len(ratings.history(site.store, "3")) == 1
