@@ -41,7 +41,9 @@ def simulate_and_fit(
         np.linspace(-0.5, 0.5, domains),
         STEPS[categories],
     )
-    return fit(as_frame(response, rater + 1, scores, group=focal), "ddrfm", anchor="R1", draws=1000)
+    return fit(
+        as_frame(response, rater + 1, scores, group=focal), "ddrfm", anchor="R1", flag_rule="interval", draws=1000
+    )
 
 
 def replicate(rng: np.random.Generator, *cell: int) -> list[bool]:

@@ -1,5 +1,7 @@
 """Times whole `fit` processes, with NumPyro and JAGS in the same run, and checks that the posteriors agree.
 
+shares   easy and hard fits, as shares of NumPyro's time on 10,000 ratings (5 minutes)
+sparse   twenty pools in which a rater has only a few responses (10 minutes)
 window   10,000 ratings against NumPyro, with an empty and then a warm compile cache
 real     ellipse_gender and wind_writing against NumPyro
 signal   criterion-lcsdt on 100,000 ratings against NumPyro (10 minutes)
@@ -17,16 +19,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.studies import SHARED
+from benchmarks.studies import SHARED, print_header, print_row
+from benchmarks.worlds import PAPERS, write_csv
+from monitor.simulation.designs import Design
+from monitor.simulation.windows import simulate
 
 MODELS = "rfm", "rater-steps", "centrality", "ddrfm", "accuracy", "lcsdt", "criterion-lcsdt"
 PEER = SHARED / "baselines/peer_fit.py"
-TEN_THOUSAND = "--raters", "29", "--per-rater", "91", "--checked", "0"
+TEN_THOUSAND = Design(raters=29, per_rater=91, checked=0)
 
 
 @dataclass(frozen=True)
@@ -76,11 +82,13 @@ class Bench:
     folder: Path
     seed: int
 
-    def make_window(self, *design: str) -> Path:
-        folder = self.folder / "_".join(("window", *design))
-        script = SHARED / "trials/make_window.py"
-        subprocess.run([sys.executable, script, folder, "--seed", str(self.seed), *design], check=True)
-        return folder / "ratings.csv"
+    def make_window(self, design: Design = PAPERS) -> Path:
+        return write_csv(simulate(design, self.seed).rows, self.folder / f"{design.raters} raters.csv")
+
+    def in_twenty_pools(self, name: str) -> Path:
+        ratings, file = pd.read_csv(SHARED / f"data/long/{name}.csv", dtype=str), self.folder / f"{name}.csv"
+        ratings.assign(pool=ratings.response_id.factorize()[0] % 20).to_csv(file, index=False)
+        return file
 
     def fit(self, name: str, file: Path, *options: str) -> tuple[Run, Run]:
         """Return runs with an empty compile cache and with a warm one."""
@@ -100,8 +108,27 @@ class Bench:
         )
         print(f"  {agreement(warm, peer)}", flush=True)
 
+    def shares(self) -> None:
+        """The two slowest are run only once, so their times may include a few seconds of compiling."""
+        peer = run(PEER, "numpyro", small := self.make_window(TEN_THOUSAND))
+        print(f"NumPyro on 10,000 ratings: {peer}")
+        print_header("fit", "result", "share of NumPyro's time", "times its ESS a second")
+        for name, runs, *arguments in [
+            ("10,000 ratings", 2, small),
+            ("criterion-lcsdt, 100,000 ratings", 2, self.make_window(), "--model", "criterion-lcsdt"),
+            ("wind_writing in twenty pools", 2, self.in_twenty_pools("wind_writing")),
+            ("adultcontent_criterion", 1, SHARED / "data/long/adultcontent_criterion.csv"),
+            ("diving2000", 1, SHARED / "data/long/diving2000.csv"),
+        ]:
+            *_, ours = (run("-m", "monitor", "fit", *arguments, "--format", "json") for _ in range(runs))
+            share = ours.seconds / peer.seconds
+            print_row([name, ours, f"{share:.3f}", f"{ours.ess / peer.ess / share:.1f}"])
+
+    def sparse(self) -> None:
+        self.fit("ellipse_gender in twenty pools", self.in_twenty_pools("ellipse_gender"))
+
     def window(self) -> None:
-        self.race("10,000 ratings", self.make_window(*TEN_THOUSAND), "NumPyro", (PEER, "numpyro"))
+        self.race("10,000 ratings", self.make_window(TEN_THOUSAND), "NumPyro", (PEER, "numpyro"))
 
     def real(self) -> None:
         for name in "ellipse_gender", "wind_writing":
@@ -118,22 +145,22 @@ class Bench:
 
     def scale(self) -> None:
         small = self.fit("40 raters, 100,000 ratings", self.make_window())[1]
-        large = self.fit("400 raters, a million ratings", self.make_window("--raters", "400"))[1]
+        large = self.fit("400 raters, a million ratings", self.make_window(replace(PAPERS, raters=400)))[1]
         print(f"  {large.seconds / small.seconds:.1f} times as long")
 
     def large(self) -> None:
-        self.fit("2,000 raters, a million ratings", self.make_window("--raters", "2000", "--per-rater", "120"))
+        self.fit("2,000 raters, a million ratings", self.make_window(replace(PAPERS, raters=2000, per_rater=120)))
 
     def files(self) -> None:
         for file in sorted((SHARED / "data/long").glob("*.csv")):
             self.fit(file.stem, file)
 
     def jags(self) -> None:
-        self.race("10,000 ratings", self.make_window(*TEN_THOUSAND), "JAGS", (PEER, "jags"))
+        self.race("10,000 ratings", self.make_window(TEN_THOUSAND), "JAGS", (PEER, "jags"))
 
 
 def main() -> None:
-    cases = "window", "real", "signal", "models", "scale", "large", "files", "jags"
+    cases = "window", "real", "signal", "models", "scale", "large", "files", "jags", "shares", "sparse"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases[:5])
     parser.add_argument("--seed", type=int, default=0)

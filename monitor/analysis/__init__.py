@@ -4,9 +4,10 @@ from monitor.analysis.comparing import Comparison, DiscriminationChange, RankCha
 from monitor.analysis.fitting import fit
 from monitor.analysis.pools import Ratings, load
 from monitor.analysis.request import Options
-from monitor.analysis.results import Agreement, CategoryUse, Diagnostics, Fit, MeanSquares, ParameterEstimate, Part
+from monitor.analysis.results import CategoryUse, Diagnostics, Fit, MeanSquares, ParameterEstimate, Part
 from monitor.errors import MonitorError
 from monitor.inference.target import ResponseResult, ScoreCurve
+from monitor.storage.agreement import Agreement
 
 __all__ = [
     "Agreement",

@@ -11,9 +11,10 @@ import numpy as np
 from monitor._util.arrays import Floats
 from monitor.analysis.fitting import Progress, fit_pools
 from monitor.analysis.pools import load
-from monitor.analysis.request import Options, checked, find_model, refuse_strays, split_options
+from monitor.analysis.request import Options, checked, find_model, refuse_unknown_options, split_options
 from monitor.analysis.results import Diagnostics, Fit, ParameterEstimate
 from monitor.errors import ModelError
+from monitor.inference.diagnostics import ranks
 from monitor.inference.target import ScoreCurve
 
 Row = TypeVar("Row")
@@ -90,7 +91,7 @@ def compare(
     request, own = split_options(options)
     loaded = load(ratings, config)
     models = [find_model(loaded.plugins, name) for name in (first, second)]
-    refuse_strays(own, models)
+    refuse_unknown_options(own, models)
     checked(models[1].settings, own)
     if first == second:
         raise ModelError("Name two different models to compare.")
@@ -126,11 +127,9 @@ def _modelled(fit: Fit) -> set[tuple[object, ...]]:
     return {(part.pool, part.outcomes) for part in fit.parts} | domains
 
 
-def ranks(values: Floats) -> Floats:
-    """Return ranks from 1 for the lowest. Values that are equal, but for rounding, share their mean rank."""
-    _, place, counts = np.unique(values.round(9), return_inverse=True, return_counts=True)
-    result: Floats = (counts.cumsum() - (counts - 1) / 2)[place]
-    return result
+def _ranks(values: Iterable[float | None]) -> Floats:
+    """Values that differ only by rounding error are tied."""
+    return ranks(np.fromiter(values, float).round(9))
 
 
 def _grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
@@ -144,9 +143,7 @@ def _rank_changes(first: Fit, second: Fit) -> Iterator[RankChange]:
     later = {(row.pool, row.response_id): row.ability for row in second.responses if row.ability is not None}
     shared = (row for row in first.responses if row.ability is not None and (row.pool, row.response_id) in later)
     for pool, rows in _grouped(shared, lambda row: row.pool).items():
-        moves = ranks(np.array([later[pool, row.response_id] for row in rows])) - ranks(
-            np.array([row.ability for row in rows])
-        )
+        moves = _ranks(later[pool, row.response_id] for row in rows) - _ranks(row.ability for row in rows)
         by_group = _grouped(zip(rows, moves, strict=True), lambda pair: pair[0].group)
         for group in sorted(by_group, key=lambda group: group or ""):
             its = np.array([move for _, move in by_group[group]])
@@ -184,7 +181,7 @@ def _changes_over(
     )
     change = means[:, 1] - means[:, 0]
     z = (change - np.median(change)) / np.linalg.norm(sds, axis=1)
-    places = np.column_stack([ranks(-column) for column in means.T])
+    places = np.column_stack([_ranks(-column) for column in means.T])
     for rater, mean, sd, place, its_z in zip(
         by_rater, means.tolist(), sds.tolist(), places.tolist(), z.tolist(), strict=True
     ):

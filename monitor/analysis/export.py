@@ -13,18 +13,19 @@ from monitor.inference.target import Quantity
 
 
 def _require_arviz() -> None:
-    if find_spec("arviz") is None:
+    if not (find_spec("arviz") and find_spec("h5netcdf")):
         raise MonitorError("Saving draws needs ArviZ. Install it with: pip install 'rater-monitor[arviz]'")
 
 
 def inference_data(parts: list[tuple[Part, list[Quantity]]]) -> Any:
-    """Return one variable for each parameter, with a `pool` axis if there are pools. Missing entries are NaN."""
+    """Return one variable for each parameter, with axes of pools and attributes if needed. Missing entries are NaN."""
     _require_arviz()
     import arviz
     import xarray
 
     length = min(part.diagnostics.draws for part, _ in parts) // CHAINS
     pooled = any(part.pool for part, _ in parts)
+    attributes = {quantity.attribute for _, quantities in parts for quantity in quantities} - {None}
     arrays = []
     for part, quantities in parts:
         for quantity in quantities:
@@ -33,9 +34,14 @@ def inference_data(parts: list[tuple[Part, list[Quantity]]]) -> Any:
             axes: dict[str, Any] = {"chain": range(CHAINS), "draw": range(length)}
             axes |= {"step_number" if axis == "step" else axis: list(its) for axis, its in quantity.axes.items()}
             array = xarray.DataArray(draws, axes, list(axes), quantity.name)
+            if quantity.attribute and len(attributes) > 1:
+                array = array.expand_dims(attribute=[quantity.attribute], axis=2)
             if not np.isnan(draws).all():
                 arrays.append(array.expand_dims(pool=[part.pool or ""], axis=2) if pooled else array)
-    return arviz.InferenceData(posterior=xarray.merge(arrays, compat="no_conflicts", join="outer"))
+    posterior = xarray.merge(arrays, compat="no_conflicts", join="outer")
+    if arviz.__version__.startswith("0."):  # ArviZ 1 replaced InferenceData with xarray's DataTree
+        return arviz.InferenceData(posterior=posterior)
+    return xarray.DataTree.from_dict({"posterior": posterior})
 
 
 def check_destination(path: Path, ratings: Path) -> None:

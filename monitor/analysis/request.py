@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from monitor.errors import ModelError
 from monitor.loading.plugins import Plugin, Plugins
 from monitor.settings.base import Section
+from monitor.settings.intake import GroupSettings
 
 Checked = TypeVar("Checked", bound=BaseModel)
+FlagRule = Literal["robust", "interval"]
 
 
 class Options(TypedDict, total=False):
@@ -17,7 +19,9 @@ class Options(TypedDict, total=False):
 
     seed: int
     draws: int
-    reference: str
+    attributes: Sequence[str]
+    reference: str | Mapping[str, str]
+    flag_rule: FlagRule
     ignore_groups: bool
     merge_rare: float
     checks: bool
@@ -46,12 +50,17 @@ class Request(Section):
 
     seed: NonNegativeInt = 0
     draws: Annotated[int, Field(ge=100, le=100_000)] | None = None
-    reference: str | None = None
+    attributes: tuple[str, ...] = ()
+    reference: str | dict[str, str] | None = None
+    flag_rule: FlagRule = "robust"
     ignore_groups: bool = False
     merge_rare: Annotated[float, Field(ge=0, lt=0.5)] = 0
     checks: bool = False
     responses: bool = False
     curves: bool = False
+
+    def reference_of(self, attribute: str) -> str | None:
+        return GroupSettings(reference=self.reference).reference_of(attribute)
 
 
 def split_options(options: Options) -> tuple[Request, dict[str, Any]]:
@@ -70,7 +79,7 @@ def find_model(plugins: Plugins, name: str) -> Plugin:
     return models[name]
 
 
-def refuse_strays(options: Iterable[str], models: Sequence[Plugin]) -> None:
+def refuse_unknown_options(options: Iterable[str], models: Sequence[Plugin]) -> None:
     """Refuse options that none of the models takes."""
     known = {name: None for model in models for name in model.settings.model_fields}
     if strays := [name for name in options if name not in known]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from monitor.inference.target import Quantity, ResponseResult, ScoreCurve
+from monitor.storage.agreement import Agreement
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +15,7 @@ class ParameterEstimate:
     pool: str | None
     rater_id: str | None = None
     domain: str | None = None
+    attribute: str | None = None
     group: str | None = None
     step: int | None = None
     latent_class: int | None = None
@@ -23,13 +25,19 @@ class ParameterEstimate:
     upper: float
     ess: float
     """The bulk effective sample size. For a fixed value, the number of draws."""
+    tail_ess: float
+    """The effective sample size for the 5% and 95% quantiles."""
     rhat: float | None
     geweke_z: float | None
     mode: float | None = None
     standard_error: float | None = None
     """From the curvature at the mode."""
     flagged: bool | None = None
-    """Whether a DRF effect's interval excludes zero."""
+    """Whether a DRF effect differs from zero, by the rule that was asked for."""
+    robust_sd: float | None = None
+    """The SD widened to allow for dependence among a response's scores."""
+    p_value: float | None = None
+    """Of this effect alone, from `robust_sd`."""
     optimum: float | None = None
 
 
@@ -40,6 +48,7 @@ class Diagnostics:
     converged: bool
     draws: int
     min_ess: float
+    min_tail_ess: float
     max_rhat: float
     divergences: int
     geweke_share: float
@@ -62,6 +71,7 @@ class Part:
     pool: str | None
     domain: str | None
     reference_group: str | None
+    """With several attributes, that of each, joined by commas."""
     responses: int
     outcomes: str
     """What the likelihood is of. Information criteria can be compared only where this is the same."""
@@ -92,23 +102,6 @@ class CategoryUse:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agreement:
-    """A rater's scores against the expert's or their partners'. With no domain, over all domains."""
-
-    pool: str | None
-    rater_id: str
-    domain: str | None
-    against: Literal["expert", "partners"]
-    pairs: int
-    exact: float
-    adjacent: float
-    """The share at most one category apart, exact matches included."""
-    kappa: float | None
-    """Quadratic-weighted."""
-    standardised_mean_difference: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Fit:
     model: str
     estimates: list[ParameterEstimate]
@@ -136,7 +129,7 @@ class Fit:
         return {name: value for name, value in vars(self).items() if name != "quantities"}
 
     def to_arviz(self) -> Any:
-        """Return the draws as ArviZ's `InferenceData`. Needs the `arviz` extra."""
+        """Return the draws as `InferenceData`, or a `DataTree` under ArviZ 1. Needs the `arviz` extra."""
         from monitor.analysis.export import inference_data
 
         return inference_data(self.quantities)

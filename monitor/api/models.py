@@ -5,9 +5,18 @@ from monitor.errors import ModelError
 from monitor.inference.diagnostics import bulk_ess, rhat
 from monitor.inference.facets import IMPOSSIBLE, score_log_weights, score_probabilities, step_sums
 from monitor.inference.hmc import Chains, sample_whitened
-from monitor.inference.mixture import Patterns, collapse, distinct_rows, draw_from, ladder, mixture_log_likelihood
+from monitor.inference.mixture import (
+    CollapsedResponses,
+    Patterns,
+    collapse,
+    distinct_rows,
+    draw_from,
+    ladder,
+    mixture_log_likelihood,
+    weighted_counts,
+)
 from monitor.inference.mode import Mode, find_mode
-from monitor.inference.target import Model, Position, Prediction, Quantity, ResponseResult, ScoreCurve, Target
+from monitor.inference.target import Flags, Model, Position, Prediction, Quantity, ResponseResult, ScoreCurve, Target
 from monitor.ratings.linking import linked_sets
 from monitor.ratings.reads import Reads
 from monitor.ratings.scales import Scale
@@ -17,6 +26,8 @@ __all__ = [
     "IMPOSSIBLE",
     "Bools",
     "Chains",
+    "CollapsedResponses",
+    "Flags",
     "Floats",
     "Ints",
     "Mode",
@@ -45,4 +56,5 @@ __all__ = [
     "score_probabilities",
     "step_sums",
     "trimmed",
+    "weighted_counts",
 ]

@@ -1,5 +1,6 @@
 """Commands that fit models to a file."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,12 @@ def _named_values(context: click.Context, option: click.Parameter, texts: tuple[
     return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts)}
 
 
+def _reference(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str | dict[str, str] | None:
+    if len(texts) == 1 and not re.match(r"\w+=", texts[0]):
+        return texts[0]
+    return _named_values(context, option, texts) or None
+
+
 def _fixed(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any] | None:
     fixed: dict[str, Any] = {}
     for text in texts:
@@ -46,9 +53,21 @@ def _flag(name: str, help: str) -> Callable[[Callable[..., None]], Callable[...,
 
 MODEL_OPTIONS = [
     click.option("--seed", type=int, help="The same seed gives the same result.  [default: 0]"),
-    click.option("--draws", type=int, help="Draws in all.  [default: 2,000, and more until every ESS is 1,000]"),
-    click.option("--reference", metavar="GROUP", help="The reference group.  [default: the first in sort order]"),
-    _flag("--ignore-groups", "Fit as if there were no group column."),
+    click.option("--draws", type=int, help="Draws in all.  [default: 2,000, and more until the checks pass]"),
+    click.option("--attribute", "attributes", multiple=True, metavar="NAME", help="Repeatable.  [default: them all]"),
+    click.option(
+        "--reference",
+        multiple=True,
+        callback=_reference,
+        metavar="[ATTRIBUTE=]GROUP",
+        help="The reference group. Repeatable with attributes.  [default: the first in sort order]",
+    ),
+    click.option(
+        "--flag-rule",
+        type=click.Choice(["robust", "interval"]),
+        help="Flag 5% of fair raters, or each 95% interval that excludes zero, as the paper does.  [default: robust]",
+    ),
+    _flag("--ignore-groups", "Fit as if there were no group columns."),
     click.option("--merge-rare", type=float, metavar="SHARE", help="Merge categories rarer than this, such as 0.01."),
     _flag("--checks", "Add the predictive p-value, infit and outfit, category use and agreement."),
     click.option("--anchor", metavar="sum|median|RATER", help="Facets: the origin of rater effects.  [default: sum]"),
@@ -156,7 +175,7 @@ def compare(
 
     with progress("Fitting") as advance:
         ratings = _load(file, config, reading)
-        grouped = not options["ignore_groups"] and any(len(reads.groups) > 1 for reads in ratings.pools)
+        grouped = not options["ignore_groups"] and any(reads.has_groups for reads in ratings.pools)
         second = second or ("ddrfm" if grouped else "centrality")
         result = analysis.compare(ratings, first, second, progress=advance, **options)
     if output == "json":

@@ -8,7 +8,7 @@ import click
 from monitor.analysis import Comparison, Fit
 from monitor.cli.common import print_table
 
-KEYS = "pool", "rater_id", "domain", "group"
+KEYS = "pool", "rater_id", "domain", "attribute", "group"
 HEADINGS = {
     "rater_id": "rater",
     "latent_class": "class",
@@ -18,7 +18,10 @@ HEADINGS = {
     "standardised_mean_difference": "SMD",
     "response_id": "response",
     "sd": "SD",
+    "robust_sd": "robust SD",
+    "p_value": "p",
     "ess": "ESS",
+    "min_tail_ess": "least tail ESS",
     "min_ess": "least ESS",
     "max_rhat": "most R-hat",
     "geweke_share": "|Geweke z| > 1.96",
@@ -31,9 +34,21 @@ TITLES = {
     "drf_centrality": "DRF in centrality (positive is more central for this group than for the reference)",
     "discrimination": "Discrimination, d (higher tells the classes apart better)",
 }
-POSTERIOR = "mean", "sd", "lower", "upper", "mode", "standard_error", "optimum", "ess", "flagged"
+POSTERIOR = (
+    "mean",
+    "sd",
+    "lower",
+    "upper",
+    "mode",
+    "standard_error",
+    "optimum",
+    "ess",
+    "robust_sd",
+    "p_value",
+    "flagged",
+)
 CRITERIA = "log_likelihood", "parameters", "aic", "bic", "dic", "effective_parameters"
-CONVERGENCE = "converged", "draws", "min_ess", "max_rhat", "divergences", "geweke_share"
+CONVERGENCE = "converged", "draws", "min_ess", "min_tail_ess", "max_rhat", "divergences", "geweke_share"
 
 
 def print_fit(fit: Fit) -> None:
@@ -42,7 +57,7 @@ def print_fit(fit: Fit) -> None:
         _print_rows(title, fit.select(parameter), *KEYS, "step", "latent_class", *POSTERIOR)
     _print_rows("Infit and outfit", fit.mean_squares, *KEYS, "scores", "infit", "outfit")
     _print_rows("Category use", fit.category_use, *KEYS, "points", "counts")
-    statistics = "against", "pairs", "exact", "adjacent", "kappa", "standardised_mean_difference"
+    statistics = "against", "scores", "exact", "adjacent", "kappa", "standardised_mean_difference"
     _print_rows("Agreement", fit.agreement, *KEYS, *statistics)
     scores = "ability", "ability_sd", "observed_score", "fair_score", "class_probabilities"
     _print_rows("Responses", fit.responses, "response_id", *KEYS, *scores)
@@ -97,6 +112,8 @@ def _cell(column: str, value: Any) -> object:
         return "yes" if value else "" if column == "flagged" else "no"
     if isinstance(value, tuple):
         return " ".join(f"{round(number, 2):g}" for number in value)
+    if column in ("p_value", "max_rhat") and value is not None:
+        return f"{value:.3f}"
     if column.endswith("_rank"):
         return f"{value:g}"
     return round(value) if column.endswith("ess") else value

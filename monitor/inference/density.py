@@ -52,7 +52,7 @@ class Density:
     """Evaluates a log density and its gradient at NumPy vectors."""
 
     def __init__(self, log_density: LogDensity, layout: PositionLayout, data: Any) -> None:
-        self.log_density, self.layout, self.data = log_density, layout, jax.device_put(data)
+        self.log_density, self.layout, self.data = log_density, layout, data
 
     def __call__(self, flat: Floats) -> tuple[float, Floats]:
         value, gradient = value_and_gradient(self.log_density, self.layout, flat, self.data)

@@ -1,35 +1,63 @@
 """Convergence checks on draws laid out as chains × draws × parameters.
 
-ESS and R-hat are the rank-normalised, split-chain ones of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
-A parameter that never moves gets NaN.
+ESS and R-hat are the rank-normalised, split-chain ones of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), and
+BlackJAX computes them. A parameter that never moves gets an ESS of 0 and an R-hat of NaN.
 """
 
-from functools import lru_cache
-from statistics import NormalDist
-
+import jax
 import numpy as np
+from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
+from jax import Array
+from scipy.special import ndtri
 
-from monitor._util.arrays import Floats
+from monitor._util.arrays import Bools, Floats
+
+PARAMETERS_A_CALL = 32
+"""A fixed number, so that BlackJAX's code is compiled once for each length of chain."""
 
 
 def bulk_ess(draws: Floats) -> Floats:
     """Return each parameter's bulk effective sample size."""
-    return _ess(_normal_scores(_halves(draws)))
+    return _ess_and_rhat(_normal_scores(_halves(draws)))[0]
+
+
+def tail_ess(draws: Floats) -> Floats:
+    """Return the smaller of the effective sample sizes for each parameter's 5% and 95% quantiles."""
+    halves = _halves(draws)
+    lower, upper = np.quantile(halves, [0.05, 0.95], axis=(1, 2), keepdims=True)
+    return np.minimum(_ess_and_rhat(halves <= lower)[0], _ess_and_rhat(halves >= upper)[0])
 
 
 def rhat(draws: Floats) -> Floats:
     """Return each parameter's R-hat: the larger of those for its centre and for its spread."""
     halves = _halves(draws)
     folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
-    return np.maximum(_rhat(_normal_scores(halves)), _rhat(_normal_scores(folded)))
+    return np.maximum(_ess_and_rhat(_normal_scores(halves))[1], _ess_and_rhat(_normal_scores(folded))[1])
 
 
 def geweke_z(draws: Floats) -> Floats:
     """Return the gap between the means of the chains' first and second halves, in standard errors."""
-    first, second = np.split(_halves(draws), 2, axis=1)
-    variance = sum(half.var(axis=(1, 2), ddof=1) / _ess(half) for half in (first, second))
-    z: Floats = (first.mean(axis=(1, 2)) - second.mean(axis=(1, 2))) / np.sqrt(variance)
+    halves = _halves(draws)
+    by_half = halves.reshape(len(halves), 2, -1)
+    means = by_half.mean(axis=2)
+    centred = (by_half - means[..., None]).reshape(halves.shape)  # or the gap would widen its own standard error
+    with np.errstate(invalid="ignore", divide="ignore"):
+        z: Floats = (means[:, 0] - means[:, 1]) * np.sqrt(_ess_and_rhat(centred)[0]) / (2 * centred.std(axis=(1, 2)))
     return z
+
+
+def ranks(values: Floats) -> Floats:
+    """Return ranks along the last axis, from 1 for the lowest. Equal values share their mean rank.
+
+    This is ours because importing `scipy.stats`, or sorting in XLA, adds over a tenth to a small fit's time.
+    """
+    order = values.argsort(axis=-1)
+    ordered = np.take_along_axis(values, order, axis=-1)
+    starts = np.flatnonzero(np.diff(ordered, axis=-1, prepend=np.nan) != 0)
+    ties = np.diff(starts, append=values.size)
+    result = np.empty(values.shape)
+    np.put_along_axis(result, order, (starts % values.shape[-1] + (ties + 1) / 2).repeat(ties).reshape(order.shape), -1)
+    return result
 
 
 def _halves(draws: Floats) -> Floats:
@@ -38,51 +66,20 @@ def _halves(draws: Floats) -> Floats:
     return np.ascontiguousarray(np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1))
 
 
-@lru_cache(maxsize=16)
-def _score_table(size: int) -> Floats:
-    """Return the normal scores of the ranks 1, 1.5, 2, ..., size."""
-    shares = (np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)
-    return np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
-
-
 def _normal_scores(chains: Floats) -> Floats:
-    flat = chains.reshape(len(chains), chains.shape[1] * chains.shape[2])
-    size = flat.shape[1]
-    order = (flat.argsort(axis=1) + size * np.arange(len(flat))[:, None]).ravel()
-    ordered = flat.ravel()[order]
-    is_new = np.ones(len(ordered), bool)
-    is_new[1:] = ordered[1:] != ordered[:-1]
-    is_new[::size] = True
-    starts = np.flatnonzero(is_new)
-    ties = np.diff(starts, append=len(ordered))
-    scores = np.empty(len(ordered))
-    scores[order] = _score_table(size)[2 * (starts % size) + ties - 1].repeat(ties)
+    """Return Φ⁻¹((rank − 3/8) / (draws + 1/4)), with each parameter ranked over all its chains."""
+    size = chains.shape[1] * chains.shape[2]
+    scores: Floats = ndtri((ranks(chains.reshape(-1, size)) - 3 / 8) / (size + 1 / 4))
     return scores.reshape(chains.shape)
 
 
-def _rhat(chains: Floats) -> Floats:
-    length = chains.shape[2]
-    within, between = chains.var(axis=2, ddof=1).mean(axis=1), chains.mean(axis=2).var(axis=1, ddof=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        result: Floats = np.sqrt((length - 1) / length + between / within)
-    return result
+def _ess_and_rhat(chains: Floats | Bools) -> tuple[Floats, Floats]:
+    padded = np.zeros((-(-len(chains) // PARAMETERS_A_CALL), PARAMETERS_A_CALL, *chains.shape[1:]))
+    padded.reshape(-1, *chains.shape[1:])[: len(chains)] = chains
+    ess, reduction = np.concatenate([_by_blackjax(part) for part in padded], axis=1)[:, : len(chains)]
+    return ess, reduction
 
 
-def _ess(chains: Floats) -> Floats:
-    """Sum the autocorrelations in pairs while they are positive and falling (Geyer's initial monotone sequence)."""
-    _, count, length = chains.shape
-    means = chains.mean(axis=2)
-    spectrum = np.fft.rfft(chains - means[..., None], 2 * length)
-    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1))[:, :length] / length
-    variance = covariance[:, :1] + (means.var(axis=1, ddof=1, keepdims=True) if count > 1 else 0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / variance
-    correlation[:, 0] = 1
-    end = max(2, (length - 1) // 2 * 2)
-    even, pairs = correlation[:, :end:2], correlation[:, :end:2] + correlation[:, 1:end:2]
-    kept = np.logical_and.accumulate(pairs > 0, axis=1)
-    kept[:, -1] = False
-    next_even = even[np.arange(len(even)), kept.sum(axis=1)]
-    time = 2 * np.where(kept, np.minimum.accumulate(pairs, axis=1), 0).sum(axis=1) - 1 + next_even.clip(min=0)
-    ess = count * length / np.maximum(time, 1 / np.log10(count * length))
-    return np.where(np.ptp(chains, axis=(1, 2)) > 0, ess, np.nan)
+@jax.jit
+def _by_blackjax(chains: Array) -> Array:
+    return jax.numpy.stack([effective_sample_size(chains, 1, 2), potential_scale_reduction(chains, 1, 2)])

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 WhitenedDensity = Callable[[Float[Array, " parameters"]], Float[Array, ""]]
 
 JITTER = 0.2
-"""Each trajectory's step size is drawn from within this share of the given one, so that no direction resonates."""
+"""Each trajectory's step size is drawn from within this share of the given one, so that no path keeps repeating."""
 
 
 class Chains(NamedTuple):
@@ -28,6 +28,9 @@ def kick_rotate_kick(log_density: WhitenedDensity, kinetic_energy: object) -> Ca
 
     This is split HMC (Shahbaba, Lan, Johnson and Neal, 2014). The closer the density is to that normal, the longer the
     steps can be, whatever the number of parameters. The mass matrix must be the identity.
+
+    With r(x) = ∇ log density(x) + x, a step of size ε adds ε r(x) / 2 to the momentum p, rotates (x, p) through the
+    angle ε, and adds ε r(x) / 2 again.
     """
 
     def step(state: Any, size: Array) -> Any:

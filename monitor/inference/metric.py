@@ -1,7 +1,10 @@
 """The linear map under which a posterior looks like a standard normal.
 
-A few hundred parameters get one dense factor of the covariance. More get a block for each rater, one for the shared
-parameters, and a low-rank correction for the directions in which the blocks are most wrong.
+The map is position = centre + L × whitened, where L Lᵀ approximates the posterior covariance. For a few hundred
+parameters, L is one dense matrix. For more, it has a block for each rater and one for the shared parameters, times a
+low-rank correction for the directions in which the blocks are most wrong.
+
+This is ours because BlackJAX's adaptation has no blocks, and needs a long warm-up to learn what the curvature gives.
 """
 
 from collections.abc import Callable
@@ -13,10 +16,10 @@ from monitor._util.arrays import Floats, Ints
 
 MOST_DENSE = 400
 PROBES = 24
-"""Raters are nudged in this many sets to measure their blocks."""
+"""To measure their blocks, raters are divided into this many sets, and one gradient serves a whole set."""
 WIDEST_SD = 20.0
-"""Stands in where the log density is flat."""
-MOST_RIDGES, LEAST_RIDGE = 4, 0.5
+"""The SD that is assumed in a direction where the log density is flat."""
+MOST_SLOW_DIRECTIONS, LEAST_LAGGED_COVARIANCE = 4, 0.5
 
 Gradient = Callable[[Floats], Floats]
 
@@ -52,21 +55,22 @@ class LowRank(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """position = centre + factors[0] × factors[1] × ... × whitened. The factors see parameters in rater order."""
+    """L = factors[0] × factors[1] × ..., over the parameters in `order`: rater by rater, and then the shared ones."""
 
     centre: Any
     order: Any
     place: Any
+    """The inverse of `order`."""
     factors: tuple[BlockDiagonal | LowRank, ...]
 
     def push(self, whitened: Any) -> Any:
-        """Return the displacement from the centre."""
+        """Return L × whitened, the displacement from the centre."""
         for factor in reversed(self.factors):
             whitened = factor.times(whitened)
         return whitened[..., self.place]
 
     def pull(self, gradient: Any) -> Any:
-        """Return the gradient with respect to the whitened position."""
+        """Return Lᵀ × gradient, the gradient with respect to the whitened position."""
         gradient = gradient[..., self.order]
         for factor in self.factors:
             gradient = factor.times(gradient, transposed=True)
@@ -74,7 +78,10 @@ class Metric(NamedTuple):
 
 
 def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: Ints) -> Metric:
-    """Return the metric that the curvature at the mode implies. `by_rater` lists each rater's places in `mode`."""
+    """Return the metric with L = H^−½, for the curvature H at the mode. `by_rater` has each rater's places in `mode`.
+
+    H comes from finite differences: H × nudge ≈ gradient(mode) − gradient(mode + nudge).
+    """
     if len(mode) <= MOST_DENSE or not by_rater.size:
         by_rater = np.zeros((0, 0), np.int64)
     shared = np.setdiff1d(np.arange(len(mode)), by_rater)
@@ -90,7 +97,7 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
     blocks = np.zeros((raters, size, size))
     for chosen in np.array_split(rng.permutation(raters), PROBES)[:raters]:
         for slot, places in enumerate(by_rater[chosen].T):
-            nudge = 1e-4 * scale[places] * rng.choice([-1, 1], len(places))  # signs cancel the pull of other raters
+            nudge = 1e-4 * scale[places] * rng.choice([-1, 1], len(places))  # other raters' effects tend to cancel
             blocks[chosen, slot] = fall(places, nudge)[by_rater[chosen]] / nudge[:, None]
     square = np.array([fall(place, 1e-4 * scale[place])[shared] / (1e-4 * scale[place]) for place in shared])
     square = square.reshape(len(shared), len(shared))
@@ -107,7 +114,11 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
 
 
 def _corrected(metric: Metric, correction: LowRank) -> Metric:
-    """The last factor is always blocks, for `adapted` to change. A dense metric keeps its shape, and so its code."""
+    """Return L × correction.
+
+    A dense metric absorbs the correction, so that nothing needs compiling again. Any other gets it as a factor,
+    followed by identity blocks, because `adapted` changes the last factor.
+    """
     first = metric.factors[0]
     assert isinstance(first, BlockDiagonal)
     if not len(first.raters):
@@ -117,12 +128,15 @@ def _corrected(metric: Metric, correction: LowRank) -> Metric:
 
 
 def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
-    """Undo the eigenvalues furthest from one, which Lanczos iteration finds first."""
+    """Return the stretch λ^−½ along the eigenvectors of the whitened curvature whose eigenvalues λ are furthest from 1.
+
+    Lanczos iteration finds those first: each direction is the curvature times the last, made orthogonal to the rest.
+    """
     steps = len(starts)
     vector: Floats = np.zeros(starts.shape[1])
     basis, images = np.zeros((2, *starts.shape))
     for step, start in enumerate(starts):
-        vector = vector + 1e-10 * start  # starts afresh whenever the directions so far span all their images
+        vector = vector + 1e-10 * start  # in case nothing is left of the vector once it is orthogonal
         for _ in range(2):
             vector = vector - basis[:step] @ vector @ basis[:step]
         basis[step] = vector / np.linalg.norm(vector)
@@ -137,8 +151,9 @@ def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
 def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric, Callable[[Floats], Floats]]:
     """Return the metric that fits these draws and their gradients best, and the map from old positions to new.
 
-    The covariance is the geometric mean of the draws' covariance and the inverse of the gradients'. That minimises the
-    Fisher divergence from a standard normal, and leaves an exact metric as it is however few the draws.
+    In each block, let C be the covariance of the draws and G that of their gradients. The new covariance solves
+    Σ G Σ = C, so Σ = G^−½ (G^½ C G^½)^½ G^−½, and the new centre is the mean draw + Σ × the mean gradient. This
+    minimises the Fisher divergence from a standard normal, and leaves an exact metric alone however few the draws.
     """
     *outer, last = metric.factors
     assert isinstance(last, BlockDiagonal)
@@ -156,24 +171,25 @@ def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric
 
 
 def widened(metric: Metric, chains: Floats) -> tuple[Metric, Callable[[Floats], Floats]] | None:
-    """Stretch any ridges along which whitened chains crawl. Return what `adapted` does, or None if there are none.
+    """Widen the metric in directions where the chains mix slowly. Return what `adapted` does, or None if none do.
 
-    A ridge shows in the covariance of each draw with the next, which is otherwise noise about zero.
+    Such a direction is an eigenvector of the covariance of each whitened draw with the next, with a large eigenvalue λ.
+    The metric is too narrow there, and is stretched by √(1 + λ).
     """
     centred, size = chains - chains.mean(axis=(0, 1)), chains.shape[-1]
     before, after = centred[:, :-1].reshape(-1, size), centred[:, 1:].reshape(-1, size)
     lagged = before.T @ after / len(before)
     values, vectors = np.linalg.eigh((lagged + lagged.T) / 2)
-    values, directions = values[-MOST_RIDGES:], vectors.T[-MOST_RIDGES:]
-    is_ridge = values > LEAST_RIDGE + np.sqrt(2 * size / len(before))  # the noise's largest eigenvalue
-    if not is_ridge.any():
+    values, directions = values[-MOST_SLOW_DIRECTIONS:], vectors.T[-MOST_SLOW_DIRECTIONS:]
+    is_slow = values > LEAST_LAGGED_COVARIANCE + np.sqrt(2 * size / len(before))  # what noise alone gives
+    if not is_slow.any():
         return None
-    stretch = np.sqrt(1 + values * is_ridge)
+    stretch = np.sqrt(1 + values * is_slow)
     return _corrected(metric, LowRank(directions, stretch)), LowRank(directions, 1 / stretch).times
 
 
 def _covariance(draws: Floats) -> Floats:
-    """Shrink towards the diagonal, the more so the fewer the draws."""
+    """Return the draws' covariance, shrunk towards its diagonal when the draws are few."""
     count, size = len(draws), draws.shape[-1]
     centred = np.moveaxis(draws - draws.mean(axis=0), 0, -1)
     trust = count / (count + 4 * size)

@@ -16,23 +16,46 @@ from jaxtyping import Float
 
 from monitor._util.arrays import Floats, Ints
 
-CHUNK_CELLS = 2**15
-"""Patterns are worked through in chunks of about this many numbers, which stay in the processor's cache."""
+CHUNK_CELLS = 2**13
+"""Patterns × points in one chunk. So few stay in the processor's cache."""
+MOST_UNROLLED = 9
+"""The rows of a wider pattern are taken in a loop, which is a little slower but compiles quickly."""
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
-Table = Float[Array, "rows points"]
+LogTable = Float[Array, "rows points"]
 
 
 class Patterns(NamedTuple):
-    """Patterns of about the same width. Only the first `chunks` chunks are worked on, so padding costs no time."""
+    """Patterns of about the same width: that is, with about as many rows."""
 
     rows: Ints
     """Chunks × width × patterns."""
     counts: Floats
     """Chunks × patterns."""
     chunks: Ints
+    """How many are in use. The rest are padding, which keeps the shapes the same and costs no time."""
     refine: Floats | None
     """Points × finer points: interpolates the summed rows before they are integrated."""
+
+
+class CollapsedResponses(NamedTuple):
+    """Responses counted by pattern."""
+
+    tiers: tuple[Patterns, ...]
+    members: list[tuple[Ints, Ints]]
+    """For each tier, its responses and the number of each one's pattern."""
+
+    def weighted(self, weights: Floats) -> tuple[Patterns, ...]:
+        """Return the tiers in which each response counts for its weight."""
+        return tuple(
+            tier._replace(counts=weighted_counts(pattern, weights[responses], tier.counts))
+            for tier, (responses, pattern) in zip(self.tiers, self.members, strict=True)
+        )
+
+
+def weighted_counts(places: Ints, weights: Floats, like: Floats) -> Floats:
+    """Return an array in the shape of `like`, with the weights summed at their flat places."""
+    return np.bincount(places, weights, like.size).reshape(like.shape).astype(float, copy=False)
 
 
 def ladder(size: int, ratio: int = 2, least: int = 1) -> int:
@@ -61,19 +84,19 @@ def collapse(
     *,
     padded: bool = False,
     refine: Callable[[Ints], Floats | None] | None = None,
-) -> tuple[Patterns, ...]:
+) -> CollapsedResponses:
     """Return the patterns in (response, table row) pairs, for a table with `points` columns.
 
-    `padded` takes widths, too, from a short ladder. `refine` is given the responses of one width, and returns their
-    interpolation matrix, or None if the table's own points will do.
+    `padded` rounds widths up, so that they seldom change. `refine` is given the responses of one width, and returns
+    their interpolation matrix, or None if the table's own points will do.
     """
     order = np.argsort(response * (int(row.max(initial=0)) + 1) + row)
     response, row = response[order], row[order]
     sizes = np.bincount(response)
     position = np.arange(len(row)) - (sizes.cumsum() - sizes)[response]
-    tiers, narrower = [], 0
+    tiers, members, narrower = [], [], 0
     while narrower < sizes.max(initial=0):
-        width = 3 if narrower == 0 else 4 * narrower - 3  # a first row and 2, 8, 32, ... reads
+        width = 3 if narrower == 0 else 4 * narrower - 3  # 2, 8, 32, ... reads, and one row for the prior
         inside = (sizes > narrower) & (sizes <= width)
         narrower = width
         if not inside.any():
@@ -84,12 +107,13 @@ def collapse(
         rows, place = distinct_rows(matrix)
         finer = refine(np.flatnonzero(inside)) if refine else None
         tiers.append(_in_chunks(rows, np.bincount(place), points, finer))
-    return tuple(tiers)
+        members.append((np.flatnonzero(inside), place))
+    return CollapsedResponses(tuple(tiers), members)
 
 
 def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None) -> Patterns:
     patterns, width = rows.shape
-    length = max(1, CHUNK_CELLS // (max(points, 16) * (width + 1)))
+    length = max(1, CHUNK_CELLS // (max(points, 16) * -(-width // MOST_UNROLLED)))
     chunks = -(-patterns // length)
     room = ladder(chunks, ratio=8, least=64)
     spare = room * length - patterns
@@ -102,40 +126,50 @@ def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None) -> 
 
 
 @jax.custom_jvp
-def mixture_log_likelihood(table: Table, tiers: tuple[Patterns, ...]) -> Float[Array, ""]:
+def mixture_log_likelihood(table: LogTable, tiers: tuple[Patterns, ...]) -> Float[Array, ""]:
     """Return the sum of every response's log likelihood."""
     return _value_and_gradient(table, tiers)[0]
 
 
 @partial(mixture_log_likelihood.defjvp, symbolic_zeros=True)
-def _derivative(primals: tuple[Table, tuple[Patterns, ...]], tangents: tuple[Table, object]) -> tuple[Array, Array]:
+def _derivative(
+    primals: tuple[LogTable, tuple[Patterns, ...]], tangents: tuple[LogTable, object]
+) -> tuple[Array, Array]:
     value, gradient = _value_and_gradient(*primals)
     return value, (gradient * tangents[0]).sum()
 
 
-def _value_and_gradient(table: Table, tiers: tuple[Patterns, ...]) -> tuple[Array, Table]:
-    """The gradient for a row is the posterior over the points, summed over the patterns that use the row."""
+def _value_and_gradient(table: LogTable, tiers: tuple[Patterns, ...]) -> tuple[Array, LogTable]:
+    """The derivative by table[r, q] is Σ count × P(q | pattern), over the patterns that use row r."""
+    points = table.shape[1]
 
-    def add_chunk(tier: Patterns, chunk: Array, totals: tuple[Array, Table]) -> tuple[Array, Table]:
+    def add_chunk(tier: Patterns, chunk: Array, totals: tuple[Array, LogTable]) -> tuple[Array, LogTable]:
         rows, counts = jnp.asarray(tier.rows)[chunk], jnp.asarray(tier.counts)[chunk]
-        parts = list(rows[:, None]) if len(rows) <= 4 else [rows]  # XLA is quicker with a few rows taken one by one
-        joint = reduce(jnp.add, (table.at[part].get(**IN_BOUNDS).sum(0) for part in parts))
+        joint = _fold(lambda joint, row: joint + table.at[row].get(**IN_BOUNDS), jnp.zeros((len(counts), points)), rows)
         if tier.refine is not None:
             joint = joint @ tier.refine
         top = joint.max(1, keepdims=True)
         weights = jnp.exp(joint - top)
         total = weights.sum(1)
-        value = (counts * (top[:, 0] + jnp.log(total * (table.shape[1] / joint.shape[1])))).sum()
+        value = (counts * (top[:, 0] + jnp.log(total * (points / joint.shape[1])))).sum()
         weights *= (counts / total)[:, None]
         if tier.refine is not None:
             weights = weights @ tier.refine.T
-        gradient = totals[1].at[rows.T].add(weights[:, None], **IN_BOUNDS)  # neighbouring adds must not share a row
+        gradient = _fold(lambda gradient, row: gradient.at[row].add(weights, **IN_BOUNDS), totals[1], rows)
         return totals[0] + value, gradient
 
     totals = jnp.zeros(()), jnp.zeros_like(table)
     for tier in tiers:
         totals = jax.lax.fori_loop(0, tier.chunks, partial(add_chunk, tier), totals)
     return totals
+
+
+def _fold(add: Callable[[Array, Array], Array], start: Array, rows: Array) -> Array:
+    """Add a chunk's first rows, then its second, and so on. XLA takes twice as long over all of them at once."""
+    if len(rows) <= MOST_UNROLLED:
+        return reduce(add, rows, start)
+    total: Array = jax.lax.fori_loop(0, len(rows), lambda place, total: add(total, rows[place]), start)
+    return total
 
 
 def draw_from(chances: Floats, rng: np.random.Generator) -> Ints:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 
 from monitor._util.arrays import Floats
@@ -32,7 +33,12 @@ def find_mode(
     """
     layout = PositionLayout.of(start)
     variance = 1.0 if scale is None else layout.flatten(scale) ** 2
-    mode = climb(Density(log_density, layout, data), layout.flatten(start), lambda slope: variance * slope, tolerance)
+    mode = climb(
+        Density(log_density, layout, jax.device_put(data)),
+        layout.flatten(start),
+        lambda slope: variance * slope,
+        tolerance,
+    )
     return Mode(layout.unflatten(mode.position), mode.converged, mode.log_density)
 
 
@@ -74,6 +80,7 @@ def climb(
 
 
 def _direction(slope: Floats, history: deque[tuple[Floats, Floats]], covariance: Callable[[Floats], Floats]) -> Floats:
+    """Return the inverse curvature that the recent steps imply, times the slope (the two-loop recursion)."""
     weights = []
     for step, change in reversed(history):
         weights.append(step @ slope / (step @ change))

@@ -19,8 +19,11 @@ from monitor.inference.sampler import BATCH, CHAINS, Sampler
 from monitor.inference.target import Position, Target
 
 POSTERIOR, WITHOUT_JACOBIAN, LIKELIHOOD = np.array([[1.0, 1, 1], [1, 1, 0], [1, 0, 0]])
+"""Weights of the log likelihood, the log prior and the log Jacobian."""
 MOST_REFINEMENTS = 3
-FEW_DIVERGENT, MANY_DIVERGENT = 0.002, 0.005
+EXACT_ENOUGH = 0.02
+"""A finer target is slower, and is used only if it changes the log density at the mode by more than this."""
+FEW_DIVERGENT, MANY_DIVERGENT = 0.002, 0.01
 """The shares of draws that call for a long warm-up, and after that for shorter steps."""
 
 
@@ -45,12 +48,7 @@ class ModelPosterior:
         value, slope = self._density(POSTERIOR)(position)
         if not np.isfinite(value + slope.sum()):
             raise ModelError("The model's log density, or its gradient, is not finite at the model's starting values.")
-        mode = self._climb(POSTERIOR, position)
-        for _ in range(MOST_REFINEMENTS):
-            if not (self.target.refine and (finer := self.target.refine(self.layout.unflatten(mode.position)))):
-                break
-            self._use(finer)
-            mode = self._climb(POSTERIOR, mode.position)
+        mode = self._refined(self._climb(POSTERIOR, position))
         self._metric = self._curvature(POSTERIOR, mode.position)
         if target.log_jacobian:
             mode = self._climb(WITHOUT_JACOBIAN, mode.position, self._metric)
@@ -74,16 +72,16 @@ class ModelPosterior:
             whitened.append(batch.positions)
             self._log_densities.append(batch.log_density)
             self.divergences += int(batch.divergent.sum())
-        # Not between batches: after a matrix product, BLAS's threads spin for a while on the chains' cores.
+        # This waits until the end, because after a matrix product BLAS keeps the cores busy and slows the chains.
         metric = self._sampler.metric
         self.draws = np.concatenate([self.draws, *(metric.centre + metric.push(each) for each in whitened)], axis=1)
 
-    def start_again_if_poor(self, *, crawling: bool) -> bool:
+    def start_again_if_poor(self, *, mixes_slowly: bool) -> bool:
         """If the draws are poor, throw them away and go on with more care. Return whether that was done."""
         if self._sampler is None:
             return False
         divergent = self.divergences / self.count
-        poor = (crawling or divergent > FEW_DIVERGENT) if self._sampler.is_easy else divergent > MANY_DIVERGENT
+        poor = (mixes_slowly or divergent > FEW_DIVERGENT) if self._sampler.is_easy else divergent > MANY_DIVERGENT
         if not (poor and self._sampler.take_care()):
             return False
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
@@ -111,10 +109,23 @@ class ModelPosterior:
         return self._density(LIKELIHOOD)(flat)[0]
 
     def mean_log_likelihood(self) -> float:
-        """The chains recorded the log density of every draw. The prior's part varies little, so a few draws give it."""
+        """Return the draws' mean log density, less the prior's part. That varies little, so 100 draws give it."""
         densities, likelihood = np.concatenate(self._log_densities, axis=1), self._density(LIKELIHOOD)
         few = zip(self._thinned(densities, 100), self._thinned(self.draws, 100), strict=True)
         return float(densities.mean() - np.mean([density - likelihood(draw)[0] for density, draw in few]))
+
+    def resampled_modes(self, responses: int, count: int) -> Position:
+        """Return where the mode would be if each response's weight were 1 ± 1 at random, to one Newton step.
+
+        The step is H⁻¹ Σ ±g, for the curvature H and each response's gradient g.
+        """
+        assert self.target.reweighted
+        gradients = [
+            self._density(LIKELIHOOD, self.target.reweighted(self.rng.choice([-1.0, 1.0], responses)))(self.mode)[1]
+            for _ in range(count)
+        ]
+        modes: Position = self.layout.unflatten(self.mode + self._metric.push(self._metric.pull(np.array(gradients))))
+        return modes
 
     def curvature_at_mode(self) -> Metric:
         """Return the normal approximation at the mode without the Jacobian."""
@@ -123,12 +134,25 @@ class ModelPosterior:
     def _thinned(self, values: Floats, most: int | None) -> Floats:
         return values.reshape(self.count, *values.shape[2:])[:: -(-self.count // (most or self.count))]
 
+    def _refined(self, mode: Mode[Floats]) -> Mode[Floats]:
+        """Move to the finer targets that the model offers, for as long as they make a difference."""
+        for _ in range(MOST_REFINEMENTS):
+            finer = self.target.refine and self.target.refine(self.layout.unflatten(mode.position))
+            if (
+                not finer
+                or abs(self._density(POSTERIOR, finer.data)(mode.position)[0] - mode.log_density) < EXACT_ENOUGH
+            ):
+                break
+            self._use(finer)
+            mode = self._climb(POSTERIOR, mode.position)
+        return mode
+
     def _use(self, target: Target) -> None:
         self.target, self._data = target, jax.device_put(target.data)
 
-    def _density(self, weights: Floats) -> Density:
+    def _density(self, weights: Floats, data: Any = None) -> Density:
         terms = _WeightedTerms((self.target.log_likelihood, self.target.log_prior, self.target.log_jacobian))
-        return Density(terms, self.layout, (weights, self._data))
+        return Density(terms, self.layout, (jax.device_put(weights), self._data if data is None else data))
 
     def _climb(self, weights: Floats, position: Floats, metric: Metric | None = None) -> Mode[Floats]:
         def covariance(slope: Floats) -> Any:

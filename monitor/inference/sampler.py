@@ -20,19 +20,19 @@ CHAINS = 4
 BATCH = 25
 """Draws from each chain in one call of compiled code."""
 TRAJECTORY = 1.85
-"""A little over a quarter turn, which makes up for rejected moves."""
+"""The step size × the steps. At π/2 a standard normal's draws are independent; the excess offsets rejected moves."""
 LONG_TRAJECTORY = 4.2
-"""Reaches into long tails, where motion is slow, and still leaves the other directions uncorrelated."""
+"""Near 3π/2, where those draws are independent again. It is long enough to reach into a heavy tail."""
 EASY_ACCEPTANCE, HARD_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.78, 0.85, 0.95
 MOST_STEPS = 128
 LONG_WARM_UP = (2, 4, 8)
 """The batches between one adaptation of the metric and the next."""
 MOST_WIDENED = 1000
-"""With more parameters than this, a few thousand draws cannot tell a ridge from noise."""
+"""With more parameters than this, a few thousand draws cannot tell a slowly mixing direction from noise."""
 
 
 class Transitions(NamedTuple):
-    """Chains × draws of each, in whitened terms."""
+    """Each field has first axes of chains × draws. Positions and gradients are whitened."""
 
     positions: Floats
     log_density: Floats
@@ -50,6 +50,8 @@ def _run_chain(
     state: Any,
     plan: tuple[Array, Array, Array],
 ) -> tuple[Array, ...]:
+    """Make the moves in `plan`, which holds a key, a step size and a number of steps for each."""
+
     @jax.custom_jvp
     def whitened(position: Array) -> Array:
         return log_density(layout.unflatten(metric.centre + metric.push(position)), data)
@@ -82,6 +84,7 @@ class Sampler:
         return min(int(np.ceil(self.trajectory / self.step_size - 0.1)), MOST_STEPS)
 
     def warm_up(self) -> None:
+        """Tune briefly. Go on at length if that takes more steps than a nearly normal posterior of this size would."""
         for _ in range(2):
             batch = self._tune(1)
             self._adapt(batch)
@@ -91,7 +94,7 @@ class Sampler:
             self.warm_up_at_length()
 
     def warm_up_at_length(self) -> None:
-        """Adapt to a posterior with walls or funnels. Widely varied steps get a chain out of its narrow parts."""
+        """Adapt to a posterior that is far from normal. Step sizes vary widely, so that some suit its steep parts."""
         self.is_easy, self.jitter, self._aim = False, 0.6, HARD_ACCEPTANCE
         for batches in LONG_WARM_UP:
             batch = self._tune(batches)
@@ -100,7 +103,10 @@ class Sampler:
         self._tune(3)
 
     def decorrelate(self) -> bool:
-        """Stretch any ridges. With none, or at a second try, take long trajectories. Return whether it may help."""
+        """Widen the metric where the chains mix slowly. Return whether anything was changed that may help.
+
+        If no such direction is found, or this is the second try, lengthen the trajectories.
+        """
         wider = widened(self.metric, np.concatenate(self._drawn, axis=1)) if self._drawn else None
         before = self.trajectory
         if self._is_widened or not wider:
@@ -144,7 +150,10 @@ class Sampler:
         return batch
 
     def _tune(self, batches: int) -> Transitions:
-        """Run, and after each batch move the step size towards the one that would have given the wanted acceptance."""
+        """Run, and after each batch move the step size towards the one that would have given the wanted acceptance.
+
+        This is ours because, in so short a warm-up, BlackJAX's dual averaging settles on steps up to 40% shorter.
+        """
         results = []
         for _ in range(batches):
             results.append(batch := self._run())
@@ -180,7 +189,7 @@ class Sampler:
             self._states.append(HMCState(position, np.float64(value), self.metric.pull(gradient)))
 
     def _start(self) -> Floats:
-        """Return a draw from the normal approximation, pulled in until it is about as likely as that expects."""
+        """Return a draw from the normal approximation, moved towards the mode while it is implausibly unlikely."""
         position = self.rng.normal(size=len(self.metric.centre))
         lowest = self.density(self.metric.centre)[0] - 0.7 * len(position) - 5
         while position.any() and not self.density(self.metric.centre + self.metric.push(position))[0] > lowest:

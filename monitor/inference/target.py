@@ -13,6 +13,9 @@ from monitor.ratings.reads import Reads
 Position = dict[str, Any]
 """Unconstrained parameters by name. As draws, each has a first axis of draws."""
 
+Flags = Mapping[tuple[str, str | None], Bools]
+"""Which entries of each quantity were flagged, by its name and attribute."""
+
 Axis = Literal["rater_id", "domain", "group", "focal_group", "step", "latent_class"]
 
 
@@ -27,6 +30,10 @@ class Quantity:
     """Which entries exist."""
     flagged_if_nonzero: bool = False
     optimum: Floats | None = None
+    attribute: str | None = None
+    """Whose groups these are."""
+    sample_size: Ints | None = None
+    """How many responses each entry rests on. The robust flag needs it, and raters as the first of `axes`."""
 
 
 class Prediction(NamedTuple):
@@ -46,6 +53,7 @@ class ResponseResult:
     pool: str | None
     response_id: str
     group: str | None
+    """With several attributes, the writer's group in each, joined by commas."""
     domain: str | None = None
     ability: float | None = None
     ability_sd: float | None = None
@@ -66,6 +74,7 @@ class ScoreCurve:
     scores: tuple[float, ...]
     area: float | None
     """Between this curve and the reference group's, in score points × logits."""
+    attribute: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +110,9 @@ class Target:
     """Given the mode, returns a more exact target if one is needed."""
     predict: Callable[[Position, np.random.Generator], Prediction] | None = None
     """Given one draw. Infit, outfit and the posterior predictive p-value need it."""
-    describe_responses: Callable[[Position], Iterable[ResponseResult]] | None = None
+    reweighted: Callable[[Floats], Any] | None = None
+    """Given a weight for each response, returns `data` in which it counts for that much. The robust flag needs it."""
+    describe_responses: Callable[[Position, Flags], Iterable[ResponseResult]] | None = None
     curves: Callable[[Position], Iterable[ScoreCurve]] | None = None
 
 

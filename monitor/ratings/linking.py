@@ -17,21 +17,14 @@ def linked_sets(reads: Reads) -> Ints:
 
     Set 0 has the most reads. A rater with no usable score is in set -1.
     """
+    from scipy.sparse import coo_array, csgraph  # slow to import, and most commands never need it
+
     usable = (reads.category >= 0).any(axis=1)
     response, rater, raters = reads.response[usable], reads.rater[usable], len(reads.rater_ids)
-    a_reader = np.zeros(len(reads.response_ids), np.int64)
-    a_reader[response] = rater
-    partner = a_reader[response]
-
-    root = np.arange(raters)
-    while (apart := root[rater] != root[partner]).any():
-        ends = np.stack([root[rater[apart]], root[partner[apart]]])
-        np.minimum.at(root, ends.max(axis=0), ends.min(axis=0))
-        while (root[root] != root).any():
-            root = root[root]
-
-    by_size = np.argsort(-np.bincount(root[rater], minlength=raters), kind="stable")
-    return np.where(np.bincount(rater, minlength=raters) > 0, np.argsort(by_size)[root], -1)
+    graph = coo_array((np.ones(len(rater)), (rater, raters + response)), (raters + len(reads.response_ids),) * 2)
+    component = csgraph.connected_components(graph, directed=False)[1][:raters]
+    by_size = np.argsort(-np.bincount(component[rater], minlength=raters), kind="stable")
+    return np.where(np.bincount(rater, minlength=raters) > 0, np.argsort(by_size)[component], -1)
 
 
 def design_warnings(reads: Reads) -> list[str]:

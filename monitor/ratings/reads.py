@@ -1,12 +1,20 @@
 """One pool's ratings as the models see them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Ints
 from monitor.ratings.scales import Scale
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How one attribute divides the responses. The fields are as in `Reads`."""
+
+    groups: tuple[str, ...]
+    response_group: Ints
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,13 @@ class Reads:
     """The responses whose reads name more than one group."""
     automated: frozenset[str] = frozenset()
     """The ids of the raters that are automated scorers."""
+    attributes: Mapping[str, Grouping] = field(default_factory=dict)
+    """Given by `fit`. With several attributes, each of `groups` is a combination of theirs."""
 
     def __len__(self) -> int:
         return len(self.rater)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether any of `attributes` has two groups to compare."""
+        return any(len(attribute.groups) > 1 for attribute in self.attributes.values())

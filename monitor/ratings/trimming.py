@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from monitor._util.arrays import Bools, Ints
-from monitor.ratings.reads import Reads
+from monitor.ratings.reads import Grouping, Reads
 from monitor.ratings.scales import Scale
 
 
@@ -18,6 +18,11 @@ def trimmed(reads: Reads) -> Reads:
     response, responses = _renumbered(reads.response[kept], reads.response_ids)
     rater, raters = _renumbered(reads.rater[kept], reads.rater_ids)
     group, groups = _renumbered(reads.response_group[responses], reads.groups)
+    attributes = {}
+    for name, attribute in reads.attributes.items():
+        its_group, its_groups = _renumbered(attribute.response_group[responses], attribute.groups)
+        if its_groups.any():
+            attributes[name] = Grouping(tuple(compress(attribute.groups, its_groups)), its_group)
     return Reads(
         pool=reads.pool,
         response=response,
@@ -30,6 +35,8 @@ def trimmed(reads: Reads) -> Reads:
         domains=tuple(compress(reads.domains, domains)),
         groups=tuple(compress(reads.groups, groups)),
         scales=tuple(compress(reads.scales, domains)),
+        automated=reads.automated,
+        attributes=attributes,
     )
 
 

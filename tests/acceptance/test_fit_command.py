@@ -32,7 +32,7 @@ def invoke(*arguments, status=0):
 
 def test_fit_prints_the_contracts_json_and_saves_draws(cli_json, ratings, tmp_path):
     result = cli_json("fit", ratings, "--save-draws", tmp_path / "draws.nc")
-    keys = {"parameter", "pool", "rater_id", "domain", "group", "mean", "sd", "lower", "upper", "ess"}
+    keys = {"parameter", "pool", "rater_id", "domain", "attribute", "group", "mean", "sd", "lower", "upper", "ess"}
     assert all(keys <= set(row) and row["pool"] is None for row in result["estimates"])
     assert {"min_ess", "max_rhat", "divergences", "log_likelihood"} <= set(result["diagnostics"])
     assert (result["warnings"], result["responses"]) == ([], [])
@@ -44,7 +44,7 @@ def test_tables(ratings):
         "fit", ratings, "--draws", 200, "--checks", "--curves", "--fix", "R1", "--fix", "R2:severity=-0.25"
     ).stdout
     assert re.search(r"R2 +-0.25 +0.00", shown)
-    assert re.search(r"R0 +B +1\.\d\d .* yes", shown)
+    assert re.search(r"R0 +group +B +1\.\d\d .* yes", shown)
     assert all(title in shown for title in ("Infit and outfit", "Agreement", "Expected score", "Sampling"))
     assert "DIC prefers ddrfm" in invoke("compare", ratings, "--draws", 200).stdout
 
@@ -63,6 +63,7 @@ def test_compare_with_and_without_the_criterion(tmp_path):
         (["--model", "criterion-lcsdt", "--blocks", "1,2/three"], "blocks.1.0"),
         (["--model", "criterion-lcsdt", "--blocks", "1,2/2,3"], "no score in more than one"),
         (["--fix", "R1:severity=harsh"], "fixed.R1.severity"),
+        (["--reference", "group=C"], "no group called 'C'"),
         (["--option", "colour"], "NAME=VALUE"),
         (["--precision-prior", "0,1"], "greater than 0"),
         (["--save-draws", "no/such/folder.nc"], "no folder"),

@@ -43,6 +43,20 @@ def test_the_default_fit_recovers_the_truth(full):
     assert full.diagnostics.effective_parameters == pytest.approx(full.diagnostics.parameters, abs=1.5)
 
 
+def test_too_few_draws_are_not_called_converged(ratings):
+    result = fit(ratings, draws=400)
+    assert not result.diagnostics.converged
+    assert result.diagnostics.min_tail_ess < 400
+    assert "in the tails (400 is needed)" in result.warnings[0]
+
+
+def test_agreement_is_given_overall_and_for_each_domain(full):
+    rows = {row.domain: row for row in full.agreement if row.rater_id == "R1"}
+    pairs = FRAME[FRAME.rater_id == "R1"].merge(FRAME[FRAME.rater_id != "R1"], on=["response_id", "domain"])
+    assert set(rows) == {None, "D0", "D1", "D2"}
+    assert (rows[None].scores, rows[None].exact) == (len(pairs), pytest.approx((pairs.score_x == pairs.score_y).mean()))
+
+
 def test_a_true_model_passes_its_checks(full):
     assert 0.025 < full.parts[0].predictive_p_value < 0.975
     assert [[row.infit, row.outfit] for row in full.mean_squares] == pytest.approx(np.ones((9, 2)), abs=0.15)
@@ -78,7 +92,7 @@ def test_the_area_between_curves_is_the_shift_times_the_range_of_scores(ratings)
 
 @pytest.mark.parametrize("anchor", ["median", "R3"])
 def test_other_anchors_do_not_spread_one_raters_bias(ratings, anchor):
-    result = fit(ratings, anchor=anchor, draws=400)
+    result = fit(ratings, anchor=anchor)
     assert_sound(result)
     assert means(result, "drf_severity") == pytest.approx([1.2] + [0] * 5, abs=0.4)
     assert np.median(means(result, "drf_severity")) == pytest.approx(0, abs=0.1)
@@ -115,7 +129,7 @@ def test_the_seed_decides_the_result(ratings):
 
 def test_rater_steps_finds_a_central_rater():
     frame, _ = facets_world(np.random.default_rng(2), responses=900, drf_centrality=1.0)
-    result = fit(frame, "rater-steps", draws=400, responses=True, checks=True, curves=True)
+    result = fit(frame, "rater-steps", responses=True, checks=True, curves=True)
     assert_sound(result)
     central, *others = means(result, "centrality")
     assert central > 2 > max(others)
@@ -154,7 +168,7 @@ def test_an_awkward_file_gets_an_answer_and_warnings():
     apart = apart.assign(response_id="other " + apart.response_id, rater_id="X" + apart.rater_id)
     one = frame.iloc[[0]]
     extras = [one.assign(rater_id="once"), one.assign(rater_id="never", score=None), one.assign(domain="flat")]
-    result = fit(pd.concat([frame, apart, *extras]), draws=600, checks=True, responses=True)
+    result = fit(pd.concat([frame, apart, *extras]), checks=True, responses=True)
     assert_sound(result)
     assert result.select("severity", rater_id="once")[0].sd > 1
     assert not result.select("severity", rater_id="never") + result.select("difficulty", domain="flat")
@@ -164,7 +178,7 @@ def test_an_awkward_file_gets_an_answer_and_warnings():
 
 
 def test_one_rater():
-    result = fit(FRAME[FRAME.rater_id == "R2"], "rfm", steps="shared", draws=400)
+    result = fit(FRAME[FRAME.rater_id == "R2"], "rfm", steps="shared")
     assert_sound(result)
     assert [(row.mean, row.sd) for row in result.select("severity")] == [(0, 0)]
     assert [row.mean for row in result.select("step", domain=None)] == pytest.approx([-1.5, 0, 1.5], abs=0.4)
@@ -174,7 +188,7 @@ def test_one_rater():
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (FRAME.drop(columns="group"), {"model": "ddrfm"}, "needs a `group` column"),
+        (FRAME.drop(columns="group"), {"model": "ddrfm"}, "needs a `group` or"),
         (FRAME, {"model": "accuracy"}, "is_criterion"),
         (FRAME, {"model": "criterion-lcsdt"}, "is_criterion"),
         (FRAME.drop_duplicates("response_id"), {}, "just one score"),
@@ -186,6 +200,10 @@ def test_one_rater():
         (FRAME, {"anchor": "median", "fixed": {"R1": {"severity": 0}}}, "cannot be the anchor"),
         (FRAME, {"fixed": {"R1": {"harshness": 0}}}, "fixed.R1.harshness"),
         (FRAME, {"reference": "C"}, "The groups are: A, B"),
+        (FRAME, {"reference": {"gender": "A"}}, "no attribute called 'gender'. The attributes are: group"),
+        (FRAME, {"attributes": ["gender"]}, "no attribute called 'gender'"),
+        (FRAME[FRAME.response_id == "E1"], {}, "only one response, scored by 2 raters"),
+        (FRAME.assign(is_automated=FRAME.rater_id == "R1"), {"anchor": "R1"}, "R1 is an automated scorer"),
         (FRAME, {"draws": 3}, "draws"),
         (FRAME, {"model": "criterion-lcsdt", "within": 1, "blocks": [[1, 2], [3, 4]]}, "not both"),
     ],

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from scipy.special import digamma, polygamma
+from scipy.stats import rankdata
 
 from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sample_whitened
 from monitor.inference import compiled
-from monitor.inference.diagnostics import geweke_z
+from monitor.inference.diagnostics import geweke_z, ranks, tail_ess
 from monitor.inference.metric import curvature_metric, widened
 from monitor.inference.posterior import ModelPosterior
 
@@ -35,8 +36,11 @@ def test_diagnostics_match_arviz():
     columns = [lfilter([1], [1, -memory], rng.normal(size=(4, 301))) for memory in (-0.4, 0, 0.5, 0.9)]
     columns += [columns[2].round(), columns[1] + np.arange(4)[:, None], columns[1] * np.arange(1, 5)[:, None]]
     draws = np.stack(columns, axis=-1)
-    assert bulk_ess(draws) == pytest.approx([arviz.ess(column) for column in columns], rel=0.01)
+    assert bulk_ess(draws) == pytest.approx([arviz.ess(column) for column in columns], rel=0.01, abs=0.2)
     assert rhat(draws) == pytest.approx([arviz.rhat(column) for column in columns], rel=1e-6)
+    tails = [arviz.ess(column[:, :300], method="tail") for column in columns[:4]]
+    assert tail_ess(draws[:, :300, :4]) == pytest.approx(tails, rel=0.01)
+    assert (ranks(columns[4]) == rankdata(columns[4], axis=1)).all()
 
 
 def test_geweke_z_is_calibrated_and_sees_a_trend():

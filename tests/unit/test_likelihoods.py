@@ -1,10 +1,13 @@
 """The fast likelihoods against slow, obvious ones."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
+from scipy.linalg import block_diag
 from scipy.special import expit, logsumexp
 from scipy.stats import norm
 
@@ -60,6 +63,16 @@ def test_facets_likelihood_and_its_gradient(padded, steps):
     moved = [jax.tree.map(lambda x, d, h=h: x + h * d, parameters, direction) for h in (1e-5, -1e-5)]
     slope = (slow_facets(moved[0], reads) - slow_facets(moved[1], reads)) / 2e-5
     assert sum(map(np.vdot, gradient, direction)) == pytest.approx(slope, rel=1e-3)
+
+
+def test_a_response_of_weight_zero_drops_out_of_the_likelihood():
+    rng = np.random.default_rng(0)
+    reads, parameters = awkward_reads(rng), some_facets(rng)
+    design, kept = facets.facets_design(reads, near=parameters), rng.random(len(reads.response_ids)) < 0.5
+    kept[reads.response_group < 0] = False  # their prior depends on which other responses there are
+    fewer = replace(reads, category=np.where(kept[reads.response, None], reads.category, -1))
+    value = jax.jit(facets.log_likelihood)(parameters, design.weighted(2.0 * kept))
+    assert value == pytest.approx(2 * slow_facets(parameters, fewer), abs=0.01)
 
 
 def test_a_growing_pool_takes_few_padded_shapes():
@@ -123,8 +136,8 @@ def test_blocks_must_cover_the_scale():
 
 
 def test_constraints_give_the_symmetric_zero_sum_prior():
-    effects = Anchor.of(np.array([5.0, 9, 1, 7]), {}).effects(np.eye(4))
-    assert effects @ effects.T == pytest.approx(np.eye(4) - 1 / 4)
+    effects = Anchor.of(np.array([5.0, 9, 1, 7, 5.5]), {}, np.arange(5) < 4).effects(np.eye(5))
+    assert effects @ effects.T == pytest.approx(block_diag(np.eye(4) - 1 / 4, 1))
     wide, narrow = step_basis(np.array([5, 3]))
     assert wide @ wide.T == pytest.approx(np.eye(4) - 1 / 4)
     assert narrow @ narrow.T == pytest.approx(np.pad(np.eye(2) - 1 / 2, (0, 2)))

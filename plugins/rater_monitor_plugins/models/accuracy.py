@@ -33,6 +33,7 @@ def accuracy(reads: Reads, priors: FacetsPriors) -> Target:
             category=np.where(compared, reads.category == criterion, -1),
             scales=(Scale((0.0, 1.0)),) * len(reads.domains),
             response_group=np.full_like(reads.response_group, -1),
+            attributes={},
         )
     )
     raters = np.array([reads.rater_ids.index(rater) for rater in matches.rater_ids])
@@ -61,6 +62,7 @@ def accuracy(reads: Reads, priors: FacetsPriors) -> Target:
             refine=refine,
             responses=len(matches.response_ids),
             outcomes="matches with the criterion",
+            reweighted=None,
             describe_responses=None,
             curves=None,
         )

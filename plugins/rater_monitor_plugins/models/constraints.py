@@ -9,36 +9,47 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.api.models import Floats, Ints
+from monitor.api.models import Bools, Floats, Ints, Reads
 
 
 class Anchor(NamedTuple):
-    """Each field is raters × 1. Every rater has a free number, though some go unused."""
+    """effect = free × x − spread × Σ x + known, for numbers x. The sum is over the free raters who have a spread.
+
+    Each field is raters × 1. Every rater has a number, though those who are not free leave it unused.
+    """
 
     free: Floats
     spread: Floats
     known: Floats
 
     @classmethod
-    def of(cls, scores: Ints, known: Mapping[int, float]) -> "Anchor":
-        """With nobody `known`, one rater balances the rest (a Householder reflection).
+    def of(cls, scores: Ints, known: Mapping[int, float], is_standard: Bools) -> "Anchor":
+        """With nobody `known`, the effects of the n raters who are the standard sum to zero.
 
-        That rater has about the mean number of `scores`. With far more or fewer, they would tie the rest together.
+        That is a Householder reflection: one of them is not free and has a spread of 1 / √n, and the others have
+        1 / (n + √n). The one has about the mean number of `scores`, because with far more or far fewer they would
+        make everyone's numbers correlated in the posterior.
         """
-        raters = len(scores)
-        free, spread, values = np.ones(raters), np.zeros(raters), np.zeros(raters)
+        free, spread, values = np.ones(len(scores)), np.zeros(len(scores)), np.zeros(len(scores))
         if known:
             free[list(known)], values[list(known)] = 0, list(known.values())
         else:
-            spread[:] = 1 / (raters + np.sqrt(raters))
-            balancer = np.abs(scores - scores.mean()).argmin()
-            free[balancer], spread[balancer] = 0, 1 / np.sqrt(raters)
+            standard = np.flatnonzero(is_standard)
+            balancer = standard[np.abs(scores[standard] - scores[standard].mean()).argmin()]
+            spread[standard] = 1 / (len(standard) + np.sqrt(len(standard)))
+            free[balancer], spread[balancer] = 0, 1 / np.sqrt(len(standard))
         return cls(free[:, None], spread[:, None], values[:, None])
 
     def effects(self, numbers: Any) -> Any:
-        """Both are ... × raters × columns."""
+        """The numbers and the effects are ... × raters × columns."""
         free = numbers * self.free
-        return free - self.spread * free.sum(axis=-2, keepdims=True) + self.known
+        return free - self.spread * (free * (self.spread > 0)).sum(axis=-2, keepdims=True) + self.known
+
+
+def human_raters(reads: Reads) -> Bools:
+    """Return the raters whom everyone is measured from: the people or, if there are none, the automated scorers."""
+    is_human = np.array([rater not in reads.automated for rater in reads.rater_ids])
+    return is_human if is_human.any() else ~is_human
 
 
 def step_basis(categories: Ints) -> Floats:

@@ -18,6 +18,7 @@ from jax import Array
 from jaxtyping import Float
 
 from monitor.api.models import (
+    CollapsedResponses,
     Floats,
     Ints,
     Patterns,
@@ -28,6 +29,7 @@ from monitor.api.models import (
     mixture_log_likelihood,
     score_log_weights,
     score_probabilities,
+    weighted_counts,
 )
 from rater_monitor_plugins.models.grid import Grid, Spread, spread_in_scores
 
@@ -84,13 +86,22 @@ class FacetsDesign(NamedTuple):
     grid: Grid
     scores: Ints
     """How many each response has."""
+    collapsed: CollapsedResponses
+    score_response: Ints
+    score_cell: Ints
+    """Each score's response, and its place in the flattened `counts`."""
+
+    def weighted(self, weights: Floats) -> FacetsData:
+        """Return the data in which each response counts for its weight."""
+        counts = weighted_counts(self.score_cell, weights[self.score_response], self.data.counts)
+        return self.data._replace(counts=counts, patterns=self.collapsed.weighted(weights))
 
 
 def facets_data(reads: Reads, *, near: Facets | None = None, padded: bool = False) -> FacetsData:
     """Return the data for `log_likelihood`.
 
-    The grid is made fine enough for the parameters `near`, or else for what the raw scores suggest. `padded` takes
-    every shape from a short ladder, so that a growing pool seldom needs compiling again.
+    The grid is made fine enough for the parameters `near`, or else for what the raw scores suggest. `padded` rounds
+    every shape up, so that a growing pool seldom needs compiling again.
     """
     return facets_design(reads, near=near, padded=padded).data
 
@@ -124,6 +135,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
         np.pad(kinds, ((0, kind_room - len(kinds)), (0, 0))),
         np.pad(sums, ((0, sum_room - len(sums)), (0, 0))),
     )
+    collapsed = collapse(*incidence, len(grid.points), padded=padded, refine=lambda its: grid.refine(scores[its].max()))
     data = FacetsData(
         categories=categories,
         group_share=share,
@@ -134,11 +146,9 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
         sum_group=sums[:, 0] - 1,
         score_sum=sums[:, 1].astype(float),
         points=grid.points,
-        patterns=collapse(
-            *incidence, len(grid.points), padded=padded, refine=lambda its: grid.refine(scores[its].max())
-        ),
+        patterns=collapsed.tiers,
     )
-    return FacetsDesign(data, incidence, grid, scores)
+    return FacetsDesign(data, incidence, grid, scores, collapsed, response[np.nonzero(scored)[0]], cells[scored])
 
 
 def log_likelihood(parameters: Facets, data: FacetsData) -> Float[Array, ""]:
@@ -148,7 +158,10 @@ def log_likelihood(parameters: Facets, data: FacetsData) -> Float[Array, ""]:
 
 
 def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array, Array]:
-    """Return the mixture's table, the abilities that its columns stand for, and the terms free of ability."""
+    """Return the mixture's table, the abilities that its columns stand for, and the terms free of ability.
+
+    The grid moves with the parameters: it is centred on the pool's mean ability, and scaled by about its SD.
+    """
     mean, log_sd, share = parameters.ability_mean, jnp.log(parameters.ability_sd), data.group_share
     centre = (share * mean).sum()
     spread = jnp.sqrt(jnp.exp(2 * (share * log_sd).sum()) + (share * (mean - centre) ** 2).sum())
@@ -157,12 +170,7 @@ def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array,
     log_width = jnp.log(offset[1] - offset[0]) - np.log(2 * np.pi) / 2
     log_prior = (log_width - log_sd)[:, None] - ((offset - mean[:, None]) * jnp.exp(-log_sd)[:, None]) ** 2 / 2
 
-    in_group = jnp.where(data.group[:, None] < 0, share, data.group[:, None] == np.arange(len(share)))
-    severity, centrality = (
-        (jnp.asarray(effect)[data.rater] * in_group).sum(axis=1)
-        for effect in (parameters.severity, parameters.centrality)
-    )
-    steps = steps_of(parameters, data.rater)
+    severity, centrality, steps = for_reads(jax.tree.map(jnp.asarray, parameters), data.rater, data.group, share)
     weights = score_log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories).T
     normalisers = (_log_normalisers(weights, offset) * data.scored[:, :, None]).sum(axis=1)
     sums = log_prior[data.sum_group] + data.score_sum[:, None] * offset
@@ -170,10 +178,12 @@ def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array,
     return table, centre + offset, (data.counts * weights).sum()
 
 
-def steps_of(parameters: Facets, rater: Ints) -> Any:
-    """Return the steps for these raters' reads, as `score_log_weights` takes them."""
-    steps = parameters.steps
-    return steps if steps.ndim == 2 else steps.take(rater, axis=0).transpose(1, 2, 0)
+def for_reads(parameters: Facets, rater: Ints, group: Ints, share: Floats) -> tuple[Any, Any, Any]:
+    """Return each read's severity, centrality and steps. Group -1 gets the groups' average."""
+    xp, steps = parameters.severity.__array_namespace__(), parameters.steps
+    effects = xp.stack([parameters.severity, parameters.centrality], axis=-1)
+    severity, centrality = xp.concatenate([effects, (share @ effects)[:, None]], axis=1)[rater, group].T
+    return severity, centrality, steps if steps.ndim == 2 else steps[rater].transpose(1, 2, 0)
 
 
 def _log_normalisers(weights: Array, offset: Array) -> Array:

@@ -1,4 +1,11 @@
-"""The facets models' parameters and priors. A model is told apart by which parameters its position has."""
+"""The facets models' parameters and priors. A model is told apart by which parameters its position has.
+
+Attributes add up. Where m[f] is 1 if the writer is in focal group f, of any attribute, a rater's severity is
+
+    η + Σ m[f] Δη[f],
+
+and likewise for log centrality, and for the mean and log SD of ability. With one attribute this is the paper's model.
+"""
 
 from typing import Any, NamedTuple
 
@@ -14,36 +21,42 @@ from rater_monitor_plugins.models.facets import Facets, FacetsData
 class Structure(NamedTuple):
     anchors: dict[str, Anchor]
     """One for each rater effect in the model."""
+    membership: Floats
+    """m: the reads' groups × the focal groups. A writer whose attribute is unknown has its groups' shares."""
     step_basis: Floats
     prior: Floats
     """The normal priors' variance, then the gamma prior's shape and rate."""
 
 
-def natural(position: Position, structure: Structure) -> Facets:
-    """Return the parameters in logits. Works on NumPy draws too."""
-    log_sd = position["log_ability_sd"]
+def constrained(position: Position, structure: Structure) -> Position:
+    """Return the position with its rater effects anchored, and steps for its contrasts. Works on NumPy draws too."""
+    contrasts = position["steps"] if "steps" in position else position["rater_steps"][..., None, :]
+    effects = {name: anchor.effects(position[name]) for name, anchor in structure.anchors.items()}
+    return position | effects | {"steps": (structure.step_basis @ contrasts[..., None])[..., 0]}
+
+
+def by_group(values: Position, membership: Floats) -> Facets:
+    """Return the parameters for each row of `membership`, from one draw of what `constrained` gives."""
+    log_sd = values["log_ability_sd"]
     xp = log_sd.__array_namespace__()
 
-    def after_reference(focal: Any) -> Any:
-        return xp.concatenate([xp.zeros((*focal.shape[:-1], 1)), focal], axis=-1)
+    def effect(name: str) -> Any:
+        total = xp.zeros((len(values["severity"]), len(membership))) + values.get(name, 0)
+        return total + values[f"drf_{name}"] @ membership.T if f"drf_{name}" in values else total
 
-    def by_group(name: str) -> Any:
-        effect = xp.zeros((*position["severity"].shape[:-1], log_sd.shape[-1]))
-        if name in position:
-            effect += structure.anchors[name].effects(position[name])
-        if (drf := f"drf_{name}") in position:
-            effect += after_reference(structure.anchors[drf].effects(position[drf]))
-        return effect
-
-    contrasts = position["steps"] if "steps" in position else position["rater_steps"][..., None, :]
     return Facets(
-        difficulty=position["difficulty"],
-        steps=(structure.step_basis @ contrasts[..., None])[..., 0],
-        severity=by_group("severity"),
-        centrality=by_group("centrality"),
-        ability_mean=after_reference(position["ability_mean"]),
-        ability_sd=xp.exp(log_sd),
+        difficulty=values["difficulty"],
+        steps=values["steps"],
+        severity=effect("severity"),
+        centrality=effect("centrality"),
+        ability_mean=membership @ values["ability_mean"],
+        ability_sd=xp.exp(log_sd[0] + membership @ (log_sd[1:] - log_sd[0])),
     )
+
+
+def natural(position: Position, structure: Structure) -> Facets:
+    """Return the parameters in logits, for each of the reads' groups."""
+    return by_group(constrained(position, structure), structure.membership)
 
 
 def log_likelihood(position: Position, data: tuple[Structure, FacetsData]) -> Array:

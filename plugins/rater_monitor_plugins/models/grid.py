@@ -20,7 +20,7 @@ INTERPOLATED_FROM = 12
 
 
 class Spread(NamedTuple):
-    """What decides the grid."""
+    """What decides the grid, in its own unit."""
 
     information: float
     """The most that one score tells of ability, as a precision."""
@@ -35,15 +35,15 @@ class Grid:
         """`scores` is how many each response has."""
         self._spread, self._padded = spread, padded
         self._reach = float(np.clip(spread.reach, LEAST_REACH, MOST_REACH))
-        self._doubt = np.exp(2 / np.sqrt(max(len(scores), 3)))  # with few responses, draws stray far from the mode
+        self._margin = np.exp(2 / np.sqrt(max(len(scores), 3)))  # with few responses, draws stray far from the mode
         usual = np.clip(np.median(scores), 8, 16) if len(scores) else 8
         self.points = self.evenly(min(self._size_for(usual), 256))
 
     def suits(self, spread: Spread) -> bool:
-        """Whether the grid is fine and wide enough for `spread`, and not much finer."""
+        """Whether the grid is fine and wide enough for `spread`."""
         chosen = self._spread
         return (
-            0.6 < (spread.information + 0.1) / (chosen.information + 0.1) < 1.1
+            spread.information + 0.1 < 1.1 * (chosen.information + 0.1)
             and spread.narrowest > 0.8 * chosen.narrowest
             and min(spread.reach, MOST_REACH) < 1.05 * self._reach
         )
@@ -54,8 +54,9 @@ class Grid:
         return _lagrange_matrix(self.points, self.evenly(size)) if size > len(self.points) else None
 
     def _size_for(self, scores: float) -> int:
+        """With n scores, ability has posterior SD s = (n × information + 1 / narrowest²)^−½."""
         precision = scores * self._spread.information + self._spread.narrowest**-2
-        size = int(min(2 * self._reach * np.sqrt(precision) * self._doubt / STEP_PER_SD, MOST_POINTS))
+        size = int(min(2 * self._reach * np.sqrt(precision) * self._margin / STEP_PER_SD, MOST_POINTS))
         return ladder(size, least=48) if self._padded else max(24, -(-size // 8) * 8)
 
     def evenly(self, size: int) -> Floats:
@@ -91,7 +92,11 @@ def score_variances(reads: Reads) -> ScoreVariances:
 
 
 def spread_in_scores(reads: Reads) -> Spread:
-    """Guess the spread from raw scores: their variance v is the information, and the score rises by v a logit."""
+    """Guess the spread from raw scores, whose variances are w within responses and b between them.
+
+    A score has information w about ability in logits, and rises by w for each logit. So ability has variance b / w²,
+    and the information in the grid's unit is b / w.
+    """
     within, between, furthest = score_variances(reads)
     return Spread(information=between / within, reach=furthest + BEYOND_FURTHEST)
 

@@ -121,12 +121,12 @@ def signal_data(
 ) -> SignalData:
     """Return the data for `log_likelihood`. The criterion's scores are modelled only `with_expert`.
 
-    `padded` takes every shape from a short ladder, so that a growing pool seldom needs compiling again.
+    `padded` rounds every shape up, so that a growing pool seldom needs compiling again.
     """
     allowed = allowed_classes(reads.scales, restriction, classes)
     incidence = signal_incidence(reads, restriction is not None, with_expert)
     categories = np.array([max(len(scale), 1) for scale in reads.scales])
-    return SignalData(categories, allowed, collapse(*incidence, allowed.shape[2], padded=padded))
+    return SignalData(categories, allowed, collapse(*incidence, allowed.shape[2], padded=padded).tiers)
 
 
 def signal_incidence(reads: Reads, restricted: bool, with_expert: bool) -> Incidence:

@@ -61,8 +61,10 @@ def _target(
 ) -> Target | None:
     category, categories = reads.category[:, 0], len(reads.scales[0])
     modelled = (category >= 0) & (with_expert | ~reads.is_criterion)
-    heard = np.bincount(reads.response[(category >= 0) if restriction else modelled], minlength=len(reads.response_ids))
-    if not (heard[reads.response[modelled]] > 1).any():
+    times_scored = np.bincount(
+        reads.response[(category >= 0) if restriction else modelled], minlength=len(reads.response_ids)
+    )
+    if not (times_scored[reads.response[modelled]] > 1).any():
         return None
     # Padding gives every domain the same shapes, and so the same compiled code.
     data = signal_data(reads, restriction, classes=options.classes, with_expert=with_expert, padded=True)
@@ -87,7 +89,7 @@ def _target(
         scale=scale,
         by_rater=("discrimination", "middle", "gaps"),
         free_parameters=int(np.count_nonzero(scores) * categories + classes - 1),
-        responses=int(np.count_nonzero(heard)),
+        responses=int(np.count_nonzero(times_scored)),
         outcomes=outcomes,
         domain=reads.domains[0],
         results=results.quantities,

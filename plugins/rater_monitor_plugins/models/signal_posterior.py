@@ -33,8 +33,10 @@ class SignalPrior(NamedTuple):
 def natural(position: Position) -> SignalParameters:
     """Return the parameters. Works on NumPy draws too.
 
-    Two reads leave d with a long tail, along which the thresholds spread and grow vague. So d is sampled as an inverse
-    sinh, and the thresholds in a unit that grows with it. They run outwards from the middle one by positive gaps.
+    With only two reads of a response, d has a long upper tail, and the thresholds spread out as d grows. So for a
+    sampled number x, d = KNEE × sinh(x), and each threshold is
+
+        c[k] = the middle threshold's optimum + cosh(x) × (middle ± the softplus gaps between it and the middle one).
     """
     xp = position["middle"].__array_namespace__()
     discrimination, unit = KNEE * xp.sinh(position["discrimination"]), xp.cosh(position["discrimination"])[..., None]

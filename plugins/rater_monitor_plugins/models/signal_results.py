@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from monitor.api.models import Bools, Floats, Position, Prediction, Quantity, Reads, ResponseResult, draw_from
+from monitor.api.models import Bools, Flags, Floats, Position, Prediction, Quantity, Reads, ResponseResult, draw_from
 from rater_monitor_plugins.models import signal
 from rater_monitor_plugins.models.facets import Incidence
 from rater_monitor_plugins.models.latent import chances_from, row_summer
@@ -54,7 +54,7 @@ class SignalResults:
         rater, observed = reads.rater[self.modelled], reads.category[self.modelled, 0]
         return Prediction(rater, np.full(len(rater), self.domain), observed, np.exp(log_probs)[rater, 0, :, its_class])
 
-    def class_probabilities(self, draws: Position) -> Iterator[ResponseResult]:
+    def class_probabilities(self, draws: Position, flags: Flags) -> Iterator[ResponseResult]:
         reads, fitted = self.reads, self._parameters(draws)
         tables = (np.asarray(_tables(SignalParameters(*one), self._layout)[0]) for one in zip(*fitted, strict=True))
         total = sum((chances_from(self._summer @ table) for table in tables), np.zeros(()))
