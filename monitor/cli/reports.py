@@ -9,6 +9,7 @@ import click
 
 from monitor.cli.common import (
     EXISTING_FILE,
+    config_option,
     format_option,
     optional_config,
     print_json,
@@ -28,12 +29,17 @@ if TYPE_CHECKING:
 @click.argument("file", type=EXISTING_FILE, required=False)
 @optional_config
 @click.option("--rater", help="Write this rater's one-page feedback sheet instead.")
+@click.option(
+    "--day",
+    metavar="DAY",
+    help="Write the daily report instead: for a date such as 2027-03-09, for the `latest` day, or for `all` together.",
+)
 @click.option("--pool", help="Cover only this pool.")
 @click.option(
     "--output",
     "-o",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="The HTML file to write.  [default: report.html, or feedback-RATER.html]",
+    help="The HTML file to write.  [default: report.html, daily-report-DAY.html or feedback-RATER.html]",
 )
 @click.option("--tables", type=click.Path(file_okay=False, path_type=Path), help="A folder for the tables, as CSV.")
 @reading_options
@@ -41,6 +47,7 @@ def report(
     file: Path | None,
     config: Path | None,
     rater: str | None,
+    day: str | None,
     pool: str | None,
     output: Path | None,
     tables: Path | None,
@@ -55,20 +62,17 @@ def report(
 
     if not (file or config):
         raise click.UsageError("Give a ratings FILE, or --config to report on the store.")
-    if tables and rater is not None:
-        raise click.UsageError("--tables goes with the full report. A feedback sheet has no tables to export.")
-    output = output or Path("report.html" if rater is None else f"feedback-{quote(rater, safe='')}.html")
-    if not output.parent.is_dir():
-        raise MonitorError(f"{output} cannot be written: there is no folder {output.parent}.")
-
+    if rater is not None and (tables or day):
+        raise click.UsageError("--tables and --day do not go with --rater, which writes a feedback sheet.")
+    name = f"feedback-{rater}" if rater is not None else f"daily-report-{day}" if day else "report"
+    output = output or Path(f"{quote(name, safe='')}.html")
     settings, plugins = load_settings(config)
-    for precious in filter(None, (file, config, settings.store.path)):
-        if output.exists() and precious.exists() and output.samefile(precious):
-            raise MonitorError(f"The report would replace {precious}. Choose another --output.")
+    _check_output(output, file, config, settings.store.path)
     if file:
-        written = _report_on_file(file, reading(settings), plugins, rater, pool)
+        written = _report_on_file(file, reading(settings), plugins, rater, pool, day)
     elif settings.store.path.exists():
-        written = call(settings, plugins, reports.report, origin=settings.store.path.name, rater_id=rater, pool=pool)
+        origin = settings.store.path.name
+        written = call(settings, plugins, reports.report, origin=origin, rater_id=rater, pool=pool, day=day)
     else:
         raise MonitorError(f"There is no store at {settings.store.path} yet. To report on a ratings file, name it.")
 
@@ -80,7 +84,7 @@ def report(
 
 
 def _report_on_file(
-    file: Path, settings: "Settings", plugins: "Plugins", rater: str | None, pool: str | None
+    file: Path, settings: "Settings", plugins: "Plugins", rater: str | None, pool: str | None, day: str | None
 ) -> dict[str, Any]:
     from monitor.commands.replay import replayed
     from monitor.intake import read_ratings
@@ -97,7 +101,41 @@ def _report_on_file(
         rows = rows[rows.pool == pool]
     with progress("Replaying the ratings") as advance, replayed(settings, plugins, rows, advance) as context:
         add_rows(context.store, rows)
-        return reports.report(context, file.name, rater, pool, read.warnings)
+        return reports.report(context, file.name, rater, pool, read.warnings, day)
+
+
+@click.command()
+@config_option
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    default="scorecard.csv",
+    show_default=True,
+    help="The file to write. It is a workbook if its name ends in .xlsx.",
+)
+def scorecard(config: Path, output: Path) -> None:
+    """Write the window's scorecard, with one row for each person."""
+    from monitor.commands.control import call
+    from monitor.loading.settings import load_settings
+    from monitor.records.messages import Table
+    from monitor.reporting.files import as_file
+    from monitor.web import report_command as reports
+
+    settings, plugins = load_settings(config)
+    _check_output(output, config, settings.store.path, *settings.scorecard.past)
+    if not settings.store.path.exists():
+        raise MonitorError(f"There is no store at {settings.store.path} yet.")
+    table = Table.model_validate(call(settings, plugins, reports.scorecard))
+    _write(output, as_file(table, output.suffix.lower().removeprefix(".")))
+
+
+def _check_output(output: Path, *inputs: Path | None) -> None:
+    if not output.parent.is_dir():
+        raise MonitorError(f"{output} cannot be written: there is no folder {output.parent}.")
+    for given in filter(None, inputs):
+        if output.exists() and given.exists() and output.samefile(given):
+            raise MonitorError(f"The output would replace {given}. Choose another --output.")
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -137,4 +175,4 @@ def plugins(config: Path | None, output: str) -> None:
         print_table("Failed to load", ["Name", "Origin", "Reason"], failed)
 
 
-COMMANDS: list[click.Command] = [report, plugins]
+COMMANDS: list[click.Command] = [report, scorecard, plugins]

@@ -22,7 +22,7 @@ COMPARISONS: dict[Against, str] = {
     "partners": "First against second human reads",
     "expert": "Check papers",
     "calibration": "Calibration",
-    "automated": "Automated scorer against people",
+    "automated": "Human against automated scores",
 }
 MEASURES = ("scores", "exact", "adjacent", "discrepant", "kappa", "standardised_mean_difference")
 
@@ -120,7 +120,8 @@ def summary(lines: Sequence[Line]) -> str:
     sentences = []
     for line in lines:
         if line.unit == "pool":
-            where = ", ".join(filter(None, (line.day and f"{line.day:%a} {line.day.day} {line.day:%b}", line.pool)))
+            day = f"{line.day:%a} {line.day.day} {line.day:%b}" if line.day else ""
+            where = ", ".join(filter(None, (day, line.pool)))
             figures = [counted(line.distribution.responses, "response")]
             for name, title in COMPARISONS.items():
                 if row := line.agreement.get(name):

@@ -26,6 +26,8 @@ def serve_dashboard(get_context: Callable[[], Context]) -> None:
     gc.freeze()  # the plotting library's modules need never be collected
     # A page's few requests often wait a moment for a thread, and waitress would warn of each.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server = waitress.create_server(app, sockets=[listener], ident="rater-monitor", max_request_body_size=2**20)
+    # The dashboard itself decides whether to believe X-Forwarded-For, by the proxy's secret.
+    options = {"max_request_body_size": 2**20, "clear_untrusted_proxy_headers": False}
+    server = waitress.create_server(app, sockets=[listener], ident="rater-monitor", **options)
     threading.Thread(target=server.run, name="dashboard", daemon=True).start()
     log.info("serving the dashboard", host=settings.host, port=listener.getsockname()[1])

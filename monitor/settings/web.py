@@ -1,25 +1,19 @@
 """The dashboard, and who may use it."""
 
-from ipaddress import ip_address
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
 from pydantic import AnyHttpUrl, Field, PositiveInt, SecretStr, StringConstraints, field_validator, model_validator
 
+from monitor._util.connections import is_loopback
 from monitor.settings.base import Section, table
 from monitor.settings.intake import Texts
 from monitor.settings.reports import DailyReportSettings
+from monitor.settings.scorecard import ScorecardSettings
 
 Role = Literal["director", "lead", "viewer"]
 UserName = Annotated[str, StringConstraints(pattern=r"^[^:]+$")]
 Password = Annotated[SecretStr, Field(min_length=12)]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class UserSettings(Section, coerce_numbers_to_str=True):
@@ -103,3 +97,4 @@ class WebSettings(Section):
 class WebSections(Section):
     web: WebSettings = table()
     daily_report: DailyReportSettings = table()
+    scorecard: ScorecardSettings = table()

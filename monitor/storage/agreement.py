@@ -140,7 +140,8 @@ class AgreementCounts:
     def by(self, *keys: Key) -> list[Agreement]:
         """Return a row for each value of the keys and each comparison. Only people are added up across raters."""
         sql = MEASURES.format(keys=columns(keys), whose="true" if "rater_id" in keys else "NOT is_automated")
-        rows = self._cursor.from_arrow(self._sums).query("sums", sql).to_arrow_table().to_pylist()
+        with self._cursor.cursor() as cursor:
+            rows = cursor.register("sums", self._sums).sql(sql).to_arrow_table().to_pylist()
         return [Agreement(**row) for row in rows]
 
 

@@ -1,9 +1,11 @@
 """Queries that only the dashboard and the reports need."""
 
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
 
+from monitor.storage.scores import Scales, Selection
 from monitor.storage.store import Store
 
 
@@ -18,11 +20,53 @@ def estimates(store: Store, pool: str) -> pa.Table:
     return store.cursor().sql(sql, params=[pool]).to_arrow_table()
 
 
-def category_counts(store: Store, pool: str, rater_id: str) -> list[dict[str, Any]]:
-    """Return how often the rater (`own`) and the pool's other raters (`others`) gave each score in each domain."""
+def latest_teams(store: Store, rater_ids: Collection[str]) -> dict[str, str]:
+    """Return the team that each rater was in when they last scored, in any pool."""
+    rows = store.query(
+        """SELECT rater_id, last(team ORDER BY rated_at NULLS FIRST, arrival) AS team FROM ratings
+        WHERE team != '' AND rater_id IN (SELECT unnest(?::VARCHAR[])) GROUP BY ALL""",
+        [list(rater_ids)],
+    )
+    return {row["rater_id"]: row["team"] for row in rows}
+
+
+def automated_scorers(store: Store) -> set[str]:
+    return {row["rater_id"] for row in store.query("SELECT DISTINCT rater_id FROM ratings WHERE is_automated")}
+
+
+def category_counts(store: Store, scales: Scales, selection: Selection) -> list[dict[str, Any]]:
+    """Return how many `times` each `category` or `code` was given on live work, by the chosen and by the rest."""
+    start, parameters = selection.sql(scales)
+    sql = """SELECT pool, domain, is_chosen, category, condition_code AS code, count(*) AS times FROM scores
+        WHERE kind = 'live' OR (is_chosen AND kind = 'automated') GROUP BY ALL"""
+    return store.query(start + sql, parameters)
+
+
+def paces(store: Store, selection: Selection) -> list[dict[str, Any]]:
+    """Return each pool's median seconds for live work and for check papers, for the chosen raters and for the rest."""
+    start, parameters = selection.sql({})
+    sql = """SELECT pool, is_chosen, median(seconds) FILTER (kind = 'live') AS seconds,
+            median(seconds) FILTER (kind = 'check') AS check_seconds,
+            count(*) FILTER (day NOT NULL) / count(DISTINCT domain)
+                / nullif(count(DISTINCT hash(rater_id, day)) FILTER (day NOT NULL), 0) AS daily
+        FROM scores WHERE kind IN ('live', 'check', 'requested') GROUP BY ALL"""
+    return store.query(start + sql, parameters)
+
+
+def work_done(store: Store, selection: Selection) -> list[dict[str, Any]]:
+    """Return, for each person, their days of scoring, their median seconds on live work, and their share of codes."""
+    start, parameters = selection.sql({})
+    sql = """SELECT rater_id, count(DISTINCT day) AS days, median(seconds) FILTER (kind = 'live') AS median_seconds,
+            avg((score IS NULL)::INTEGER) FILTER (kind = 'live') AS code_rate
+        FROM scores WHERE kind IN ('live', 'check', 'requested') GROUP BY ALL"""
+    return store.query(start + sql, parameters)
+
+
+def scores_given(store: Store, rater_id: str, response_ids: Collection[str]) -> list[dict[str, Any]]:
+    """Return a rater's own scores of some responses, as they gave them."""
     return store.query(
-        """SELECT domain, score, count(*) FILTER (rater_id = $rater_id) AS own,
-            count(*) FILTER (rater_id != $rater_id AND NOT is_criterion) AS others
-        FROM ratings WHERE pool = $pool AND is_independent AND score IS NOT NULL GROUP BY ALL""",
-        {"pool": pool, "rater_id": rater_id},
+        """SELECT pool, response_id, domain, arg_min(score, arrival) AS score FROM ratings
+        WHERE rater_id = ? AND response_id IN (SELECT unnest(?::VARCHAR[])) AND is_independent AND score IS NOT NULL
+        GROUP BY ALL ORDER BY min(arrival)""",
+        [rater_id, list(response_ids)],
     )

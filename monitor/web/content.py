@@ -1,88 +1,30 @@
-"""What there is to show. The pages, the JSON API and the reports all take it from here."""
+"""Gathers what each page shows. The JSON API and the reports take the same."""
 
-import re
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Self
+from datetime import date
+from typing import Any
 
 import pyarrow as pa
 
-from monitor._util.threads import in_thread
-from monitor.commands.health import health
-from monitor.context import Context
+from monitor._util.phrases import quoted
 from monitor.errors import MonitorError
-from monitor.records.alerts import AuditEvent, Hold, Retraining, State, StoredAlert
-from monitor.records.concerns import Concern
-from monitor.records.results import PoolSummary, RaterFit, RaterSummary, TrendPoint
-from monitor.settings.intake import ScaleSettings
-from monitor.storage import results, views
+from monitor.records.alerts import AuditEvent, Hold, Retraining, StoredAlert
+from monitor.records.results import PoolSummary, RaterFit, TrendPoint
+from monitor.records.scorecards import ScorecardEntry
+from monitor.reporting.daily import DailyReport, Line, Unit
+from monitor.reporting.people import Person, ShownRater, natural_order
 from monitor.storage.agreement import Agreement, agreement
-from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings, standing_alerts
+from monitor.storage.distributions import scoring_days
 from monitor.storage.scores import Selection
-from monitor.storage.store import Store
-from monitor.web.score_use import ScoreUse, score_use
+from monitor.web.access import Access, NotFoundError
+from monitor.web.work import Work, work
 
-STANDINGS = ("alert", "watch", "fit failed", "dismissed", "not enough evidence yet", "no problem found", "expert")
-"""Most urgent first."""
-
-
-class NotFoundError(MonitorError):
-    """The store has no such alert, rater or pool."""
-
-
-class ShownAlert(Concern):
-    """An alert as it stands now."""
-
-    id: str
-    pool: str
-    rater_id: str | None
-    about: str
-    detector: str
-    subject: str
-    attribute: str | None
-    group: str | None
-    state: State
-    raised_at: datetime
-    changed_at: datetime
-    note: str
-    silenced_until: datetime | None
-    standing: bool
-    """Open, acknowledged or silenced."""
-    ended: bool
-
-    @classmethod
-    def of(cls, alert: StoredAlert) -> Self:
-        taken = "id", "level", "state", "changed_at", "note", "silenced_until", "standing", "ended"
-        fields = vars(alert.concern) | {name: getattr(alert, name) for name in taken}
-        fields |= alert.key.model_dump(exclude={"name"}) | {"rater_id": alert.key.rater_id}
-        return cls(**fields, pool=next(iter(alert.concern.pools), ""), raised_at=alert.raised_at)
-
-    @property
-    def is_problem(self) -> bool:
-        return self.standing and not self.good_news
-
-    @property
-    def needs_answer(self) -> bool:
-        return self.level == "act" and self.state == "open"
-
-    @property
-    def is_told(self) -> bool:
-        """Whether it belongs on the rater's own sheet: a suspicion that is only being watched does not."""
-        return self.standing and (self.level == "act" or self.good_news)
-
-
-class ShownRater(RaterSummary):
-    standing: str  # type: ignore[assignment]
-    """One of `STANDINGS`."""
-    detectors: tuple[str, ...]
-    """Those with an alert that stands."""
+WHOLE_WINDOW = "all"
 
 
 @dataclass(frozen=True)
 class Overview:
-    alerts: list[ShownAlert]
+    alerts: list[StoredAlert]
     holds: list[Hold]
     probations: list[Retraining]
     health: dict[str, Any]
@@ -91,153 +33,186 @@ class Overview:
 
 @dataclass(frozen=True)
 class AlertDetail:
-    alert: ShownAlert
+    alert: StoredAlert
+    holds: list[Hold]
+    retrainings: list[Retraining]
     history: list[AuditEvent]
 
 
 @dataclass(frozen=True)
-class RaterDetail:
-    rater: ShownRater
-    fit: RaterFit | None
-    trend: list[TrendPoint]
-    score_use: list[ScoreUse]
-    agreement: list[Agreement]
-    alerts: list[ShownAlert]
-    hold: Hold | None
+class PersonDetail:
+    person: Person
+    alerts: list[StoredAlert]
+    holds: list[Hold]
     retrainings: list[Retraining]
     history: list[AuditEvent]
+    past: dict[str, ScorecardEntry]
+    by_group: list[Agreement]
+    """Only for an automated scorer."""
+    work: Work
+    rater: ShownRater
+    """This and the rest are for one of their pools."""
+    fit: RaterFit | None
+    trend: list[TrendPoint]
+
+
+@dataclass(frozen=True)
+class TeamSummary:
+    team: str
+    raters: int
+    responses: int
+    with_alert: int
+    watched: int
+    on_hold: int
+    has_alert: bool
+    """An alert about the team as a whole stands."""
+
+
+@dataclass(frozen=True)
+class TeamDetail:
+    team: str
+    people: list[Person]
+    alerts: list[StoredAlert]
+    pools: list[str]
+    pool: str
+    work: Work
 
 
 @dataclass(frozen=True)
 class PoolDetail:
     pool: PoolSummary
     raters: list[ShownRater]
-    alerts: list[ShownAlert]
+    alerts: list[StoredAlert]
     estimates: pa.Table
-    daily_agreement: Future[list[Agreement]]
-    """In a large pool this takes as long to count as the plots take to draw, so the two go on at once."""
 
 
-def overview(context: Context) -> Overview:
-    store = context.store
+def overview(access: Access) -> Overview:
     return Overview(
-        alerts=_by_urgency(standing_alerts(store)),
-        holds=current_holds(store),
-        probations=retrainings(store, pending=True),
-        health=health(context),
-        pools=results.pools(store),
+        alerts=[alert for alert in access.alerts if alert.standing],
+        holds=access.holds,
+        probations=[each for each in access.retrainings if each.pending],
+        health=access.health(),
+        pools=list(access.pools.values()),
     )
 
 
-def all_alerts(store: Store) -> list[ShownAlert]:
-    return _by_urgency(find_alerts(store))
+def alert_detail(access: Access, alert_id: str) -> AlertDetail:
+    """A person's releases and retrainings since the alert was first raised are part of its history."""
+    alert = access.alert(alert_id)
+    rater_id, history = alert.key.rater_id, access.history(alert_id=alert_id)
+    if rater_id is not None and history:
+        theirs = access.history(rater_id=rater_id)
+        history = [event for event in theirs if event.alert_id in (alert_id, None) and event.at >= history[0].at]
+    return AlertDetail(alert, _holds(access, rater_id), _retrainings(access, rater_id), history)
 
 
-def alert_detail(store: Store, alert_id: str) -> AlertDetail:
-    for alert in find_alerts(store, alert_id=alert_id):
-        return AlertDetail(ShownAlert.of(alert), audit_trail(store, alert_id=alert_id))
-    raise NotFoundError(f"There is no alert {alert_id!r} in this window.")
-
-
-def rater_detail(context: Context, pool: str, rater_id: str) -> RaterDetail:
-    store = context.store
-    alerts = _by_urgency(find_alerts(store, pool=pool, rater_id=rater_id))
-    found = _shown_raters((rater for rater in results.raters(store, pool) if rater.rater_id == rater_id), alerts)
-    if not found:
-        raise NotFoundError(f"There is no rater {rater_id!r}" + (f" in pool {pool!r}." if pool else "."))
-    return RaterDetail(
-        rater=found[0],
-        fit=results.rater_fits(store, pool, rater_id).get(rater_id),
-        trend=results.trend(store, pool, rater_id),
-        score_use=score_use(store, _find_pool(store, pool), rater_id, context.settings.scale),
-        agreement=agreement(
-            store, context.settings.scale, Selection(pool=pool, rater_ids=[rater_id]), "pool", "rater_id"
-        ),
-        alerts=alerts,
-        hold=next((hold for hold in current_holds(store) if (hold.pool, hold.rater_id) == (pool, rater_id)), None),
-        retrainings=retrainings(store, pool, rater_id),
-        history=audit_trail(store, pool=pool, rater_id=rater_id),
+def person_detail(access: Access, rater_id: str, pool: str | None = None) -> PersonDetail:
+    person = access.person(rater_id)
+    rater = in_pool(person, pool)
+    return PersonDetail(
+        person=person,
+        alerts=[alert for alert in access.alerts if alert.key.rater_id == rater_id],
+        holds=_holds(access, rater_id),
+        retrainings=_retrainings(access, rater_id),
+        history=access.history(rater_id=rater_id),
+        past=access.past(person),
+        by_group=access.agreement_by_group(person) if person.is_automated else [],
+        work=work(access.context, Selection(rater_ids=[rater_id]), person.by_pool, rater.pool),
+        rater=rater,
+        fit=access.fit(rater),
+        trend=access.trend(rater),
     )
 
 
-def pool_detail(store: Store, pool: str) -> PoolDetail:
-    summary = _find_pool(store, pool)
-    daily_agreement = in_thread(lambda: agreement(store, ScaleSettings(), Selection(pool=pool), "pool", "day"))
-    alerts = _by_urgency(alert for alert in standing_alerts(store) if pool in alert.concern.pools)
+def in_pool(person: Person, pool: str | None) -> ShownRater:
+    """Without a pool, choose the one where they have scored most, of those in which they have an alert if any."""
+    if not pool:
+        return max(person.by_pool.values(), key=lambda rater: (bool(rater.detectors), rater.responses))
+    if pool not in person.by_pool:
+        raise NotFoundError(f"There is no rater {person.rater_id!r} in pool {pool!r}.")
+    return person.by_pool[pool]
+
+
+def team_summaries(access: Access) -> list[TeamSummary]:
+    """Teams with an alert of their own come first, and then those with the most members who have one."""
+    alerted = {alert.key.name for alert in access.alerts if alert.key.about == "team" and alert.standing}
+    held = {hold.rater_id for hold in access.holds if hold.state == "held"}
+    summaries = (
+        TeamSummary(
+            team=team,
+            raters=len(people),
+            responses=sum(person.responses for person in people),
+            with_alert=sum(person.standing == "alert" for person in people),
+            watched=sum(person.standing == "watch" for person in people),
+            on_hold=sum(person.rater_id in held for person in people),
+            has_alert=team in alerted,
+        )
+        for team, people in access.teams.items()
+    )
+    return sorted(summaries, key=lambda each: (not each.has_alert, -each.with_alert))
+
+
+def team_detail(access: Access, team: str, pool: str | None = None) -> TeamDetail:
+    people = access.team(team)
+    pools = sorted({each for person in people for each in person.by_pool}, key=natural_order)
+    pool = pool if pool in pools and pool is not None else pools[0]
+    about = {("team", team), *(("person", person.rater_id) for person in people)}
+    alerts = [alert for alert in access.alerts if alert.standing and (alert.key.about, alert.key.name) in about]
+    return TeamDetail(team, people, alerts, pools, pool, work(access.context, Selection(team=team), pools, pool))
+
+
+def pool_detail(access: Access, name: str) -> PoolDetail:
+    pool = access.pool(name)
     return PoolDetail(
-        pool=summary,
-        raters=_shown_raters(results.raters(store, pool), alerts),
-        alerts=alerts,
-        estimates=views.estimates(store, pool),
-        daily_agreement=daily_agreement,
+        pool=pool,
+        raters=[person.by_pool[name] for person in access.people.values() if name in person.by_pool],
+        alerts=[alert for alert in access.alerts if alert.standing and name in alert.concern.pools],
+        estimates=access.estimates(pool),
     )
 
 
-ORDERS: dict[str, Callable[[ShownRater], Any]] = {
-    "standing": lambda rater: STANDINGS.index(rater.standing),
-    "rater": lambda rater: natural_order(rater.rater_id),
-    "pool": lambda rater: natural_order(rater.pool),
-    "team": lambda rater: natural_order(rater.team) if rater.team else None,
-    "responses": lambda rater: rater.responses,
-    "severity": lambda rater: rater.severity and rater.severity.mean,
-    "centrality": lambda rater: rater.centrality and rater.centrality.mean,
-    "discrimination": lambda rater: rater.discrimination and rater.discrimination.mean,
-    "gap": lambda rater: max((abs(gap.severity.mean) for gap in rater.gaps), default=None),
-}
+def daily_agreement(access: Access, pool: PoolSummary) -> list[Agreement]:
+    settings = access.context.settings
+    selection = Selection(zone=settings.detection.time_zone, pool=pool.pool)
+    return agreement(access.context.store, settings.scale, selection, "pool", "day")
 
 
-def all_raters(store: Store, pool: str | None = None) -> list[ShownRater]:
-    return _shown_raters(results.raters(store, pool), map(ShownAlert.of, standing_alerts(store)))
+def days(access: Access) -> list[date]:
+    return scoring_days(access.context.store, Selection(zone=access.context.settings.detection.time_zone))
 
 
-def find_raters(raters: Iterable[ShownRater], search: str = "", sort: str = "standing") -> list[ShownRater]:
-    """Return the raters whose id, team, pool or standing contains `search`. A minus before `sort` reverses it."""
-    if not (order := ORDERS.get(sort.removeprefix("-"))):
-        raise MonitorError(f"Raters cannot be sorted by {sort!r}. Choose from: {', '.join(ORDERS)}.")
-    wanted = search.strip().casefold()
-    found = [
-        rater
-        for rater in raters
-        if any(wanted in text.casefold() for text in (rater.rater_id, rater.team or "", rater.pool, rater.standing))
-    ]
-    known = sorted((rater for rater in found if order(rater) is not None), key=order, reverse=sort.startswith("-"))
-    return known + [rater for rater in found if order(rater) is None]
+def chosen_day(text: str | None, days: list[date]) -> date | None:
+    """Return the day that was asked for, or else the latest. None stands for the whole window."""
+    if text in (None, "", "latest", WHOLE_WINDOW):
+        return days[-1] if days and text != WHOLE_WINDOW else None
+    try:
+        return date.fromisoformat(text or "")
+    except ValueError:
+        raise MonitorError(
+            f"{quoted(text or '')} is not a day. Give one like 2027-03-09, or `latest` or `all`."
+        ) from None
 
 
-def _find_pool(store: Store, pool: str) -> PoolSummary:
-    for summary in results.pools(store):
-        if summary.pool == pool:
-            return summary
-    raise NotFoundError(f"There are no results for pool {pool!r}." if pool else "There are no results yet.")
+def daily_lines(
+    access: Access, day: date | None, units: list[Unit], by_day: bool, pool: str | None = None, team: str | None = None
+) -> list[Line]:
+    """With a `team`, a pool's line would hold only that team's scores, so there is none."""
+    report = DailyReport(access.context, Selection(pool=pool, team=team, days=[day] if day else None))
+    lines = access.report_lines(report.lines([unit for unit in units if unit != "pool" or not team], by_day))
+    return sorted(
+        lines,
+        key=lambda line: (
+            units.index(line.unit),
+            natural_order(line.pool),
+            line.day or date.min,
+            natural_order(line.rater_id or line.team or ""),
+        ),
+    )
 
 
-def _by_urgency(alerts: Iterable[StoredAlert]) -> list[ShownAlert]:
-    """Unanswered `act` alerts come first, largest first; closed ones come last, latest first."""
-
-    def urgency(alert: ShownAlert) -> tuple[float, ...]:
-        if not alert.standing:
-            return 2, -alert.changed_at.timestamp()
-        return alert.good_news, alert.level != "act", alert.state != "open", -abs(alert.size.mean if alert.size else 0)
-
-    return sorted(map(ShownAlert.of, alerts), key=urgency)
+def _holds(access: Access, rater_id: str | None) -> list[Hold]:
+    return [hold for hold in access.holds if hold.rater_id == rater_id]
 
 
-def _shown_raters(raters: Iterable[RaterSummary], alerts: Iterable[ShownAlert]) -> list[ShownRater]:
-    """A standing follows the alerts as people have left them, so that a dismissed one no longer marks a rater."""
-    problems: dict[tuple[str, str | None], list[ShownAlert]] = {}
-    for alert in alerts:
-        if alert.is_problem:
-            for pool in alert.pools:
-                problems.setdefault((pool, alert.rater_id), []).append(alert)
-    shown = []
-    for rater in sorted(raters, key=lambda rater: (rater.pool, natural_order(rater.rater_id))):
-        theirs = problems.get((rater.pool, rater.rater_id), [])
-        standing = rater.standing_given([alert.level for alert in theirs])
-        detectors = tuple(alert.detector for alert in theirs)
-        shown.append(ShownRater(**vars(rater) | {"standing": standing, "detectors": detectors}))
-    return shown
-
-
-def natural_order(text: str) -> list[str]:
-    """Sort R2 before R10."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text.casefold())]
+def _retrainings(access: Access, rater_id: str | None) -> list[Retraining]:
+    return [each for each in access.retrainings if each.probation.rater_id == rater_id]

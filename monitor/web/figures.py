@@ -4,14 +4,14 @@ import threading
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from functools import wraps
 from io import BytesIO
-from itertools import cycle
+from itertools import cycle, takewhile
+from math import ceil
 from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
-import matplotlib.dates
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -21,6 +21,7 @@ from matplotlib.ticker import PercentFormatter
 
 from monitor.records.messages import one_line
 from monitor.records.results import Curve, Interval, TrendPoint
+from monitor.web.selections import MOST_NAMED
 from monitor.web.wording import is_dated
 
 Arguments = ParamSpec("Arguments")
@@ -29,13 +30,12 @@ ByRater = Mapping[str, float]
 INK, GREY, SLATE, PALE, BLUE, RED = "#1c2733", "#5b6875", "#7f8c99", "#d5dbe1", "#1f5f99", "#b3400e"
 COLOURS = (BLUE, RED, "#00795c", "#7a4b9d", "#8a6d00")
 DASHES = ("-", "--", "-.", ":")
+ONSET_DASHES = ("--", ":", "-.", (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
 MARKERS = "os^Dv"
 ALERTED, OTHERS = "Has an alert about this", "Other raters"
 WIDTH, HEIGHT = 4.4, 2.9
-DATE_FORMATS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%M:%S"]
-ZERO_FORMATS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
-MOST_NAMED = 45
-"""With more raters than this, a plot has no room for their ids."""
+DAY = 24 * 60
+TICK_MINUTES = (1, 5, 15, 30, 60, 120, 180, 360, 720)
 MOST_SHAPES = 300
 """More points than this are drawn as pixels, which keeps a large pool's page small."""
 
@@ -60,7 +60,6 @@ STYLE: dict[Any, Any] = {
     "legend.handlelength": 1.6,
     "legend.handletextpad": 0.3,
 }
-dates: Any = matplotlib.dates  # which has no type hints
 _drawing = threading.Lock()  # matplotlib's settings and font cache are shared by all threads
 
 
@@ -94,37 +93,59 @@ def trend(
     points: Sequence[TrendPoint],
     measure: str,
     label: str,
-    onsets: Collection[datetime],
+    onsets: Sequence[tuple[str, datetime]],
     retrainings: Collection[datetime],
     zone: tzinfo,
 ) -> None:
-    """One of a rater's measures at each refit, with its 95% band."""
-    points = [point for point in points if getattr(point, measure)]
-    mean, lower, upper = _columns([getattr(point, measure) for point in points])
-    is_timed = all(is_dated(point.at) for point in points) and len({*onsets, *(point.at for point in points)}) > 1
-    along: Any = [point.at if is_timed else point.responses for point in points]
-    _figure(axes).set_size_inches(3.5, 2.6)
+    """One of a rater's measures at each refit, with its 95% band. All their measures share one span of time."""
+    marks = [
+        (f"Onset: {name[0].lower()}{name[1:]}", time, RED, dash)
+        for (name, time), dash in zip(onsets, cycle(ONSET_DASHES))
+    ]
+    marks += [("Retrained", time, INK, "-") for time in retrainings]
+    marks = [mark for mark in marks if is_dated(mark[1])]
+    times = {*(mark[1] for mark in marks), *(point.at for point in points)}
+    is_timed = all(map(is_dated, times)) and len(times) > 1
+
+    def place(point: TrendPoint) -> float:
+        return _on_clock(point.at, zone) if is_timed else point.responses
+
+    known = [point for point in points if getattr(point, measure)]
+    along, (mean, lower, upper) = list(map(place, known)), _columns([getattr(point, measure) for point in known])
     axes.axhline(0, color=GREY, linewidth=0.7)
     axes.fill_between(along, lower, upper, color=BLUE, alpha=0.16, linewidth=0)
-    axes.plot(along, mean, color=BLUE, marker="o" if len(points) < 30 else "", markersize=3)
+    axes.plot(along, mean, color=BLUE, marker="o" if len(known) < 30 else "", markersize=3)
     axes.set_ylabel(label)
+    axes.update_datalim([(place(point), 0) for point in points])
     if measure != "discrimination":
         axes.update_datalim([(0, -0.5), (0, 0.5)], updatex=False)  # so that noise does not fill the plot
     if len(set(along)) == 1:  # a band needs two ends
         axes.vlines(along, lower, upper, color=BLUE)
-    if not is_timed:
-        axes.set_xlabel("Responses scored")
-        axes.locator_params("x", integer=True, min_n_ticks=1)
-        return
-    locator = dates.AutoDateLocator(zone, minticks=2, maxticks=5, interval_multiples=False)
-    formatter = dates.ConciseDateFormatter(locator, zone, DATE_FORMATS, zero_formats=ZERO_FORMATS, show_offset=False)
-    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
-    axes.set_xlabel(f"Time ({zone})")
     key = {}
-    for name, times, colour, dash in (("Estimated onset", onsets, RED, "--"), ("Retrained", retrainings, INK, ":")):
-        for time in times:
-            key[name] = axes.axvline(dates.date2num(time), color=colour, linestyle=dash, linewidth=1.3)
-    _legend(axes, key)
+    if is_timed:
+        for name, time, colour, dash in marks:
+            key[name] = axes.axvline(_on_clock(time, zone), color=colour, linestyle=dash, linewidth=1.2)
+        axes.autoscale_view()
+        axes.set_xticks(*_time_ticks(*axes.get_xlim()))
+    else:
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    axes.set_xlabel(f"Time ({zone})" if is_timed else "Responses scored")
+    _figure(axes).set_size_inches(3.5, 2.5 + 0.2 * len(key))
+    _legend(axes, key, longest=44)
+
+
+def _on_clock(time: datetime, zone: tzinfo) -> float:
+    """Return minutes by the zone's wall clock, on which every day has 24 hours even when the clocks change."""
+    return (time.astimezone(zone).replace(tzinfo=None) - datetime.min) / timedelta(minutes=1)
+
+
+def _time_ticks(start: float, end: float) -> tuple[list[int], list[str]]:
+    """Return up to four ticks at round times. Each names its day, and its time unless they are whole days apart."""
+    least = (end - start) / 4
+    step = next((minutes for minutes in TICK_MINUTES if minutes >= least), DAY * ceil(least / DAY))
+    ticks = list(range(ceil(start / step) * step, int(end) + 1, step)) or [round(start)]
+    times = [datetime.min + timedelta(minutes=tick) for tick in ticks]
+    return ticks, [f"{time.day} {time:%b}" + (f"\n{time:%H:%M}" if step < DAY else "") for time in times]
 
 
 @_image
@@ -148,7 +169,7 @@ def category_use(axes: Axes, labels: Sequence[str], own: Sequence[int], others: 
         if total := sum(counts):
             key[name] = axes.bar(np.arange(len(labels)) + offset, np.divide(counts, total), 0.36, color=colour)
     every = len(labels) // 25 + 1
-    axes.set_xticks(range(0, len(labels), every), [_short(label) for label in labels[::every]])
+    axes.set_xticks(range(0, len(labels), every), _distinct(labels[::every]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set_xlabel("Score")
     _legend(axes, key)
@@ -156,11 +177,10 @@ def category_use(axes: Axes, labels: Sequence[str], own: Sequence[int], others: 
 
 @_image
 def intervals_by_rater(axes: Axes, intervals: Mapping[str, Interval], alerted: Collection[str], label: str) -> None:
-    """Every rater's estimate and 95% interval, largest first."""
+    """Raters' estimates and 95% intervals, largest first."""
     raters = sorted(intervals, key=lambda rater: intervals[rater].mean)
     mean, lower, upper = _columns([intervals[rater] for rater in raters])
     row, is_alerted = np.arange(len(raters)), np.array([rater in alerted for rater in raters])
-    is_crowded = len(raters) > MOST_NAMED
     key = {}
     for name, which, colour, marker in (
         (OTHERS, ~is_alerted, BLUE, "o"),
@@ -168,11 +188,8 @@ def intervals_by_rater(axes: Axes, intervals: Mapping[str, Interval], alerted: C
     ):
         if not which.any():
             continue
-        is_faint = is_crowded and name == OTHERS
-        # One broken line is far quicker to draw than a line for each rater.
-        ends = np.column_stack([lower, upper, np.full(len(row), np.nan)])[which].ravel()
-        axes.plot(ends, row[which].repeat(3), color="#b9d0e4" if is_faint else colour, linewidth=1.1, zorder=1)
-        (key[name],) = _points(axes, mean[which], row[which], colour, marker, is_faint)
+        axes.hlines(row[which], lower[which], upper[which], color=colour, linewidth=1.1)
+        (key[name],) = _points(axes, mean[which], row[which], colour, marker, is_small=False)
     axes.axvline(0, color=GREY, linewidth=0.7)
     axes.set_xlabel(label)
     _name_rows(axes, raters)
@@ -194,7 +211,7 @@ def discrimination_by_domain(
             rows = [domains.index(domain) + np.linspace(-0.1, 0.1, len(values)) for domain, values in fit.items()]
             values = [value for domain in fit.values() for value in domain.values()]
             (key[name],) = _points(axes, values, np.concatenate(rows) + offset, colour, marker, len(values) > 200)
-    axes.set_yticks(range(len(domains)), [_short(domain or "Score") for domain in domains])
+    axes.set_yticks(range(len(domains)), _distinct([domain or "Score" for domain in domains]))
     _figure(axes).set_figheight(1.1 + 0.45 * min(len(domains), 8))
     axes.set(xlabel="Discrimination", ylim=(len(domains) - 0.5, -0.5))
     _legend(axes, key if without_expert else {})
@@ -213,7 +230,9 @@ def discrimination_compared(axes: Axes, with_expert: ByRater, without: ByRater, 
             x, y = np.transpose(chosen)
             (key[name],) = _points(axes, x, y, colour, marker, len(chosen) > 200)
     lowest = min(pairs, key=with_expert.__getitem__)
-    axes.annotate(_short(lowest), pairs[lowest], (6, -3), textcoords="offset points", fontsize=8.5)
+    names = dict(zip(pairs, _distinct(list(pairs)), strict=True))
+    for rater in {lowest, *sorted(set(alerted) & set(pairs), key=with_expert.__getitem__)[:5]}:
+        axes.annotate(names[rater], pairs[rater], (6, -3), textcoords="offset points", fontsize=8.5)
     key["No difference"] = axes.axline((with_expert[lowest],) * 2, slope=1, color=GREY, linewidth=0.7)
     axes.set(xlabel="Discrimination without the expert", ylabel="With the expert")
     if ALERTED not in key:
@@ -251,16 +270,16 @@ def _name_rows(axes: Axes, raters: Sequence[str]) -> None:
     if len(raters) > MOST_NAMED:
         axes.set(yticks=[], ylabel=f"{len(raters):,} raters")
         return
-    axes.set_yticks(range(len(raters)), [_short(rater) for rater in raters], fontsize=8.5)
+    axes.set_yticks(range(len(raters)), _distinct(raters), fontsize=8.5)
     axes.tick_params("y", length=0)
     axes.set_ylim(-0.8, len(raters) - 0.2)
     _figure(axes).set_figheight(max(HEIGHT, 0.9 + 0.15 * len(raters)))
 
 
-def _legend(axes: Axes, key: Mapping[str, Any]) -> None:
+def _legend(axes: Axes, key: Mapping[str, Any], longest: int = 24) -> None:
     if key:
-        labels = [_short(name, 24) for name in key]
-        columns = 6 if max(map(len, labels)) < 8 else 3
+        labels = _distinct(list(key), longest)
+        columns = max(min(6, 66 // max(map(len, labels)) if longest <= 24 else 1), 1)
         legend = _figure(axes).legend(list(key.values()), labels, loc="outside upper center", ncols=columns, fontsize=9)
         for line in legend.get_lines():
             line.set(markersize=4.5, rasterized=False)
@@ -271,7 +290,21 @@ def _figure(axes: Axes) -> Figure:
     return axes.figure
 
 
-def _short(text: str, length: int = 16) -> str:
-    """Return a label that fits, and that XML can carry. Ids often differ only at the end."""
-    text = one_line(text)
-    return text if len(text) <= length else f"{text[: length - 7]}…{text[-6:]}"
+def _distinct(names: Sequence[str], length: int = 16) -> list[str]:
+    """Return labels that XML can carry, and that are as short as they can be while no two are the same."""
+    names = [one_line(name) for name in names]
+    if len({_short(name, length) for name in names}) < len(set(names)):  # leave out what all of them share
+        start = _shared_length(names)
+        end = _shared_length([name[start:][::-1] for name in names])
+        names = ["…" * bool(start) + name[start : len(name) - end] + "…" * bool(end) for name in names]
+    while len({_short(name, length) for name in names}) < len(set(names)):
+        length += 4
+    return [_short(name, length) for name in names]
+
+
+def _shared_length(names: Sequence[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
+
+
+def _short(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

@@ -1,20 +1,22 @@
-"""Keeps the dashboard to the people, and the site, that it is meant for."""
+"""Keeps other sites from reading the dashboard, or taking steps in it, through a user's browser."""
 
+import re
 from base64 import b64encode
 from hashlib import sha256
-from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from flask import Response, request
-from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import BadRequest, Forbidden, Unauthorized
+from werkzeug.exceptions import BadRequest, Forbidden
 
-from monitor.settings.web import WebSettings, is_loopback
+from monitor._util.connections import is_loopback
+from monitor.settings.web import WebSettings
 from monitor.web.templating import STYLESHEET
 
 STYLE_DIGEST = b64encode(sha256(STYLESHEET.encode()).digest()).decode()
-"""A feedback sheet carries the stylesheet inside it."""
+"""A report carries the stylesheet inside it."""
+PROBES = ("/healthz", "/metrics")
+"""These name no rater, and are often reached under a service's name."""
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
     f"style-src 'self' 'sha256-{STYLE_DIGEST}'; "
@@ -26,13 +28,18 @@ HEADERS = {
 }
 
 
-def admit(settings: WebSettings) -> str | None:
-    """Refuse the current request unless it may be answered. Return the user's name, if they had to sign in."""
-    if not _is_own_host(settings):
+def check_request(settings: WebSettings) -> None:
+    """Refuse the current request if another site may have caused it."""
+    if request.path not in PROBES and not _is_own_host(settings):
         raise BadRequest("The dashboard does not answer to this host name. To use it, set url under [web].")
     if request.method not in ("GET", "HEAD", "OPTIONS") and not _is_from_own_site(settings):
-        raise Forbidden("Actions are taken only from the dashboard's own pages, or as JSON from a program.")
-    return _sign_in(settings) if settings.users and request.path != "/healthz" else None
+        raise Forbidden("Steps are taken only from the dashboard's own pages, or as JSON from a program.")
+
+
+def next_page(otherwise: str) -> str:
+    """Return the page that the address says to go to next, if it is one of this site's."""
+    wanted = request.args.get("next", "")
+    return wanted if re.fullmatch(r"/(?![/\\])[^\x00-\x1f\x7f]*", wanted) else otherwise
 
 
 def add_headers(response: Response) -> Response:
@@ -59,13 +66,3 @@ def _is_from_own_site(settings: WebSettings) -> bool:
     if request.origin:
         return f"{request.origin}/" in (request.host_url, settings.address)
     return request.is_json
-
-
-def _sign_in(settings: WebSettings) -> str:
-    given = request.authorization
-    if given and given.type == "basic" and given.username in settings.users:
-        password = settings.users[given.username].password
-        if password and compare_digest(password.get_secret_value().encode(), (given.password or "").encode()):
-            return given.username
-    challenge = WWWAuthenticate("basic", {"realm": "rater-monitor", "charset": "UTF-8"})
-    raise Unauthorized("Sign in with a name and password from [web.users].", www_authenticate=challenge)

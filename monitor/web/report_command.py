@@ -1,4 +1,4 @@
-"""Writing reports."""
+"""Writing reports. A command that only asks the service for one need not wait for the plotting library to load."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +9,31 @@ from monitor.context import Context
 
 @operation
 def report(
-    context: Context, origin: str, rater_id: str | None = None, pool: str | None = None, warnings: Sequence[str] = ()
+    context: Context,
+    origin: str,
+    rater_id: str | None = None,
+    pool: str | None = None,
+    warnings: Sequence[str] = (),
+    day: str | None = None,
 ) -> dict[str, Any]:
-    """Give the window's report with its tables as CSV, or one rater's feedback sheet."""
-    from monitor.web import reports  # a command that only asks the service need not wait for matplotlib
+    """Give the technical report, a `day`'s report or one rater's feedback sheet, with any tables as CSV."""
+    from monitor.web import content, reports
+    from monitor.web.access import Access
 
+    access = Access(context)
     if rater_id is not None:
-        return {"html": reports.feedback_sheet(context, rater_id, pool), "tables": {}}
-    html, tables = reports.window_report(context, origin, pool, warnings)
-    return {"html": html, "tables": tables}
+        return {"html": reports.feedback_sheet(access, rater_id, pool), "tables": {}}
+    if day is None:
+        html, tables = reports.window_report(access, origin, pool, warnings)
+    else:
+        html, tables = reports.daily_report(access, content.chosen_day(day, content.days(access)), pool)
+    return {"html": html, "tables": {table.title: table.as_csv() for table in tables}}
+
+
+@operation
+def scorecard(context: Context) -> dict[str, Any]:
+    """Give the scorecard, as a table's `title`, `columns` and `rows`."""
+    from monitor.web import tables
+    from monitor.web.access import Access
+
+    return tables.of_scorecard(Access(context).scorecard()).model_dump(mode="json")

@@ -1,59 +1,64 @@
-"""Reports that can be handed on: the window's technical report, and one rater's feedback sheet."""
+"""Documents that can be handed on: the technical report, the daily report, and a rater's feedback sheet."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from importlib.metadata import version
 
-from monitor.context import Context
-from monitor.delivery.alarms import active_alarms
 from monitor.errors import MonitorError
-from monitor.storage import results
-from monitor.storage.agreement import agreement
-from monitor.storage.alerts import retrainings
-from monitor.storage.scores import Selection
-from monitor.web import content, tables, templating
+from monitor.records.messages import Table
+from monitor.reporting import daily
+from monitor.reporting.people import natural_order
+from monitor.storage.agreement import AgreementCounts
+from monitor.storage.scores import Selection, stored_scales
+from monitor.web import content, feedback, tables, templating
+from monitor.web.access import Access
 
 
 def window_report(
-    context: Context, origin: str, pool: str | None = None, warnings: Sequence[str] = ()
-) -> tuple[str, dict[str, str]]:
-    """Return the report's HTML, and its tables as CSV by name. `origin` says where the ratings came from."""
-    store = context.store
-    names = [summary.pool for summary in results.pools(store)] if pool is None else [pool]
+    access: Access, origin: str, pool: str | None = None, warnings: Sequence[str] = ()
+) -> tuple[str, list[Table]]:
+    """Return the report's HTML and its tables. `origin` says where the ratings came from."""
+    access.require_director("write the technical report")
+    store, settings = access.context.store, access.context.settings
+    names = list(access.pools) if pool is None else [pool]
     if not names:
         raise MonitorError("There are no results to report yet. Take ratings in, then use `rater-monitor run --once`.")
-    pools = [content.pool_detail(store, name) for name in names]
-    alerts = [alert for alert in content.all_alerts(store) if alert.pool in names]
-    by_rater = sorted(
-        agreement(store, context.settings.scale, Selection(pool=pool), "pool", "rater_id"),
-        key=lambda row: (row.pool or "", content.natural_order(row.rater_id or "")),
-    )
+    pools = [content.pool_detail(access, name) for name in names]
+    alerts = [alert for alert in access.alerts if set(alert.concern.pools) & set(names)]
+    selection = Selection(zone=settings.detection.time_zone, pool=pool)
+    counts = AgreementCounts(store.cursor(), stored_scales(store, settings.scale), selection)
+    by_rater = sorted(counts.by("pool", "rater_id"), key=lambda row: (row.pool, natural_order(row.rater_id or "")))
     html = _render(
         "report.html",
-        context,
+        access,
         origin=origin,
-        warnings=warnings,
-        troubles=active_alarms(store),
+        warnings=[*warnings, *(alarm["message"] for alarm in access.health()["troubles"])],
         pools=pools,
         alerts=alerts,
-        agreement=by_rater,
-        retrainings=retrainings(store, pool),
-        version=version("rater-monitor"),
+        by_day=content.daily_lines(access, None, ["pool"], True, pool),
+        by_rater=content.daily_lines(access, None, ["rater"], False, pool),
+        retrainings=[each for each in access.retrainings if set(each.pools) & set(names)],
     )
-    return html, tables.as_csv(pools, alerts, by_rater)
+    lines = content.daily_lines(access, None, ["pool", "team", "rater"], True, pool)
+    by_day = daily.table(lines).model_copy(update={"title": "daily_report"})
+    return html, [*tables.of_report(pools, alerts, by_rater, counts.by("pool", "day")), by_day]
 
 
-def feedback_sheet(context: Context, rater_id: str, pool: str | None = None) -> str:
-    """Return a page for the rater in each of their pools, or in just one."""
-    store = context.store
-    pools = [pool] if pool is not None else [r.pool for r in results.raters(store) if r.rater_id == rater_id]
-    if not pools:
-        raise content.NotFoundError(
-            f"There are no results for rater {rater_id!r}. `rater-monitor status` lists raters."
-        )
-    return _render("feedback.html", context, sheets=[content.rater_detail(context, each, rater_id) for each in pools])
+def daily_report(
+    access: Access, day: date | None, pool: str | None = None, team: str | None = None
+) -> tuple[str, list[Table]]:
+    """Return one day's report or, without a day, the whole window's. Nothing in it is about groups or alerts."""
+    lines = content.daily_lines(access, day, ["pool", "team", "rater"], day is not None, pool, team)
+    html = _render("daily_report.html", access, day=day, lines=lines)
+    return html, [daily.table(lines).model_copy(update={"title": "daily_report"})]
 
 
-def _render(template: str, context: Context, **values: object) -> str:
-    now = datetime.now(context.settings.detection.time_zone)
-    return templating.render(template, context.settings, today=f"{now.day} {now:%B %Y}", **values)
+def feedback_sheet(access: Access, rater_id: str, pool: str | None = None) -> str:
+    """Return one page for the rater, about all their pools or just one."""
+    return _render("feedback.html", access, sheet=feedback.sheet(access, rater_id, pool))
+
+
+def _render(template: str, access: Access, **values: object) -> str:
+    settings = access.context.settings
+    today = datetime.now(settings.detection.time_zone).date()
+    return templating.render(template, settings, today=today, version=version("rater-monitor"), **values)

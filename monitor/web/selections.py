@@ -1,23 +1,37 @@
 """Picks out of the results what one figure or table shows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain, zip_longest
 from typing import Any
 
 import pyarrow.compute as pc
 
+from monitor.records.alerts import Hold, StoredAlert
 from monitor.records.concerns import Probation
-from monitor.records.results import Example, GroupGap, Interval, RaterFit, RaterSummary
-from monitor.storage.agreement import Agreement
-from monitor.web.content import PoolDetail, ShownAlert
-from monitor.web.wording import words
+from monitor.records.results import Example, GroupGap, Interval, PoolSummary, RaterFit, RaterSummary
+from monitor.reporting.people import Person
+from monitor.web.content import PoolDetail
+from monitor.web.wording import headline, words
+
+MOST_NAMED = 40
+"""A plot has no room for more raters' ids than this."""
 
 
 def alerted(detail: PoolDetail, *detectors: str, group: str | None = None) -> set[str | None]:
     """Return the raters with an `act` alert standing from one of the detectors, about `group` or its only rival."""
-    standing = (alert for alert in detail.alerts if alert.level == "act" and alert.detector in detectors)
-    return {alert.rater_id for alert in standing if alert.group in (group, None) or len(detail.pool.groups) == 2}
+    keys = (alert.key for alert in detail.alerts if alert.level == "act" and alert.key.detector in detectors)
+    return {key.rater_id for key in keys if key.group in (group, None) or len(detail.pool.groups) == 2}
+
+
+def notable(intervals: Mapping[str, Interval], with_alert: Collection[str | None]) -> dict[str, Interval]:
+    """Return as many raters as a plot can name: those with an alert, then those who are most clearly off zero."""
+
+    def rank(rater: str) -> tuple[bool, float]:
+        each = intervals[rater]
+        return rater not in with_alert, -abs(each.mean) / max(each.upper - each.lower, 1e-6)
+
+    return {rater: intervals[rater] for rater in sorted(intervals, key=rank)[:MOST_NAMED]}
 
 
 def groups(detail: PoolDetail) -> list[str]:
@@ -61,22 +75,37 @@ def by_parameter(detail: PoolDetail, parameters: Iterable[str]) -> dict[str, dic
     return columns
 
 
-def side_by_side(rows: Iterable[Agreement], by: str) -> dict[object, dict[str, Agreement]]:
-    """Pair each day's, or rater's, agreement with the expert and with partners."""
-    paired: dict[object, dict[str, Agreement]] = {}
-    for row in rows:
-        paired.setdefault(getattr(row, by), {})[row.against] = row
-    return paired
-
-
-def examples(alerts: Iterable[ShownAlert], fit: RaterFit | None) -> list[Example]:
+def examples(alerts: Iterable[StoredAlert], fit: RaterFit | None) -> list[Example]:
     """Return the examples behind a rater's alerts, taken from each in turn, or failing those the fit's."""
-    in_turn = chain.from_iterable(zip_longest(*(alert.examples for alert in alerts if alert.is_problem)))
-    found = {example.response_id: example for example in in_turn if example}
+    faults = (alert.concern for alert in alerts if alert.standing and not alert.concern.good_news)
+    in_turn = chain.from_iterable(zip_longest(*(concern.examples for concern in faults)))
+    found = {(example.pool, example.response_id): example for example in in_turn if example}
     return list(found.values() or (fit.examples if fit else ()))
 
 
-def widest_gap(rater: RaterSummary) -> GroupGap | None:
+def onsets(alerts: Iterable[StoredAlert], pool: str) -> list[tuple[str, datetime]]:
+    """Return when each of a rater's faults in a pool began, with its headline."""
+    acted = (
+        each for each in alerts if each.level == "act" and each.state != "withdrawn" and pool in each.concern.pools
+    )
+    return [(headline(alert), alert.concern.since) for alert in acted if alert.concern.since]
+
+
+def notes(pools: Iterable[PoolSummary]) -> dict[str, list[str]]:
+    """Return the pools that each note is about."""
+    named: dict[str, list[str]] = {}
+    for pool in pools:
+        for note in pool.notes:
+            named.setdefault(note, []).append(pool.pool)
+    return named
+
+
+def first_of_each_rater(holds: Iterable[Hold]) -> list[Hold]:
+    """A person has a hold for each pool."""
+    return list({hold.rater_id: hold for hold in reversed(list(holds))}.values())[::-1]
+
+
+def widest_gap(rater: Person | RaterSummary) -> GroupGap | None:
     """Return the group whose severity is farthest from the others'; of two that tie, the one scored lower."""
     return max(rater.gaps, key=lambda gap: (round(abs(gap.severity.mean), 6), gap.severity.mean), default=None)
 

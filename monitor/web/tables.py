@@ -1,48 +1,75 @@
-"""The report's tables, as CSV."""
+"""The tables that reports and downloads hand over."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
-from monitor._util.spreadsheet import csv_text
+from monitor.records.alerts import StoredAlert
+from monitor.records.messages import Table
+from monitor.records.scorecards import KEY_PREFIX, ScorecardEntry
 from monitor.storage.agreement import Agreement
-from monitor.web.content import PoolDetail, ShownAlert
+from monitor.web.content import PoolDetail
 from monitor.web.wording import is_dated
 
-INTERVALS = ("size", "severity", "centrality", "discrimination")
-AGREEMENT = "against scores exact adjacent kappa mean_difference"
+INTERVALS = ("size", "severity", "centrality", "discrimination", "partners_exact", "expert_exact")
+AGREEMENT = "against scores exact adjacent kappa mean_difference discrepant standardised_mean_difference"
+ALERTS = (
+    "id pool rater_id team detector level state raised_at since group responses size message advice note attribute "
+    "pools"
+)
+SCORECARD = (
+    "rater_id team outcome responses days unresolved recovered about_groups retrainings severity centrality "
+    "discrimination partners_exact expert_exact median_seconds code_rate key"
+)
 
 
-def as_csv(pools: Sequence[PoolDetail], alerts: Sequence[ShownAlert], by_rater: Sequence[Agreement]) -> dict[str, str]:
+def of_report(
+    pools: Sequence[PoolDetail],
+    alerts: Sequence[StoredAlert],
+    by_rater: Sequence[Agreement],
+    by_day: Sequence[Agreement],
+) -> list[Table]:
     raters = [rater for pool in pools for rater in pool.raters]
     gaps = (vars(rater) | vars(gap) for rater in raters for gap in rater.gaps)
     estimates = ({"pool": pool.pool.pool} | estimate for pool in pools for estimate in pool.estimates.to_pylist())
-    days = (vars(day) for pool in pools for day in pool.daily_agreement.result())
-    return {
-        "alerts": _table(
-            "id pool rater_id team detector level state raised_at since group responses size message advice note",
-            map(vars, alerts),
+    return [
+        _table("alerts", ALERTS, (each.concern.published() | vars(each.concern) | vars(each) for each in alerts)),
+        _table(
+            "raters",
+            "pool rater_id team standing responses compared severity centrality discrimination",
+            map(vars, raters),
         ),
-        "raters": _table(
-            "pool rater_id team standing responses compared severity centrality discrimination", map(vars, raters)
-        ),
-        "group_gaps": _table("pool rater_id group responses severity centrality", gaps),
-        "estimates": _table("pool rater_id parameter domain group step mean lower upper", estimates),
-        "agreement_by_rater": _table(f"pool rater_id {AGREEMENT}", map(vars, by_rater)),
-        "agreement_by_day": _table(f"pool day {AGREEMENT}", days),
-    }
+        _table("group_gaps", "pool rater_id group responses severity centrality", gaps),
+        _table("estimates", "pool rater_id parameter domain group step mean lower upper", estimates),
+        _table("agreement_by_rater", f"pool rater_id {AGREEMENT}", (row.model_dump() for row in by_rater)),
+        _table("agreement_by_day", f"pool day {AGREEMENT}", (row.model_dump() for row in by_day)),
+    ]
 
 
-def _table(names: str, records: Iterable[dict[str, Any]]) -> str:
+def of_scorecard(entries: Iterable[ScorecardEntry]) -> Table:
+    rows = (vars(entry) | {"outcome": entry.outcome, "key": KEY_PREFIX + entry.rater_id} for entry in entries)
+    return _table("Scorecard", SCORECARD, rows)
+
+
+def of_rows(title: str, rows: Sequence[dict[str, Any]]) -> Table:
+    return _table(title, " ".join(rows[0]) if rows else "pool response_id", rows)
+
+
+def _table(title: str, names: str, records: Iterable[dict[str, Any]]) -> Table:
     """An interval takes three columns."""
     fields = names.split()
     columns = [field + end for field in fields for end in (("", "_lower", "_upper") if field in INTERVALS else ("",))]
-    return csv_text(columns, (map(_tidy, _cells(fields, record)) for record in records))
+    rows = tuple(tuple(map(_tidy, _cells(fields, record))) for record in records)
+    return Table(title=title, columns=tuple(columns), rows=rows)
 
 
-def _tidy(value: object) -> object:
+def _tidy(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds") if is_dated(value) else None
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, list | tuple):
+        return " ".join(value)
     return round(value, 4) if isinstance(value, float) else value
 
 

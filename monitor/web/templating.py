@@ -7,6 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
+from monitor.delivery import wording as messages
+from monitor.reporting.daily import COMPARISONS, judge
 from monitor.settings import Settings
 from monitor.web import figures, selections, wording
 
@@ -15,9 +17,7 @@ STYLESHEET = (files("monitor.web") / "static" / "style.css").read_text(encoding=
 
 @pass_context
 def _moment(context: Context, time: datetime | str) -> str:
-    """Give a time in the zone that alerts' own words use."""
-    local = wording.instant(time).astimezone(context["settings"].detection.time_zone)
-    return f"{local:%a} {local.day} {local:%b %H:%M %Z}" if wording.is_dated(local) else ""
+    return wording.moment(time, context["settings"].detection.time_zone)
 
 
 _environment = Environment(
@@ -29,7 +29,14 @@ _environment = Environment(
     auto_reload=False,
 )
 _environment.globals.update(
-    figures=figures, selections=selections, wording=wording, stylesheet=Markup(STYLESHEET), url_for=None
+    figures=figures,
+    selections=selections,
+    wording=wording,
+    messages=messages,
+    comparisons=COMPARISONS,
+    judge=judge,
+    stylesheet=Markup(STYLESHEET),
+    url_for=None,
 )
 _environment.filters.update(
     moment=_moment,
@@ -40,6 +47,11 @@ _environment.filters.update(
     number=wording.number,
     percent=wording.percent,
     headline=wording.headline,
+    day=wording.day,
+    whole=wording.whole,
+    topics=wording.topics,
+    team_name=messages.team_name,
+    pool_name=messages.pool_name,
     words=wording.words,
 )
 

@@ -1,11 +1,11 @@
 """Numbers, times and names as the pages and reports put them."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from monitor._util.phrases import counted
-from monitor.records.concerns import Concern
-from monitor.records.results import RaterSummary
+from monitor.records.alerts import StoredAlert
+from monitor.records.results import Interval
 
 HEADLINES = {
     "drf_severity": ("Harsher on one group", "More lenient with one group"),
@@ -15,6 +15,9 @@ HEADLINES = {
     "severity": ("Harsh all along", "Lenient all along"),
     "centrality": ("Central all along", "Extreme all along"),
     "pool_drift": ("Raters have become harsher", "Raters have become more lenient"),
+    "team_drift": ("The team has become harsher", "The team has become more lenient"),
+    "code_rate": ("Gives too many condition codes",),
+    "pace": ("Has changed pace",),
     "discrimination_drop": ("Has become less accurate",),
     "discrimination_gain": ("Has become more accurate",),
     "low_discrimination": ("Less accurate all along",),
@@ -22,6 +25,38 @@ HEADLINES = {
     "criterion_discrepancy": ("Agrees with peers, but not with the expert",),
 }
 """For a positive size, and then for a negative one if that reads differently."""
+TOPICS = {
+    "drf_severity": "severity for one group",
+    "drf_centrality": "centrality for one group",
+    "severity_drift": "a change in severity",
+    "centrality_drift": "a change in centrality",
+    "discrimination_drop": "a loss of accuracy",
+    "low_discrimination": "low accuracy",
+    "criterion_discrepancy": "disagreement with the expert",
+    "code_rate": "condition codes",
+}
+"""What a detector's alert was about, where its name does not say so plainly."""
+AGAINST = {
+    "partners": "Other raters, on live work",
+    "expert": "The expert, on check papers",
+    "calibration": "The expert, in calibration",
+    "automated": "The automated scorer",
+    "back_read": "A leader's back read",
+    "resolution": "The resolution",
+}
+THRESHOLDS = {
+    "min_exact": "exact",
+    "min_adjacent": "adjacent",
+    "min_kappa": "kappa",
+    "max_standardised_mean_difference": "standardised difference",
+    "max_resolution_rate": "resolution rate",
+}
+SILENCES = {
+    "2 hours": timedelta(hours=2),
+    "1 day": timedelta(days=1),
+    "3 days": timedelta(days=3),
+    "1 week": timedelta(weeks=1),
+}
 HOLDS = {"held": "On hold", "waiting": "Hold waits for the hourly cap", "trial": "Would be on hold (trial mode)"}
 OUTCOMES = {
     None: "On probation",
@@ -30,7 +65,14 @@ OUTCOMES = {
     "not_recovered": "Not recovered",
     "superseded": "Retrained again",
 }
-EVENTS = {"raised_act": "Raised to act on", "raised_watch": "Raised to watch", "held": "Put on hold"}
+EVENTS = {
+    "raised_act": "Raised to act on",
+    "raised_watch": "Raised to watch",
+    "held": "Put on hold",
+    "hold_deferred": "Hold waits for the cap",
+    "hold_in_trial": "Would be put on hold",
+    "too_early": "Too early to judge",
+}
 NONE = "–"
 
 
@@ -38,10 +80,42 @@ def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def headline(concern: Concern) -> str:
-    choices = HEADLINES.get(concern.key.detector, (words(concern.key.detector),))
-    chosen = choices[-1 if concern.size and concern.size.mean < 0 else 0]
-    return f"{chosen}: {concern.key.subject}" if concern.key.subject else chosen
+def by_sign(choices: Sequence[str], size: Interval | None) -> str:
+    return choices[-1 if size and size.mean < 0 else 0]
+
+
+def headline(alert: StoredAlert) -> str:
+    key = alert.key
+    chosen = by_sign(HEADLINES.get(key.detector, (words(key.detector),)), alert.concern.size)
+    if key.group is not None:
+        return chosen.replace("one group", group_name(key.attribute, key.group))
+    return f"{chosen}: {key.subject}" if key.subject else chosen
+
+
+def topics(detectors: Sequence[str]) -> str:
+    return ", ".join(TOPICS.get(name, name.replace("_", " ")) for name in detectors)
+
+
+def group_name(attribute: str | None, group: str | None) -> str:
+    return f"group {group}" if attribute in (None, "group") else f"{attribute} group {group}"
+
+
+def points(size: float) -> str:
+    rounded = f"{max(abs(size), 0.1):.1f}".removesuffix(".0")
+    return "1 point" if rounded == "1" else f"{rounded} points"
+
+
+def day(when: date, year: bool = False) -> str:
+    return f"{when:%a} {when.day} {when:%b}" + (f" {when.year}" if year else "")
+
+
+def moment(time: datetime | str, zone: tzinfo) -> str:
+    """Every time on a page is in one zone, which is named."""
+    utc = instant(time)
+    if not is_dated(utc):
+        return ""
+    local = utc.astimezone(zone)
+    return f"{day(local)} {local:%H:%M %Z}"
 
 
 def number(value: float | None, signed: bool = False) -> str:
@@ -50,33 +124,16 @@ def number(value: float | None, signed: bool = False) -> str:
     return f"{value:{'+' if signed and round(value, 2) else ''}z.2f}".replace("-", "−")
 
 
-def percent(share: float | None) -> str:
-    return NONE if share is None else f"{share:.0%}"
+def percent(share: float | None, places: int = 0) -> str:
+    return NONE if share is None else f"{share:.{places}%}"
+
+
+def whole(amount: float | None) -> str:
+    return NONE if amount is None else f"{amount:,.0f}"
 
 
 def count(amount: int, noun: str = "") -> str:
     return counted(amount, noun) if noun else f"{amount:,}"
-
-
-def feedback(rater: RaterSummary, least: float) -> Iterator[str]:
-    """Tell a rater how they lean, where that is beyond doubt and at least `least` score points."""
-    for interval, typical, above, below in (
-        (
-            rater.severity,
-            "Overall, your scores are not clearly higher or lower than a typical rater's.",
-            "Overall, you score about {:.1f} points lower than a typical rater.",
-            "Overall, you score about {:.1f} points higher than a typical rater.",
-        ),
-        (
-            rater.centrality,
-            "Your use of the ends of the scale is not clearly different from a typical rater's.",
-            "You keep nearer the middle of the scale than a typical rater, by about {:.1f} points.",
-            "You go farther toward the ends of the scale than a typical rater, by about {:.1f} points.",
-        ),
-    ):
-        if interval:
-            is_clear = interval.lower * interval.upper > 0 and abs(interval.mean) >= least
-            yield (above if interval.mean > 0 else below).format(abs(interval.mean)) if is_clear else typical
 
 
 def instant(time: datetime | str) -> datetime:
@@ -85,8 +142,8 @@ def instant(time: datetime | str) -> datetime:
 
 
 def is_dated(time: datetime) -> bool:
-    """A replay of ratings without times keeps its clock at zero."""
-    return bool(time.timestamp())
+    """A replay of ratings without times keeps its clock at zero. Older stores may hold steps with absurd dates."""
+    return 1970 < time.year < 9000
 
 
 def ago(time: datetime | str | None) -> str:

@@ -4,6 +4,7 @@ import pyarrow.csv
 import pytest
 
 from monitor.cli.demo.platform import as_table
+from monitor.loading.settings import load_settings
 from monitor.simulation.windows import Design, Fault, simulate
 from tests.support.results import concern, empty_context, fill, raise_alerts
 
@@ -26,7 +27,7 @@ def test_a_report_straight_from_a_file_finds_the_planted_fault(cli, ratings, tmp
     assert {path.name for path in tmp_path.iterdir()} == {"ratings.csv", "report.html", "tables"}
 
 
-def test_a_feedback_sheet_from_the_store_has_a_page_for_each_pool(cli, tmp_path):
+def test_a_feedback_sheet_from_the_store_covers_all_of_a_persons_pools(cli, tmp_path):
     context = empty_context(tmp_path, in_memory=False)
     for pool in ("first", "second"):
         fill(context, pool=pool, rename=lambda text: f"../{text}")
@@ -36,7 +37,23 @@ def test_a_feedback_sheet_from_the_store_has_a_page_for_each_pool(cli, tmp_path)
 
     cli("report", "--config", "monitor.toml", "--rater", "../R0001", cwd=tmp_path)
     sheet = (tmp_path / "feedback-..%2FR0001.html").read_text()
-    assert (sheet.count("<h1>"), sheet.count("0.5 points lower")) == (2, 1)
+    assert (sheet.count("<h1>"), sheet.count("0.5 points lower"), "first, second" in sheet) == (1, 1, True)
+
+
+def test_the_daily_report_and_the_scorecard_from_the_store(cli, tmp_path):
+    context = fill(empty_context(tmp_path, in_memory=False))
+    raise_alerts(context, concern("R0002"))
+    context.store.close()
+    (tmp_path / "monitor.toml").write_text("[daily_report.partners]\nmin_exact = 0.99")
+
+    cli("report", "--config", "monitor.toml", "--day", "all", "--tables", ".", cwd=tmp_path)
+    assert "Fail" in (tmp_path / "daily-report-all.html").read_text()
+    assert '"partners_result"' in (tmp_path / "daily_report.csv").read_text()
+
+    cli("scorecard", "--config", "monitor.toml", cwd=tmp_path)
+    (tmp_path / "next.toml").write_text('[scorecard]\npast = "scorecard.csv"')
+    assert load_settings(tmp_path / "next.toml")[0].scorecard.raters_to_read_early() == {"R0002"}
+    assert "would replace" in cli("scorecard", "--config", "next.toml", status=2, cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize(

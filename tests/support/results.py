@@ -1,13 +1,14 @@
 """A store filled with made-up results, for tests of what is shown. Nothing here is fitted."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from pydantic_core import to_json
 
 from monitor.alerts.lifecycle import record
 from monitor.context import Context
 from monitor.loading.settings import check_settings
+from monitor.ratings.rows import Rows
 from monitor.records.concerns import Concern, Conclusions
 from monitor.records.results import (
     Curve,
@@ -20,7 +21,6 @@ from monitor.records.results import (
     RaterSummary,
     TrendPoint,
 )
-from monitor.simulation.windows import EXPERT, Design, simulate
 from monitor.storage.inserting import insert
 from monitor.storage.ratings import add_rows
 from monitor.storage.store import Store
@@ -47,9 +47,8 @@ def concern(rater_id, detector="severity_drift", pool="", level="act", size=0.5,
         "responses": 86,
         "examples": [Example(response_id="E0000042", group="B", score=2.0, expected=3.25)],
     }
-    return Concern(
-        key=key(rater_id, detector, pool, group), pools=[pool], level=level, size=around(size), **defaults | fields
-    )
+    defaults |= {"key": key(rater_id, detector, pool, group), "pools": [pool], "about_fairness": bool(group)}
+    return Concern(level=level, size=around(size), **defaults | fields)
 
 
 def raise_alerts(context, *concerns):
@@ -58,42 +57,42 @@ def raise_alerts(context, *concerns):
     record(context, Conclusions(list(concerns), rescore_lists=lists), now=START + timedelta(days=6), ratings_seen=1000)
 
 
-def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text):
-    """Add a pool whose rater number n has severity n / 100. `rename` changes every id and name."""
-    rows = simulate(Design(raters=raters, per_rater=per_rater, checked=0.3)).rows
-    names = {name: np.vectorize(rename, [object])(getattr(rows, name)) for name in ("rater_id", "domain")}
-    names["groups"] = {"group": np.vectorize(rename, [object])(rows.groups["group"])}
-    add_rows(context.store, rows := replace(rows, pool=np.full(len(rows), pool, object), **names))
-    domains, groups = tuple(dict.fromkeys(rows.domain)), (rename("A"), rename("B"))
+def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, teams=2, engine=False):
+    """Add a pool whose rater number n has severity n / 100, and is in team n modulo `teams`.
+
+    `rename` changes every id and name.
+    """
+    random = np.random.default_rng(list(pool.encode()))
+    people = {rename(f"R{n:04d}"): rename(f"Team {(n - 1) % teams + 1}") for n in range(1, raters + 1)}
+    domains, groups = (rename("ideas"), rename("style")), (rename("A"), rename("B"))
+    add_rows(context.store, _ratings(random, pool, people, per_rater, domains, groups, rename("EXPERT"), engine))
     summary = PoolSummary(
         pool=pool,
         raters=raters,
-        responses=len(set(rows.response_id)),
+        responses=raters * per_rater,
         domains=domains,
         groups=groups,
         scales=[POINTS] * len(domains),
-        notes=(),
+        notes=["Too few responses have a time, so a change of pace cannot be judged."],
     )
-    random = np.random.default_rng(0)
-    expert = RaterSummary(pool=pool, rater_id=rename(EXPERT), responses=30, compared=30, standing="expert")
+    expert = RaterSummary(pool=pool, rater_id=rename("EXPERT"), responses=30, compared=30, standing="expert")
     stored, refits = [{"pool": pool, "rater_id": expert.rater_id, "summary": expert.model_dump_json(), "fit": None}], []
-    for number in range(1, raters + 1):
-        key = {"pool": pool, "rater_id": rename(f"R{number:04d}")}
+    for number, (rater_id, team) in enumerate([*people.items(), *[("ENGINE", None)] * engine], 1):
+        key = {"pool": pool, "rater_id": rater_id}
         measures = {"severity": around(number / 100), "centrality": around(0), "discrimination": around(3, 0.5)}
         gap = GroupGap(group=groups[1], responses=20, severity=around(random.normal(0, 0.1)), centrality=around(0))
         rater = RaterSummary(
             **key,
             **measures,
-            team=rename("odd" if number % 2 else "even"),
+            team=team,
             responses=per_rater,
-            compared=per_rater,
+            compared=per_rater // 2,
             standing="no problem found",
             gaps=[gap],
         )
         stored.append(key | {"summary": rater.model_dump_json(), "fit": _fit(random, summary).model_dump_json()})
-        for day in range(1, 9):
-            point = TrendPoint(at=START + timedelta(days=day), responses=5 * day, **measures)
-            refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": f"[{point.model_dump_json()}]"})
+        points = [TrendPoint(at=START + timedelta(days=day), responses=5 * day, **measures) for day in range(1, 9)]
+        refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": to_json(points).decode()})
     with context.store.transaction():
         insert(
             context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1, "history": ""}]
@@ -101,6 +100,49 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text):
         insert(context.store, "raters", [row | {"state": ""} for row in stored])
         insert(context.store, "rater_refits", refits)
     return context
+
+
+def _ratings(random, pool, people, per_rater, domains, groups, expert, engine):
+    """Response n is first read by rater n modulo their number. Some are read again, and everyone has check papers."""
+    ids, teams = (np.array(list(names), object) for names in (people, people.values()))
+    live = np.arange(len(ids) * per_rater)
+    papers = len(live) + np.arange(max(per_rater // 10, 4))
+    quality = random.normal(3, 1, papers[-1] + 1)
+    hours = random.integers(10, size=len(quality)) * 24 + random.uniform(0, 8, len(quality))
+    group = np.array(groups, object)[random.integers(2, size=len(quality))]
+    names = np.array([f"E{number:07d}" for number in range(len(quality))], object)
+
+    def reads(responses, read_type, raters=None, error=0.4, **fields):
+        if raters is not None:
+            fields |= {"rater_id": ids[raters], "team": teams[raters], "seconds": random.gamma(9, 15, len(responses))}
+        is_code = (responses % 53 == 52) & (read_type != "check")
+        for domain in domains:
+            scores = (quality[responses] + random.normal(0, error, len(responses))).round().clip(1, 5)
+            yield Rows.of(
+                pool=pool,
+                response_id=names[responses],
+                domain=domain,
+                score=np.where(is_code, np.nan, scores),
+                condition_code=np.where(is_code, "off topic", ""),
+                groups={"group": group[responses]},
+                rated_at=np.datetime64(START.replace(tzinfo=None)) + (hours[responses] * 3600).astype("timedelta64[s]"),
+                read_type=read_type,
+                is_independent=read_type in ("first", "second", "check"),
+                **fields,
+            )
+
+    twice, everyone = live[random.random(len(live)) < 0.25], np.arange(len(ids))
+    parts = [
+        *reads(live, "first", live % len(ids)),
+        *reads(twice, "second", (twice + random.integers(1, len(ids), len(twice))) % len(ids)),
+        *reads(papers[2:].repeat(len(ids)), "check", np.tile(everyone, len(papers) - 2)),
+        *reads(papers[:2].repeat(len(ids)), "calibration", np.tile(everyone, 2)),
+        *reads(papers, "check", error=0, rater_id=expert, is_criterion=True),
+        *reads(twice[::20], "resolution", error=0.2, rater_id="LEADER"),
+        *reads(live[random.random(len(live)) < 0.05], "back_read", error=0.2, rater_id="LEADER"),
+        *reads(live if engine else live[:0], "second", rater_id="ENGINE", is_automated=True),
+    ]
+    return Rows.joined(parts)
 
 
 def _fit(random, pool):

@@ -4,10 +4,8 @@ from monitor.errors import SettingsError
 from monitor.settings.web import WebSettings
 from monitor.storage.alerts import audit_trail, find_alerts
 from monitor.web import create_app
+from tests.support.pages import PASSWORD, USERS
 from tests.support.results import concern, empty_context, raise_alerts
-
-PASSWORD = "correct horse é battery"
-USERS = {"director": PASSWORD}
 
 
 def dashboard(folder, **web):
@@ -83,7 +81,7 @@ def test_another_site_cannot_use_the_api_or_a_link(tmp_path):
 
 
 def test_with_users_everyone_signs_in_and_is_recorded_by_that_name(tmp_path):
-    client, store, step = dashboard(tmp_path, host="0.0.0.0", users=USERS)
+    client, store, step = dashboard(tmp_path, host="0.0.0.0", users=USERS, max_sign_in_attempts=20)
     for path in ("/", "/api/v1/alerts", "/metrics", step.replace("acknowledge", "rescore.csv")):
         for auth in (None, ("director", "wrong"), ("director", ""), ("stranger", PASSWORD)):
             reply = client.get(path, auth=auth)

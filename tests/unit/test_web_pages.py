@@ -3,39 +3,24 @@ import html
 import re
 import subprocess
 import sys
-from base64 import b64decode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from xml.etree import ElementTree
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from monitor.commands import holds
-from monitor.storage.alerts import find_alerts
-from monitor.web import create_app
+from monitor.records.results import Interval, PoolSummary, TrendPoint
+from monitor.reporting.people import combined, common_units
+from monitor.storage import outbox
+from monitor.web import create_app, figures, wording
 from monitor.web.report_command import report
-from tests.support.results import START, concern, empty_context, fill, raise_alerts
+from tests.support.pages import OWN_PAGE, alert_id, client_of, plot_labels, words
+from tests.support.results import START, around, concern, empty_context, fill, raise_alerts
+from tests.support.scores import add_reads, read
 
 RETRAINING = {"retraining": {"detectors": ["severity_drift"]}}
-
-
-def client_of(context):
-    return create_app(lambda: context).test_client()
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
-
-
-def plot_labels(page):
-    """Return the text in each plot, which must be well-formed SVG."""
-    plots = (ElementTree.fromstring(b64decode(plot)) for plot in re.findall(r'base64,([^"]+)"', page))
-    return [[text.text for text in plot.iterfind(".//{*}text")] for plot in plots]
-
-
-def alert_id(context, rater_id):
-    return find_alerts(context.store, rater_id=rater_id)[0].id
 
 
 def office(folder):
@@ -76,7 +61,7 @@ def test_the_first_page_puts_the_largest_unanswered_alert_first(context):
     assert [a["rater_id"] for a in client.get("/api/v1/overview").json["alerts"]] == ["R0002", "R0001", None, "R0003"]
     page = words(client.get("/").text)
     assert "3 alerts need an answer" in page
-    assert page.index("R0002 · More lenient with one group") < page.index("R0001 · Has become harsher On hold")
+    assert page.index("R0002 · More lenient with group B") < page.index("R0001 · Has become harsher On hold")
 
     client.post(f"/api/v1/alerts/{alert_id(context, 'R0002')}/acknowledge", json={})
     assert [a["rater_id"] for a in client.get("/api/v1/overview").json["alerts"]] == ["R0001", None, "R0002", "R0003"]
@@ -92,12 +77,115 @@ def test_raters_are_searched_sorted_and_paged(tmp_path):
         return re.findall(r'href="/rater\?id=(\w+)"', client.get(f"/?{query}").text)
 
     assert listed("sort=-severity")[:2] == ["R60", "R59"]
-    assert listed("sort=-severity&page=2")[-2:] == ["R01", "EXPERT"], "what is not known comes last"
+    assert listed("sort=-severity&page=2")[-1] == "R01"
+    assert client.get("/api/v1/raters?sort=-severity").json["raters"][-1]["rater_id"] == "EXPERT", "unknown comes last"
     assert listed("page=99") == listed("page=2") != listed("page=nonsense") == listed("")
     assert listed("search=+r6") == ["R60"]
-    assert len(listed("search=EVEN")) == 30
     assert "No rater matches" in client.get("/?search=%25").text
     assert client.get("/?sort=shoe_size").status_code == 400
+
+
+def test_filters_match_whole_names_and_ignore_accents(tmp_path):
+    context = empty_context(tmp_path)
+    for pool in ("ARG", "ARG 2"):
+        fill(context, raters=12, per_rater=4, pool=pool, teams=12, rename=lambda text: text.replace("R0012", "José"))
+    raise_alerts(context, concern("R0003", pool="ARG 2"))
+    client = client_of(context)
+
+    def found(**query):
+        return [person["rater_id"] for person in client.get("/api/v1/people", query_string=query).json["people"]]
+
+    assert found(search="team  1") == found(team="Team 1") == ["R0001"]
+    assert found(search="jose") == found(search="JOSÉ") == ["José"]
+    assert (found(standing="alert", pool="ARG 2"), found(standing="alert", pool="ARG")) == (["R0003"], [])
+    page = words(client.get("/").text)
+    assert "12 raters and 96 responses in 2 pools" in page
+    assert "Team Team" not in page
+
+
+def test_a_persons_pools_are_combined_on_the_scale_of_the_largest():
+    short, long = (
+        PoolSummary(pool=pool, raters=1, responses=size, domains=[""], groups=[], scales=[points], notes=[])
+        for pool, size, points in (("short", 200, (1, 2, 3)), ("long", 100, (0, 10, 20)))
+    )
+    units = common_units([short, long])
+    assert units == {"short": 1, "long": 0.1}
+    both = combined([(around(0.1, 0.3), units["short"]), (around(6, 4), units["long"]), (None, 1)])
+    assert (both.mean, both.upper - both.mean) == pytest.approx((0.28, 0.24))
+    lopsided = Interval(mean=2, lower=1.5, upper=4)
+    assert vars(combined([(lopsided, 1)])) == pytest.approx(vars(lopsided))
+
+
+def test_a_persons_page_sets_their_work_beside_the_rooms(tmp_path):
+    context = fill(empty_context(tmp_path), raters=2, per_rater=4, pool="first")
+    fill(context, raters=2, per_rater=4, pool="second")
+    with context.store.transaction() as cursor:
+        cursor.execute("DELETE FROM rating_versions")
+    reads = [read(n, "R0001", score, seconds=20, team="Team 1") for n, score in enumerate([3, 3, 3, "blank"])]
+    reads += [read(n, "R0002", score, seconds=100) for n, score in enumerate([3, 5, 1, 2])]
+    reads += [read("seed", name, 4, seconds=90, read_type="check", team="Team 1") for name in ("R0001", "KEY")]
+    reads += [read(n, "L", score, read_type="back_read") for n, score in enumerate([3, 4])]
+    add_reads(
+        context.store, (each | {"pool": pool, "domain": "ideas"} for each in reads for pool in ("first", "second"))
+    )
+
+    page = words(client_of(context).get("/rater?id=R0001").text)
+    assert "Exact on live work 25% of 8 scores Exact on check papers 100% of 2 scores" in page
+    assert "Overturned in a back read 50% of 4 scores" in page
+    assert "second 5 (others 4) 20 (others 100) 90 (others –)" in page
+    assert "blank 2 25.0% 0.0%" in page
+    assert "3 100% 25%" in page
+    assert "Exact on live work 25% of 8 scores" in words(client_of(context).get("/team?name=Team 1").text)
+
+
+def test_an_automated_scorers_page_has_its_difference_for_each_group(tmp_path):
+    thresholds = {"automated": {"max_standardised_mean_difference": 0}}
+    client = client_of(fill(empty_context(tmp_path, daily_report=thresholds), engine=True))
+    by_group = client.get("/api/v1/rater?id=ENGINE").json["by_group"]
+    assert [row["group"] for row in by_group] == ["A", "B"]
+    difference = wording.number(by_group[1]["standardised_mean_difference"], signed=True)
+    assert f"{difference} Fail on standardised difference" in words(client.get("/rater?id=ENGINE").text)
+    assert "6 raters" in words(client.get("/").text)
+
+
+def test_the_daily_report_is_the_same_on_its_page_and_in_its_files(tmp_path):
+    client = client_of(fill(empty_context(tmp_path, daily_report={"partners": {"min_exact": 0.99}}), per_rater=100))
+    [pool, *rest] = csv.DictReader(client.get("/daily.csv?day=2026-03-05").data.decode("utf-8-sig").splitlines())
+    assert (pool["unit"], pool["day"], pool["partners_result"]) == ("pool", "2026-03-05", "fail")
+    assert Counter(row["unit"] for row in rest) == {"team": 2, "rater": 6}
+    figures = f"{pool['partners_scores']} {float(pool['partners_exact']):.1%}"
+    for path in ("/daily?day=2026-03-05", "/daily?by=day", "/daily.html?day=2026-03-05"):
+        assert figures in words(client.get(path).text)
+    assert client.get("/api/v1/daily").json["lines"][0]["day"] == "2026-03-11"
+    assert "is not a day" in client.get("/daily?day=yesterday").text
+
+
+def test_what_pools_cannot_show_is_listed_for_all_of_them(tmp_path):
+    client = client_of(fill(fill(empty_context(tmp_path), per_rater=4, pool="a"), per_rater=4, pool="b"))
+    assert 'href="/pools#limits"' in client.get("/").text
+    assert re.search(r'id="limits".*cannot be judged\. .*all pools', client.get("/pools").text, re.DOTALL)
+
+
+def test_an_alerts_page_has_the_hold_and_what_became_of_it(context):
+    client, address = client_of(context), f"/alerts/{alert_id(context, 'R0001')}"
+    assert re.search("On hold since .* Mark as retrained.* Release the hold", words(client.get(address).text))
+    client.post("/api/v1/rater/retrained?id=R0001", json={"who": "lead"})
+    client.post("/api/v1/rater/release?id=R0001", json={"reason": "Short of people"})
+    page = words(client.get(address).text)
+    assert all(text in page for text in ("On probation", "Acknowledged by lead", "Short of people"))
+    assert "On hold since" not in page
+
+
+def test_a_failed_delivery_can_be_retried(tmp_path):
+    context = empty_context(tmp_path, channels={"screen": {"kind": "console"}})
+    raise_alerts(context, concern("R1"))
+    [delivery] = outbox.deliveries(context.store, ["waiting"])
+    outbox.record_attempt(context.store, delivery.model_copy(update={"state": "failed", "error": "No such room"}))
+    client = client_of(context)
+    assert "1 message to screen failed" in words(client.get("/").text)
+    for _ in range(2):
+        assert client.post("/deliveries/retry", data={"channel": "screen"}, headers=OWN_PAGE).status_code == 303
+    assert len(outbox.deliveries(context.store, ["waiting"])) == 1
 
 
 def test_ids_sort_as_people_count(tmp_path):
@@ -109,15 +197,17 @@ def test_ids_sort_as_people_count(tmp_path):
 def test_score_use_agrees_with_counting_by_hand(untouched):
     rows = untouched.store.query("FROM ratings")
     key = {(row["response_id"], row["domain"]): row["score"] for row in rows if row["is_criterion"]}
-    own = [row for row in rows if row["rater_id"] == "R0002"]
+    own = [row for row in rows if row["rater_id"] == "R0002" and row["is_independent"]]
     pairs = Counter((key.get((row["response_id"], row["domain"])), row["score"]) for row in own)
-    others = Counter(row["score"] for row in rows if row["rater_id"] not in ("R0002", "EXPERT"))
+    live = Counter(
+        (row["rater_id"] == "R0002", row["score"]) for row in rows if row["read_type"] in ("first", "second")
+    )
 
     [use] = client_of(untouched).get("/api/v1/rater?id=R0002").json["score_use"]
-    assert use["own"] == [sum(row["score"] == point for row in own) for point in use["points"]]
-    assert use["others"] == [others[point] for point in use["points"]]
+    assert use["own"] == [live[True, point] for point in use["points"]]
+    assert use["others"] == [live[False, point] for point in use["points"]]
     assert use["confusion"] == [[pairs[expert, given] for given in use["points"]] for expert in use["points"]]
-    assert sum(map(sum, use["confusion"])) > 20
+    assert sum(map(sum, use["confusion"])) == 4
 
 
 def test_a_scale_with_labels_is_shown_by_them(tmp_path):
@@ -126,11 +216,49 @@ def test_a_scale_with_labels_is_shown_by_them(tmp_path):
 
 
 def test_a_raters_plots_mark_the_onset_and_the_retraining(context):
+    raise_alerts(context, concern("R0001", "discrimination_drop", since=START + timedelta(days=2)))
     holds.retrained(context, "R0001", "lead", at=(START + timedelta(days=7)).isoformat())
     *trends, curves = plot_labels(client_of(context).get("/rater?id=R0001").text)
     assert len(trends) == 3
-    assert all({"Estimated onset", "Retrained"} <= set(labels) for labels in trends)
+    assert all(
+        {"Onset: has become harsher", "Onset: has become less accurate", "Retrained"} <= set(labels)
+        for labels in trends
+    )
     assert {"Group A", "Group B", "Typical rater"} <= set(curves)
+
+
+@pytest.mark.parametrize("hours", [0.5, 7, 30, 50, 100, 240, 2000])
+def test_a_trends_ticks_name_their_days_across_a_change_of_clocks(hours):
+    change = datetime(2026, 3, 8, 8, tzinfo=UTC)
+    points = [
+        TrendPoint(
+            at=change + timedelta(hours=hours * part),
+            responses=1,
+            severity=around(0),
+            centrality=None,
+            discrimination=around(3) if part > 0 else None,
+        )
+        for part in (-0.6, 0, 0.4)
+    ]
+    ticks = []
+    for measure in ("severity", "discrimination"):
+        [labels] = plot_labels(figures.trend(points, measure, "", [], [], ZoneInfo("America/Chicago")) + '"')
+        ticks.append(labels[: labels.index("Time (America/Chicago)")])
+    assert ticks[0] == ticks[1], "one estimate after a backlog has the same axis as the others"
+    assert sum(bool(re.fullmatch(r"\d+ [A-Z][a-z]{2}", label)) for label in ticks[0]) >= 2
+
+
+def test_a_large_pools_plot_names_and_links_whoever_has_an_alert(tmp_path):
+    def long_id(text):
+        return re.sub(r"R(\d+)", r"northern.scoring.centre.\1.contractor@example.org", text)
+
+    context = fill(empty_context(tmp_path), raters=60, per_rater=2, rename=long_id)
+    raise_alerts(context, concern(long_id("R0057"), "drf_severity", group="B"))
+    page = client_of(context).get("/pool").text
+    names = [label for label in plot_labels(page)[0] if "…" in label]
+    assert len(set(names)) == len(names) == 40
+    assert "…57…" in names
+    assert re.search(r'With an alert about this: <a href="/rater\?id=northern.scoring.centre.0057', page)
 
 
 def test_a_pools_page_has_the_papers_figures(untouched):
@@ -142,7 +270,6 @@ def test_a_pools_page_has_the_papers_figures(untouched):
     assert {"Optimum", "Step 4"} <= set(thresholds)
     assert "Discrimination without the expert" in compared
     assert "Thresholds against the optimum: style" in page
-    assert "2026-03-05" in page
     assert not re.search("[α-ωΑ-Ω]", page)
 
 
@@ -185,9 +312,17 @@ def test_any_text_is_an_id_and_stays_text(tmp_path, pool):
         path = waiting.pop()
         seen[path] = reply = client.get(path, follow_redirects=True)
         assert reply.status_code == 200, path
-        links = {html.unescape(link) for link in re.findall(r'<a [^>]*href="(/[^"]*)"', reply.text)}
+        found = re.findall(r'<a [^>]*href="(/[^"]*)"', reply.text) if reply.mimetype == "text/html" else ()
+        links = {html.unescape(link) for link in found}
         waiting += {link for link in links if not re.search("R000[23]", link)} - {*seen, *waiting}
-    assert {path.partition("?")[0] for path in seen} >= {"/rater", "/pool", "/feedback", "/alerts"}
+    assert {path.partition("?")[0] for path in seen} >= {
+        "/rater",
+        "/pool",
+        "/team",
+        "/feedback",
+        "/daily.xlsx",
+        "/scorecard.csv",
+    }
 
     written = report(context, awkward("file"))
     for page in (written["html"], *(reply.text for reply in seen.values() if reply.mimetype == "text/html")):
@@ -206,13 +341,13 @@ def test_the_report_stands_alone_and_its_tables_hold_the_results(untouched):
     assert "<script" not in written["html"]
     assert "Three rows were set aside." in written["html"]
     assert "3 alerts called for action" in words(written["html"])
-    assert len(plot_labels(written["html"])) == 2 + 1 + 2 * 4
+    assert len(plot_labels(written["html"])) == 2 + 1 + 2 * 2
 
     tables = {name: list(csv.DictReader(text.splitlines())) for name, text in written["tables"].items()}
     [rater] = (row for row in tables["raters"] if row["rater_id"] == "R0002")
     assert (rater["standing"], rater["severity"], rater["severity_upper"]) == ("alert", "0.02", "0.12")
-    counts = {name: len(tables[name]) for name in ("alerts", "group_gaps", "estimates", "agreement_by_rater")}
-    assert counts == {"alerts": 4, "group_gaps": 6, "estimates": 6 * 28, "agreement_by_rater": 12}
+    counts = {name: len(tables[name]) for name in ("alerts", "group_gaps", "estimates")}
+    assert counts == {"alerts": 4, "group_gaps": 6, "estimates": 6 * 16}
 
 
 def test_a_feedback_sheet_keeps_to_what_the_rater_should_see(context):
@@ -222,8 +357,11 @@ def test_a_feedback_sheet_keeps_to_what_the_rater_should_see(context):
     sheets = {name: report(context, "", rater_id=name)["html"] for name in ("R0001", "R0002", "R0003")}
     for name, sheet in sheets.items():
         assert set(re.findall(r"R\d{4}|EXPERT", words(sheet) + str(plot_labels(sheet)))) == {name}
-    assert "0.5 points lower" in sheets["R0001"]
-    assert "E0000042" in sheets["R0001"]
+    assert "Your scores have become about 0.5 points lower. This began around Fri 6 Mar." in sheets["R0001"]
+    given = context.store.query(
+        "SELECT score::INT AS score FROM ratings WHERE (response_id, rater_id) = ('E0000042', 'R0001')"
+    )
+    assert "E0000042 ideas {score}, style".format(**given[0]) in words(sheets["R0001"])
     assert "talk through" not in sheets["R0002"], "a dismissed alert"
     assert "talk through" not in sheets["R0003"], "a suspicion that is only watched"
 

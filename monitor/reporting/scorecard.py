@@ -1,0 +1,71 @@
+"""The scorecard at a window's end: one entry for each person, for deciding whom to rehire."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from monitor.context import Context
+from monitor.records.alerts import Retraining, StoredAlert
+from monitor.records.results import Interval
+from monitor.records.scorecards import ScorecardEntry
+from monitor.reporting.people import Person
+from monitor.storage import results, views
+from monitor.storage.agreement import Agreement, agreement
+from monitor.storage.scores import Selection
+
+Z = 1.96
+
+
+def scorecard(
+    context: Context, people: Iterable[Person], alerts: Iterable[StoredAlert], retrainings: Iterable[Retraining]
+) -> Iterator[ScorecardEntry]:
+    """Only an `act` alert that still stands, or that was resolved, counts against a person."""
+    store, selection = context.store, Selection(zone=context.settings.detection.time_zone)
+    held_against = defaultdict(list)
+    for alert in alerts:
+        if alert.level == "act" and not alert.concern.good_news and (alert.standing or alert.state == "resolved"):
+            held_against[alert.key.rater_id].append(alert)
+    retrained = Counter(each.probation.rater_id for each in retrainings)
+    compared = {
+        (row.rater_id, row.against): row for row in agreement(store, context.settings.scale, selection, "rater_id")
+    }
+    work = {row.pop("rater_id"): row for row in views.work_done(store, selection)}
+    domains = {pool.pool: len(pool.domains) for pool in results.pools(store)}
+
+    for person in people:
+        if not person.is_rater:
+            continue
+        theirs, most_domains = held_against[person.rater_id], max(domains.get(pool, 1) for pool in person.by_pool)
+        yield ScorecardEntry(
+            rater_id=person.rater_id,
+            team=person.team,
+            responses=person.responses,
+            has_enough_evidence=person.standing not in ("not enough evidence yet", "fit failed"),
+            unresolved=_detectors(alert for alert in theirs if alert.standing),
+            recovered=_detectors(alert for alert in theirs if not alert.standing),
+            about_groups=_detectors(filter(is_about_groups, theirs)),
+            retrainings=retrained[person.rater_id] if theirs else 0,
+            severity=person.severity,
+            centrality=person.centrality,
+            discrimination=person.discrimination,
+            partners_exact=_exact(compared.get((person.rater_id, "partners")), most_domains),
+            expert_exact=_exact(compared.get((person.rater_id, "expert")), most_domains),
+            **work.get(person.rater_id, {}),
+        )
+
+
+def is_about_groups(alert: StoredAlert) -> bool:
+    return alert.concern.about_fairness or alert.key.attribute is not None or alert.key.group is not None
+
+
+def _detectors(alerts: Iterable[StoredAlert]) -> tuple[str, ...]:
+    return tuple(sorted({alert.key.detector for alert in alerts}))
+
+
+def _exact(row: Agreement | None, domains: int) -> Interval | None:
+    """Return the rate with Wilson's interval. A read's domains are not independent, so each read counts once."""
+    if row is None:
+        return None
+    reads = max(row.scores / domains, 1)
+    centre = (row.exact * reads + Z**2 / 2) / (reads + Z**2)
+    half = Z * (max(reads * row.exact * (1 - row.exact), 0) + Z**2 / 4) ** 0.5 / (reads + Z**2)
+    return Interval(mean=row.exact, lower=centre - half, upper=centre + half)

@@ -1,0 +1,42 @@
+"""Lists and reports to download. Each list is offered as CSV and as a workbook."""
+
+from flask import Blueprint, Response, g, request
+
+from monitor.records.messages import Table
+from monitor.reporting import daily as daily_report
+from monitor.reporting.files import as_file
+from monitor.web import content, reports, tables
+
+downloads = Blueprint("downloads", __name__)
+FORMAT = "<any(csv, xlsx):kind>"
+MEDIA_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
+
+
+@downloads.get(f"/alerts/<alert_id>/rescore.{FORMAT}")
+def rescore_list(alert_id: str, kind: str) -> Response:
+    alert = g.access.alert(alert_id)
+    return _file(f"rescore-{alert.id}", kind, tables.of_rows("Rescore list", g.access.rescore_list(alert)))
+
+
+@downloads.get(f"/daily.{FORMAT}")
+def daily(kind: str) -> Response:
+    day = content.chosen_day(request.args.get("day"), content.days(g.access))
+    pool, team = request.args.get("pool") or None, request.args.get("team") or None
+    lines = content.daily_lines(g.access, day, ["pool", "team", "rater"], True, pool, team)
+    return _file(f"daily-report-{day or 'all'}", kind, daily_report.table(lines))
+
+
+@downloads.get("/daily.html")
+def daily_document() -> str:
+    day = content.chosen_day(request.args.get("day"), content.days(g.access))
+    return reports.daily_report(g.access, day, request.args.get("pool") or None, request.args.get("team") or None)[0]
+
+
+@downloads.get(f"/scorecard.{FORMAT}")
+def scorecard(kind: str) -> Response:
+    return _file("scorecard", kind, tables.of_scorecard(g.access.scorecard()))
+
+
+def _file(name: str, kind: str, table: Table) -> Response:
+    headers = {"Content-Disposition": f"attachment; filename={name}.{kind}"}
+    return Response(as_file(table, kind), mimetype=MEDIA_TYPES[kind], headers=headers)

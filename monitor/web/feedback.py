@@ -1,0 +1,133 @@
+"""What a rater's feedback sheet says. It speaks to the rater, and uses no statistical terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from monitor.records.alerts import StoredAlert
+from monitor.records.results import Example
+from monitor.reporting.people import Person, scale_length
+from monitor.storage import views
+from monitor.storage.agreement import Agreement, agreement
+from monitor.storage.scores import Selection
+from monitor.web import content, filters, selections, wording
+from monitor.web.access import Access
+from monitor.web.work import ScoreUse, score_use
+
+MOST_EXAMPLES, MOST_FINDINGS = 5, 6
+NOTICEABLE = 0.04
+"""The least leaning worth telling, as a share of the scale."""
+FINDINGS = {
+    "severity_drift": (
+        "Your scores have become about {points} lower.",
+        "Your scores have become about {points} higher.",
+    ),
+    "centrality_drift": (
+        "You have been keeping nearer the middle of the scale than you used to.",
+        "You have been going farther toward the ends of the scale than you used to.",
+    ),
+    "severity": (
+        "You score about {points} lower than other raters do.",
+        "You score about {points} higher than other raters do.",
+    ),
+    "centrality": (
+        "You give the highest and lowest scores less often than the work deserves.",
+        "You give the highest and lowest scores more often than the work deserves.",
+    ),
+    "drf_severity": (
+        "You have scored writers in {group} about {points} lower than other writers whose work is as good.",
+        "You have scored writers in {group} about {points} higher than other writers whose work is as good.",
+    ),
+    "drf_centrality": (
+        "For writers in {group}, you have kept nearer the middle of the scale than for other writers.",
+        "For writers in {group}, you have gone farther toward the ends of the scale than for other writers.",
+    ),
+    "discrimination_drop": ("Your scores have been matching other reads of the same responses less well than before.",),
+    "low_discrimination": ("Your scores match other reads of the same responses less well than most raters' do.",),
+    "criterion_discrepancy": ("Your scores agree with other raters', but less well with the expert's.",),
+    "code_rate": ("You give a condition code in place of a score more often than other raters do.",),
+    "pace": ("You have been spending much less time on each response.",),
+}
+"""For a positive size, and then for a negative one if that reads differently."""
+ANY_FINDING = "Your team lead has a point about your scoring to go through with you."
+GOOD_NEWS = "Well done: your scoring has improved."
+
+
+@dataclass(frozen=True)
+class Sheet:
+    person: Person
+    pool: str
+    """The one whose use of the scale is shown."""
+    leanings: list[str]
+    agreement: list[Agreement]
+    findings: list[str]
+    good_news: str | None
+    examples: list[tuple[Example, str]]
+    """Each with the scores that the rater gave."""
+    score_use: list[ScoreUse]
+
+
+def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
+    """A suspicion that is only being watched, and an alert that has been closed, are left out."""
+    context, person = access.context, access.person(rater_id)
+    rater = content.in_pool(person, pool)
+    [person] = filters.find_people([person], {"pool": pool or ""})
+    theirs = filters.find_alerts(access.alerts, {"pool": pool or ""})
+    theirs = [alert for alert in theirs if alert.key.rater_id == rater_id and alert.standing]
+    faults = [alert for alert in theirs if alert.level == "act" and not alert.concern.good_news]
+    examples = selections.examples(faults, access.fit(rater))
+    compared = agreement(context.store, context.settings.scale, Selection(pool=pool, rater_ids=[rater_id]), "rater_id")
+    length = scale_length(access.pool(rater.pool)) * person.units.get(rater.pool, 1)
+    return Sheet(
+        person=person,
+        pool=rater.pool,
+        leanings=list(_leanings(person, NOTICEABLE * length)),
+        agreement=[row for row in compared if row.against in ("partners", "expert")],
+        findings=list(dict.fromkeys(_finding(access, alert) for alert in faults))[:MOST_FINDINGS],
+        good_news=GOOD_NEWS if any(alert.concern.good_news for alert in theirs) else None,
+        examples=list(_with_scores(access, rater_id, examples))[:MOST_EXAMPLES],
+        score_use=score_use(context, rater_id, rater.pool),
+    )
+
+
+def _finding(access: Access, alert: StoredAlert) -> str:
+    size, since = alert.concern.size, alert.concern.since
+    sentence = wording.by_sign(FINDINGS.get(alert.key.detector, (ANY_FINDING,)), size).format(
+        points=wording.points(size.mean if size else 0), group=wording.group_name(alert.key.attribute, alert.key.group)
+    )
+    if since is None or not wording.is_dated(since):
+        return sentence
+    return f"{sentence} This began around {wording.day(since.astimezone(access.context.settings.detection.time_zone))}."
+
+
+def _leanings(person: Person, least: float) -> Iterator[str]:
+    """Tell a rater how they lean, where that is beyond doubt and at least `least` score points."""
+    for interval, typical, *leaning in (
+        (
+            person.severity,
+            "Over the whole window, your scores are not clearly higher or lower than a typical rater's.",
+            "Over the whole window, you score about {} lower than a typical rater.",
+            "Over the whole window, you score about {} higher than a typical rater.",
+        ),
+        (
+            person.centrality,
+            "You use the ends of the scale about as much as a typical rater.",
+            "You keep nearer the middle of the scale than a typical rater.",
+            "You go farther toward the ends of the scale than a typical rater.",
+        ),
+    ):
+        if interval:
+            is_clear = interval.lower * interval.upper > 0 and abs(interval.mean) >= least
+            yield wording.by_sign(leaning, interval).format(wording.points(interval.mean)) if is_clear else typical
+
+
+def _with_scores(access: Access, rater_id: str, examples: list[Example]) -> Iterator[tuple[Example, str]]:
+    given = views.scores_given(access.context.store, rater_id, [example.response_id for example in examples])
+    for example in examples:
+        scores = []
+        for row in given:
+            if row["response_id"] == example.response_id and example.pool in ("", row["pool"]):
+                rule = access.context.settings.scale.rule(row["pool"], row["domain"])
+                label = dict(zip(rule.points, rule.labels, strict=False)).get(row["score"], f"{row['score']:g}")
+                scores.append(f"{row['domain']} {label}".strip())
+        if scores:
+            yield example, ", ".join(scores)
