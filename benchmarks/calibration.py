@@ -38,10 +38,10 @@ def replicate(rng: np.random.Generator) -> tuple[np.ndarray, bool]:
     scores = facets_scores(rng, ability[response], severity, centrality, rng.normal(0, 2, DOMAINS), steps)
     settings = Settings.model_validate({"scale": {"lowest": 1, "highest": CATEGORIES}})
     ratings = load_with(as_frame(response, rater, scores, group=group[response]), settings, Plugins())
-    result = fit(ratings, "ddrfm", precision_prior=PRECISION_PRIOR, draws=1000)
+    result = fit(ratings, "ddrfm", precision_prior=PRECISION_PRIOR)
     found = {quantity.name: quantity for quantity in result.quantities[0][1]}
     order = np.argsort(found["severity"].axes["rater_id"])
-    draws = np.array([found[effect].draws.reshape(1000, -1)[:, order] for effect in EFFECTS])
+    draws = np.array([found[effect].draws.reshape(result.diagnostics.draws, -1)[:, order] for effect in EFFECTS])
     return (draws < truth[:, None]).mean(axis=1), result.diagnostics.converged
 
 
