@@ -14,6 +14,7 @@ from pathlib import Path
 import duckdb
 import structlog
 
+from benchmarks.worlds import write_csv
 from monitor.context import Context
 from monitor.intake import read_ratings
 from monitor.intake.polling import Poller
@@ -21,10 +22,11 @@ from monitor.loading.settings import check_settings
 from monitor.ratings.ledger import Ledger
 from monitor.ratings.scales import choose_scales
 from monitor.settings import Settings
+from monitor.simulation.designs import Design
+from monitor.simulation.windows import simulate
 from monitor.storage import ratings
 from monitor.storage.store import Store
 
-MAKE_WINDOW = Path(__file__).parents[2] / "shared" / "trials" / "make_window.py"
 PEER_LOAD = """import duckdb, sys
 with duckdb.connect(sys.argv[1]) as db:
     db.execute("CREATE TABLE ratings AS FROM read_csv(?)", sys.argv[2:])
@@ -150,7 +152,7 @@ def main():
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        python(MAKE_WINDOW, folder, "--raters", 400, "--seed", 61)
+        write_csv(simulate(Design(raters=400, per_rater=600), seed=61).rows, folder / "ratings.csv")
         time_loading(folder, folder / "ratings.csv")
         time_reading(folder / "ratings.csv")
         time_polling(folder, folder / "ratings.csv")
