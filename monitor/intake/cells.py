@@ -44,24 +44,25 @@ class CellReader:
         return f"if(lower({cell}) IN {literals(text.lower() for text in self.settings.intake.missing)}, '', {cell})"
 
     def text(self, field: str) -> str:
-        return self.present(f"tidy(entries.{identifier(field)})") if field in self.layout.fields else "''"
+        """A field's tidied text. Most columns need no tidying, which is slow."""
+        if field not in self.layout.fields:
+            return "''"
+        cell = f"entries.{identifier(field)}"
+        tidied = self.present(f"tidy({cell})")
+        is_untidy = self.space.one(f"SELECT bool_or({cell} != {tidied}) FROM {_distinct(field)}")
+        return tidied if is_untidy else f"coalesce({cell}, '')"
 
     def label(self, field: str, preferred: str | None = None) -> str:
         """A team or a group, in the one spelling that it has. Most tables' few labels need no change."""
         if field not in self.layout.fields:
             return "''"
-        cell = f"entries.{identifier(field)}"
-        found = self.space.all(
-            f"""SELECT {cell}, {self.text(field)} FROM (
-                SELECT {cell}, count(*) AS n FROM entries WHERE {cell} NOT NULL GROUP BY 1
-            ) AS entries ORDER BY n DESC, 1"""
-        )
-        errors = sorted({text for _, text in found if re.fullmatch(FORMULA_ERROR, text)})
+        text = self.text(field)
+        found = [each for (each,) in self.space.all(f"SELECT {text} FROM {_distinct(field)} ORDER BY n DESC, 1")]
+        errors = sorted({each for each in found if re.fullmatch(FORMULA_ERROR, each)})
         if errors:
             self.warnings.append(f"{self.space.name}: {field} was left out where a formula gives {listed(errors)}.")
-        spelt = self._spellings(field, (text for _, text in found if text not in errors), preferred)
-        text = self.text(field) if any(raw != tidy for raw, tidy in found) else f"coalesce({cell}, '')"
-        changes = {tidy: spelt.get(tidy, "") for _, tidy in found if tidy != spelt.get(tidy)}
+        spelt = self._spellings(field, (each for each in found if each not in errors), preferred)
+        changes = {each: spelt.get(each, "") for each in found if each != spelt.get(each)}
         pairs = ", ".join(f"{literal(old)}: {literal(new)}" for old, new in changes.items())
         return f"coalesce((MAP {{{pairs}}})[{text}], {text})" if changes else text
 
@@ -84,7 +85,7 @@ class CellReader:
         cell = self.text(field)
         value = f"as_{kind}({cell if kind == 'reason' else self._plain_number(cell)})"
         unread = f"{cell} != '' AND {value} IS NULL"
-        [(count, example)] = self.space.all(f"SELECT count(*), min({cell}) FROM entries WHERE {unread}")
+        [(count, example)] = self.space.all(f"SELECT sum(n), min({cell}) FROM {_distinct(field)} WHERE {unread}")
         if count:
             self.warnings.append(
                 f"{self.space.name}: {field} should be {DETAILS[kind]}. It was left out of "
@@ -150,6 +151,11 @@ class CellReader:
         spelt = {text: text if text in known else chosen[_folded(text)] for text in texts}
         known.update(filter(None, spelt.values()))
         return spelt
+
+
+def _distinct(field: str) -> str:
+    """Return a relation like `entries` with a field's distinct cells, and the number `n` of each."""
+    return f"(SELECT {identifier(field)}, count(*) AS n FROM entries GROUP BY 1) AS entries"
 
 
 def _folded(text: str) -> str:

@@ -108,7 +108,8 @@ def _check_ratings(reader: CellReader) -> None:
     summaries = literals(SUMMARY_ROWS if len(reader.layout.slots) > 1 else ())
     sighted = f"if(m.read_type IN {literals(SIGHTED_READS)}, m.read_type, '')"
     space.db.execute(
-        f"""CREATE TABLE checked AS SELECT * EXCLUDE (time_text, flaw, meaning_problem),
+        f"""CREATE TABLE checked AS SELECT * EXCLUDE (moment, time_text, flaw, meaning_problem),
+            plausible(moment) AS rated_at,
             if(rated_at IS NULL AND time_text != '', nullif({reader.present("time_text")}, ''), NULL) AS other_time,
             CASE
                 WHEN flaw NOT NULL THEN flaw
@@ -126,7 +127,7 @@ def _check_ratings(reader: CellReader) -> None:
                 coalesce(nullif({reader.text("read_id")}, ''), {sighted}) AS read_id,
                 m.domain, {score} AS score, m.condition_code, {known_map(reader.groups(), "VARCHAR")} AS groups,
                 {reader.predictors()} AS predictors, {reader.text("candidate_id")} AS candidate_id,
-                {reader.label("team")} AS team, iso_time(entries.rated_at) AS rated_at, entries.rated_at AS time_text,
+                {reader.label("team")} AS team, iso_time(entries.rated_at) AS moment, entries.rated_at AS time_text,
                 {reader.detail("seconds", "seconds")} AS seconds,
                 coalesce({reader.detail("read_reason", "reason")}, '') AS read_reason,
                 m.read_type, m.is_criterion, m.is_automated, {sighted} = '' AS is_independent, m.is_void, m.is_empty,
@@ -167,9 +168,9 @@ def _read_other_times(reader: CellReader, can_ask: bool) -> None:
     if ambiguous and can_ask and others > total:
         raise space.error(f"the date {ambiguous} {ASK_DATE_ORDER}.")
     space.db.execute(
-        f"""UPDATE checked SET rated_at = coalesce(iso_time(text), moment), problem = CASE
+        f"""UPDATE checked SET rated_at = coalesce(plausible(iso_time(text)), moment), problem = CASE
             WHEN is_ambiguous THEN 'the date ''' || text || ''' {ASK_DATE_ORDER}'
-            WHEN coalesce(iso_time(text), moment) IS NULL AND text != ''
+            WHEN coalesce(plausible(iso_time(text)), moment) IS NULL AND text != ''
                 THEN 'the time ''' || text[:60] || ''' is not understood; write it as 2026-03-02 14:30+01:00' END
         FROM other_times WHERE other_time = text AND {unread}"""
     )

@@ -12,7 +12,8 @@ from monitor.settings.intake import IntakeSettings
 MACROS = r"""
 CREATE MACRO plausible(moment) AS if(moment BETWEEN TIMESTAMP '1900-01-01' AND TIMESTAMP '2200-01-01', moment, NULL);
 CREATE MACRO in_utc(text) AS plausible(make_timestamp(epoch_us(try_cast(text AS TIMESTAMPTZ))));
-CREATE MACRO iso_time(text) AS if(regexp_full_match(text, '[^A-Za-z]*(T[^A-Za-z]*)?Z?'), in_utc(text), NULL);
+CREATE MACRO iso_time(text) AS CASE WHEN regexp_full_match(text, '[^A-Za-z]*(T[^A-Za-z]*)?Z?')
+    THEN make_timestamp(epoch_us(try_cast(text AS TIMESTAMPTZ))) END;
 """
 
 PARTS = (
