@@ -28,18 +28,22 @@ class DiskCache:
 
     def get(self, key: str) -> bytes | None:
         with suppress(OSError):
-            entry = (self._path / key).read_bytes()
+            entry = self._file(key).read_bytes()
             if entry[4:] and entry[:4] == _checksum(entry[4:]):
                 with suppress(OSError):
-                    os.utime(self._path / key)
+                    os.utime(self._file(key))
                 return entry[4:]
         return None
 
     def put(self, key: str, value: bytes) -> None:
         with suppress(OSError):  # on a full disk, the code is compiled again next time
-            self._room -= (self._path / key).write_bytes(_checksum(value) + value)
+            self._room -= self._file(key).write_bytes(_checksum(value) + value)
             if self._room < 0:
                 self._evict()
+
+    def _file(self, key: str) -> Path:
+        """JAX compresses with zstd where Python has it, and else with zlib. Neither can read the other's entries."""
+        return self._path / f"{key}-{_checksum(compilation_cache.compress_executable(b'')).hex()}"
 
     def _evict(self) -> None:
         """Keep the most recently used entries, up to nine tenths of the limit."""

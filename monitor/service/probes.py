@@ -1,11 +1,11 @@
-"""/healthz and /metrics. Neither names a rater."""
+"""/healthz and /metrics. Neither names a rater, and /metrics counts only the alerts that its user may see."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, g
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from monitor.context import Context
 from monitor.delivery.alarms import active_alarms
 from monitor.records.vitals import Vitals
-from monitor.storage import alerts, outbox, ratings, results
+from monitor.storage import outbox, ratings, results
 from monitor.storage.service import load_feed
 
 
@@ -45,8 +45,8 @@ class _Metrics(Collector):
         context = self.get_context()
         store, vitals = context.store, context.vitals or Vitals()
         latest, refits = load_feed(store), results.refit_counts(store)
-        standing = Counter((alert.key.detector, alert.level) for alert in alerts.standing_alerts(store))
-        holds = Counter((hold.state,) for hold in alerts.current_holds(store))
+        standing = Counter((alert.key.detector, alert.level) for alert in g.access.alerts if alert.standing)
+        holds = Counter((hold.state,) for hold in g.access.holds)
         deliveries = {(row["channel"], row["state"]): row["deliveries"] for row in outbox.delivery_counts(store)}
 
         yield _metric("ratings", "Ratings in the store.", {(): ratings.count(store)})

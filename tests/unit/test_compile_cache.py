@@ -1,3 +1,4 @@
+import bz2
 import os
 import subprocess
 import sys
@@ -33,7 +34,14 @@ def test_the_cache_keeps_to_its_limit_and_keeps_what_is_in_use(tmp_path, monkeyp
     cache.put("in use", b"code")
     for number in range(60):
         cache.put(str(number), bytes(500))
-        os.utime(tmp_path / str(number), (number, number))
+        os.utime(next(tmp_path.glob(f"{number}-*")), (number, number))
         assert cache.get("in use") == b"code"
         assert sum(entry.stat().st_size for entry in tmp_path.iterdir()) <= 10_000
     assert (cache.get("0"), cache.get("59")) == (None, bytes(500))
+
+
+def test_a_python_that_compresses_otherwise_is_not_given_this_ones_entries(tmp_path, monkeypatch):
+    cache = compiled.DiskCache(tmp_path)
+    cache.put("key", b"code")
+    monkeypatch.setattr(compiled.compilation_cache, "compress_executable", bz2.compress)
+    assert cache.get("key") is None
