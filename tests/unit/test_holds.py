@@ -70,7 +70,7 @@ def test_the_cap_is_a_quarter_of_the_people_and_the_rest_wait(office):
     office.report(*(concern(f"R{number}") for number in range(1, 7)))
     assert orders(office) == [("hold", "R1"), ("hold", "R2")]
     assert held(office, "not_held") == ["R3", "R4", "R5", "R6"]
-    assert [trouble.key for trouble in active_alarms(office.store)] == ["hold_cap"]
+    assert [alarm.key for alarm in active_alarms(office.store)] == ["hold_cap"]
 
     office.report(verdict("withdrawn", "R1"), verdict("withdrawn", "R3"))
     office.wait(minutes=59)

@@ -90,11 +90,11 @@ def test_mistakes_in_the_settings_are_reported_together_under_their_keys(office)
     assert "hunter2" not in str(raised.value)
 
 
-def test_a_trouble_is_told_once_and_one_that_flaps_is_damped(office):
+def test_an_alarm_is_told_once_and_one_that_flaps_is_damped(office):
     office.configure(channels=CHANNELS, alerting={"trouble_channels": ["director"]})
     for attempt in range(3):
         raise_alarm(office.context, "feed", f"Locked, {attempt}.", office.now)
-    assert [trouble.message for trouble in active_alarms(office.store)] == ["Locked, 2."]
+    assert [alarm.message for alarm in active_alarms(office.store)] == ["Locked, 2."]
     for _ in range(5):
         clear_alarm(office.context, "feed", office.now)
         office.wait(minutes=1)
