@@ -12,6 +12,7 @@ class ScorecardEntry(Record):
 
     rater_id: str
     team: str | None = None
+    pools: tuple[str, ...] = ()
     responses: int
     days: int = 0
     has_enough_evidence: bool

@@ -1,7 +1,7 @@
 """The scorecard at a window's end: one entry for each person, for deciding whom to rehire."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from monitor.context import Context
 from monitor.records.alerts import Retraining, StoredAlert
@@ -16,41 +16,49 @@ Z = 1.96
 
 
 def scorecard(
-    context: Context, people: Iterable[Person], alerts: Iterable[StoredAlert], retrainings: Iterable[Retraining]
+    people: Iterable[Person], alerts: Iterable[StoredAlert], retrainings: Iterable[Retraining]
 ) -> Iterator[ScorecardEntry]:
     """Only an `act` alert that still stands, or that was resolved, counts against a person."""
-    store, selection = context.store, Selection(zone=context.settings.detection.time_zone)
     held_against = defaultdict(list)
     for alert in alerts:
         if alert.level == "act" and not alert.concern.good_news and (alert.standing or alert.state == "resolved"):
             held_against[alert.key.rater_id].append(alert)
     retrained = Counter(each.probation.rater_id for each in retrainings)
-    compared = {
-        (row.rater_id, row.against): row for row in agreement(store, context.settings.scale, selection, "rater_id")
-    }
+    for person in people:
+        if person.is_rater:
+            theirs = held_against[person.rater_id]
+            yield ScorecardEntry(
+                rater_id=person.rater_id,
+                team=person.team,
+                pools=tuple(person.by_pool),
+                responses=person.responses,
+                has_enough_evidence=person.standing not in ("not enough evidence yet", "fit failed"),
+                unresolved=_detectors(alert for alert in theirs if alert.standing),
+                recovered=_detectors(alert for alert in theirs if not alert.standing),
+                about_groups=_detectors(filter(is_about_groups, theirs)),
+                retrainings=retrained[person.rater_id] if theirs else 0,
+                severity=person.severity,
+                centrality=person.centrality,
+                discrimination=person.discrimination,
+            )
+
+
+def with_counts(context: Context, entries: Sequence[ScorecardEntry]) -> Iterator[ScorecardEntry]:
+    """Add what must be counted from the ratings. That is the slow part, so a page asks it only for those it shows."""
+    store, settings = context.store, context.settings
+    pools, rater_ids = {pool for entry in entries for pool in entry.pools}, [entry.rater_id for entry in entries]
+    selection = Selection(zone=settings.detection.time_zone, pools=pools, rater_ids=rater_ids)
+    rows = agreement(store, settings.scale, selection, "rater_id")
+    compared: dict[tuple[str | None, str], Agreement] = {(row.rater_id, row.against): row for row in rows}
     work = {row.pop("rater_id"): row for row in views.work_done(store, selection)}
     domains = {pool.pool: len(pool.domains) for pool in results.pools(store)}
-
-    for person in people:
-        if not person.is_rater:
-            continue
-        theirs, most_domains = held_against[person.rater_id], max(domains.get(pool, 1) for pool in person.by_pool)
-        yield ScorecardEntry(
-            rater_id=person.rater_id,
-            team=person.team,
-            responses=person.responses,
-            has_enough_evidence=person.standing not in ("not enough evidence yet", "fit failed"),
-            unresolved=_detectors(alert for alert in theirs if alert.standing),
-            recovered=_detectors(alert for alert in theirs if not alert.standing),
-            about_groups=_detectors(filter(is_about_groups, theirs)),
-            retrainings=retrained[person.rater_id] if theirs else 0,
-            severity=person.severity,
-            centrality=person.centrality,
-            discrimination=person.discrimination,
-            partners_exact=_exact(compared.get((person.rater_id, "partners")), most_domains),
-            expert_exact=_exact(compared.get((person.rater_id, "expert")), most_domains),
-            **work.get(person.rater_id, {}),
-        )
+    for entry in entries:
+        most_domains = max(domains.get(pool, 1) for pool in entry.pools)
+        rates = {
+            f"{against}_exact": _exact(compared.get((entry.rater_id, against)), most_domains)
+            for against in ("partners", "expert")
+        }
+        yield entry.model_copy(update=rates | work.get(entry.rater_id, {}))
 
 
 def is_about_groups(alert: StoredAlert) -> bool:

@@ -31,13 +31,10 @@ PAIRS = f"""
         ('live', 'criterion', 'expert'), ('check', 'criterion', 'expert'), ('automated', 'criterion', 'expert'),
         ('calibration', 'criterion', 'calibration'), ('live', 'back_read', 'back_read'),
         ('live', 'resolution', 'resolution')
-), shared AS (
-    SELECT response FROM pooled WHERE response IN (SELECT response FROM scores WHERE is_chosen)
-    GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
 ), usable AS MATERIALIZED (
     SELECT pool, domain, day, team, rater_id, if($by_group, groups, NULL) AS groups, is_automated, is_chosen, kind,
         step, hash(response, domain) AS cell, condition_code AS code, position, category
-    FROM scores WHERE response IN (FROM shared) AND step IS NOT NULL
+    FROM scores WHERE step IS NOT NULL
         AND (score IS NULL OR is_automated OR abs(position - category) * step <= {TOLERANCE})
     QUALIFY kind != 'live' OR row_number() OVER (PARTITION BY cell, rater_id, kind ORDER BY arrival) = 1
 ), tallies AS (
@@ -158,5 +155,5 @@ def scores_against_expert(store: Store, scales: Scales, selection: Selection) ->
 
 
 def _pairs(sql: str, scales: Scales, selection: Selection, by_group: bool = False) -> tuple[str, dict[str, Any]]:
-    start, parameters = selection.sql(scales)
+    start, parameters = selection.sql(scales, compared=True)
     return start + PAIRS + sql, parameters | {"by_group": by_group}

@@ -12,7 +12,7 @@ from monitor.storage.store import Store
 DISTRIBUTIONS = """
 , reread AS (
     SELECT response, bool_or(kind = 'resolution') AS is_resolved FROM scores
-    WHERE kind IN ('live', 'automated', 'resolution') AND response IN (SELECT response FROM scores WHERE is_chosen)
+    WHERE kind IN ('live', 'automated', 'resolution') AND response IN (SELECT response FROM pooled WHERE is_chosen)
     GROUP BY response HAVING is_resolved OR min(hash(rater_id)) != max(hash(rater_id))
 )
 SELECT {keys} count(DISTINCT response) AS responses,
@@ -65,5 +65,9 @@ def distributions(store: Store, scales: Scales, selection: Selection, *keys: Key
 def scoring_days(store: Store, selection: Selection) -> list[date]:
     """Return the days on which the chosen raters scored, in order."""
     start, parameters = selection.sql({})
-    sql = "SELECT DISTINCT day FROM scores WHERE is_chosen AND NOT is_criterion AND day IS NOT NULL ORDER BY day"
+    # Days begin on a quarter of an hour in every zone, so only those need converting.
+    sql = """SELECT DISTINCT timezone($zone, to_timestamp(epoch(quarter)))::DATE AS day FROM (
+        SELECT DISTINCT time_bucket(INTERVAL 15 MINUTES, rated_at) AS quarter FROM pooled
+        WHERE is_chosen AND NOT is_criterion AND rated_at IS NOT NULL
+    ) ORDER BY day"""
     return [row["day"] for row in store.query(start + sql, parameters)]

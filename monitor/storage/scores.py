@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from pydantic_core import to_json
 
+from monitor._util.sql import literal
 from monitor.errors import IntakeError
 from monitor.ratings.scales import Scale, choose_scales
 from monitor.settings.intake import ScaleSettings
@@ -21,26 +22,30 @@ Key = Literal["pool", "day", "team", "rater_id", "domain", "attribute", "group"]
 Scales = Mapping[tuple[str, str], Scale]
 """By pool and domain."""
 
+DAY = timedelta(days=1)
+
 # Where reads have no type, a response is a check paper if the expert and more than two raters scored it, unless the
-# expert scored the whole pool. Every time zone's days begin on a quarter of an hour, so only those are converted.
+# expert scored the whole pool.
 SCORES = """
 WITH pooled AS NOT MATERIALIZED (
-    SELECT *, hash(pool, response_id) AS response, epoch_us(rated_at) // 900000000 AS quarter
-    FROM ratings WHERE pool = coalesce($pool, pool)
-), with_criterion AS (
-    SELECT pool, response, count(*) AS size,
-        count(DISTINCT rater_id) FILTER (is_independent AND NOT is_criterion AND NOT is_automated) AS readers
-    FROM pooled WHERE response IN (SELECT response FROM pooled WHERE is_criterion) GROUP BY ALL
+    SELECT *, hash(pool, response_id) AS response, {chosen} AS is_chosen
+    FROM ratings WHERE {pooled}
+), untyped AS NOT MATERIALIZED (
+    SELECT pool, response, rater_id, response IN (SELECT response FROM pooled WHERE is_criterion) AS has_criterion
+    FROM pooled WHERE read_type = '' AND NOT (is_criterion OR is_automated)
 ), untyped_checks AS (
-    SELECT response FROM with_criterion JOIN (SELECT pool, count(*) AS total FROM pooled GROUP BY ALL) USING (pool)
-    QUALIFY readers > 2 AND sum(size) OVER (PARTITION BY pool) < total
-), days AS (
-    SELECT quarter, timezone($zone, to_timestamp(quarter * 900))::DATE AS day FROM (SELECT DISTINCT quarter FROM pooled)
+    SELECT response FROM untyped WHERE has_criterion AND pool IN (SELECT pool FROM untyped WHERE NOT has_criterion)
+    GROUP BY response HAVING count(DISTINCT rater_id) > 2
+), shared AS (
+    SELECT response FROM pooled WHERE response IN (SELECT response FROM pooled WHERE is_chosen)
+    GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
+), compared AS MATERIALIZED (
+    FROM pooled WHERE response IN (FROM shared)
 ), scales AS (
     SELECT unnest(from_json($scales, '[{{"pool": "text", "domain": "text", "lowest": "double", "step": "double",
         "top": "int"}}]'), recursive := true)
 ), scores AS NOT MATERIALIZED (
-    SELECT *, {chosen} AS is_chosen, (score - lowest) / step AS position,
+    SELECT *, timezone($zone, to_timestamp(epoch(rated_at)))::DATE AS day, (score - lowest) / step AS position,
         if(position IS NULL, NULL, least(greatest(round(position), 0), top))::INTEGER AS category, CASE
         WHEN read_type IN ('back_read', 'resolution') THEN read_type
         WHEN is_criterion THEN 'criterion'
@@ -50,7 +55,7 @@ WITH pooled AS NOT MATERIALIZED (
         WHEN is_automated THEN 'automated'
         WHEN read_type = 'check' OR (read_type = '' AND response IN (FROM untyped_checks)) THEN 'check'
         ELSE 'live' END AS kind
-    FROM pooled LEFT JOIN days USING (quarter) LEFT JOIN scales USING (pool, domain)
+    FROM {source} LEFT JOIN scales USING (pool, domain)
 )
 """
 
@@ -61,35 +66,53 @@ class Selection:
 
     zone: ZoneInfo = ZoneInfo("UTC")  # noqa: RUF009
     """Decides where one day ends and the next begins."""
-    pool: str | None = None
+    pools: Collection[str] | None = None
     rater_ids: Collection[str] | None = None
     team: str | None = None
     """The rater's team at the time of the read."""
     days: Collection[date] | None = None
     after_arrival: int | None = None
 
-    def sql(self, scales: Scales) -> tuple[str, dict[str, Any]]:
+    def sql(self, scales: Scales, compared: bool = False) -> tuple[str, dict[str, Any]]:
         """Return the start of a query, and its parameters.
 
-        It defines `scores`: the pool's ratings, each with its `day`, its `kind` of read, and whether it `is_chosen`.
+        It defines `scores`: the pools' ratings, each with its `day`, its `kind` of read, and whether it `is_chosen`.
         Where `scales` has its scale, a score has a `position` in steps from the lowest, and the nearest `category`.
+        With `compared`, it has only the responses that have a chosen score and more than one reader.
         """
-        conditions = {
-            "rater_ids": "rater_id IN (SELECT unnest($rater_ids::VARCHAR[]))",
-            "team": "team = $team",
-            "days": "day IN (SELECT unnest($days::DATE[]))",
-            "after_arrival": "arrival > $after_arrival",
-        }
-        given = {name: value for name in conditions if (value := getattr(self, name)) is not None}
-        lists = {name: list(given[name]) for name in ("rater_ids", "days") if name in given}
-        chosen = " AND ".join(conditions[name] for name in given) or "true"
+        days = (
+            f"rated_at >= '{self._start(day)}' AND rated_at < '{self._start(day + DAY)}'" for day in self.days or ()
+        )
+        conditions = (
+            _among("rater_id", self.rater_ids),
+            _among("team", None if self.team is None else [self.team]),
+            "true" if self.days is None else " OR ".join(days) or "false",
+            "true" if self.after_arrival is None else f"arrival > {self.after_arrival:d}",
+        )
+        chosen = " AND ".join(f"({condition})" for condition in conditions)
         described = [
             {"pool": pool, "domain": domain, "lowest": scale.points[0], "step": scale.step, "top": len(scale) - 1}
             for (pool, domain), scale in scales.items()
             if scale
         ]
-        always = {"pool": self.pool, "zone": self.zone.key, "scales": to_json(described).decode()}
-        return SCORES.format(chosen=chosen), always | given | lists
+        sql = SCORES.format(
+            pooled=_among("pool", self.pools), chosen=chosen, source="compared" if compared else "pooled"
+        )
+        return sql, {"zone": self.zone.key, "scales": to_json(described).decode()}
+
+    def _start(self, day: date) -> datetime:
+        return datetime.combine(day, time(), self.zone).astimezone(UTC).replace(tzinfo=None)
+
+
+def _among(column: str, values: Collection[str] | None) -> str:
+    """Written out, the values let DuckDB skip most of the table."""
+    if values is None:
+        return "true"
+    return f"{column} IN ({', '.join(map(literal, values))})" if values else "false"
+
+
+def one_or_all(pool: str | None) -> list[str] | None:
+    return None if pool is None else [pool]
 
 
 def stored_scales(store: Store, settings: ScaleSettings) -> Scales:

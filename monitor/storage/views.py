@@ -1,10 +1,12 @@
 """Queries that only the dashboard and the reports need."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
 
+from monitor.records.results import RaterSummary
 from monitor.storage.scores import Scales, Selection
 from monitor.storage.store import Store
 
@@ -18,6 +20,18 @@ def estimates(store: Store, pool: str) -> pa.Table:
         "mean": "double", "lower": "double", "upper": "double"}]}"""
     sql = f"SELECT rater_id, unnest(from_json(fit, '{shape}').estimates, recursive := true) FROM raters WHERE pool = ?"
     return store.cursor().sql(sql, params=[pool]).to_arrow_table()
+
+
+def placements(store: Store) -> list[tuple[str, str, str | None]]:
+    """Return each rater's id, pool and team there. This is far quicker than reading their summaries."""
+    return store.cursor().execute("SELECT rater_id, pool, summary ->> 'team' FROM raters").fetchall()
+
+
+def summaries(store: Store, rater_ids: Collection[str], pool: str | None) -> list[RaterSummary]:
+    sql = """SELECT summary FROM raters
+        WHERE rater_id IN (SELECT unnest(from_json(?, '["VARCHAR"]'))) AND pool = coalesce(?, pool) ORDER BY pool"""
+    rows = store.cursor().execute(sql, [json.dumps(list(rater_ids)), pool]).fetchall()
+    return [RaterSummary.model_validate_json(summary) for (summary,) in rows]
 
 
 def latest_teams(store: Store, rater_ids: Collection[str]) -> dict[str, str]:
@@ -58,7 +72,7 @@ def work_done(store: Store, selection: Selection) -> list[dict[str, Any]]:
     start, parameters = selection.sql({})
     sql = """SELECT rater_id, count(DISTINCT day) AS days, median(seconds) FILTER (kind = 'live') AS median_seconds,
             avg((score IS NULL)::INTEGER) FILTER (kind = 'live') AS code_rate
-        FROM scores WHERE kind IN ('live', 'check', 'requested') GROUP BY ALL"""
+        FROM scores WHERE is_chosen AND kind IN ('live', 'check', 'requested') GROUP BY ALL"""
     return store.query(start + sql, parameters)
 
 

@@ -68,44 +68,38 @@ class Access:
 
     # People and pools
 
-    @cached_property
-    def people(self) -> dict[str, Person]:
-        """By id, in the order in which people count."""
-        alerts = defaultdict(list)
+    def people(self, rater_ids: Iterable[str] | None = None, pool: str | None = None) -> list[Person]:
+        """Return everyone or some, in the order in which people count. With a `pool`, they have no other."""
+        wanted = filter(self.has_page, self._team_of if rater_ids is None else rater_ids)
+        alerts, by_rater = defaultdict(list), defaultdict[str, dict[str, ShownRater]](dict)
         for alert in self.alerts:
             if not alert.concern.good_news:
                 alerts[alert.key.rater_id].append(alert)
+        for rater in views.summaries(self._store, list(wanted), pool):
+            by_rater[rater.rater_id][rater.pool] = self._shown_rater(rater, alerts.get(rater.rater_id, []))
         units, automated = common_units(self._pools), views.automated_scorers(self._store)
-        return {
-            rater_id: Person(
-                rater_id,
-                self._team_of[rater_id],
-                rater_id in automated,
-                {rater.pool: self._shown_rater(rater, alerts[rater_id]) for rater in self._summaries[rater_id]},
-                units,
-            )
-            for rater_id in sorted(self._summaries, key=natural_order)
-            if self.sees_team(self._team_of[rater_id])
-        }
+        return [
+            Person(rater_id, self._team_of[rater_id], rater_id in automated, by_rater[rater_id], units)
+            for rater_id in sorted(by_rater, key=natural_order)
+        ]
+
+    def has_page(self, rater_id: str) -> bool:
+        return rater_id in self._team_of and self._sees_rater(rater_id)
 
     def person(self, rater_id: str) -> Person:
-        if rater_id not in self.people:
-            raise NotFoundError(f"There is no rater {rater_id!r}{self._for_this_user}.")
-        return self.people[rater_id]
+        for person in self.people([rater_id]):
+            return person
+        raise NotFoundError(f"There is no rater {rater_id!r}{self._for_this_user}.")
 
     @cached_property
-    def teams(self) -> dict[str, list[Person]]:
-        """The present members of each team."""
-        members = defaultdict(list)
-        for person in self.people.values():
-            if person.team:
-                members[person.team].append(person)
-        return {team: members[team] for team in sorted(members, key=natural_order)}
+    def teams(self) -> list[str]:
+        return sorted({team for team in self._team_of.values() if team and self.sees_team(team)}, key=natural_order)
 
     def team(self, name: str) -> list[Person]:
+        """Return its present members."""
         if name not in self.teams:
             raise NotFoundError(f"There is no team {name!r}{self._for_this_user}.")
-        return self.teams[name]
+        return self.people(rater_id for rater_id, team in self._team_of.items() if team == name)
 
     @cached_property
     def pools(self) -> dict[str, PoolSummary]:
@@ -134,13 +128,13 @@ class Access:
         table = views.estimates(self._store, pool.pool)
         if self.is_director:
             return table
-        is_seen = pc.is_in(table["rater_id"], pa.array(self.people, pa.string()))
+        is_seen = pc.is_in(table["rater_id"], pa.array(filter(self.has_page, self._team_of), pa.string()))
         return table.filter(pc.and_(is_seen, pc.is_null(table["group"])))
 
     def agreement_by_group(self, person: Person) -> list[Agreement]:
         if not self.is_director:
             return []
-        selection = Selection(rater_ids=[person.rater_id])
+        selection = Selection(pools=person.by_pool, rater_ids=[person.rater_id])
         rows = agreement(self._store, self.context.settings.scale, selection, "rater_id", "attribute", "group")
         return [row for row in rows if row.against == "automated" and row.group]
 
@@ -154,9 +148,9 @@ class Access:
 
         return list(filter(is_seen, lines))
 
-    def scorecard(self) -> list[ScorecardEntry]:
-        self.require_director("see the scorecard, which counts findings about groups")
-        return list(scorecard(self.context, self.people.values(), self.alerts, self.retrainings))
+    def scorecard(self, people: Iterable[Person]) -> list[ScorecardEntry]:
+        self.require_director("see the scorecard")
+        return list(scorecard(people, self.alerts, self.retrainings))
 
     def past(self, person: Person) -> dict[str, ScorecardEntry]:
         past = self.context.settings.scorecard.past_of(person.rater_id)
@@ -260,16 +254,15 @@ class Access:
         return sorted(results.pools(self._store), key=lambda pool: natural_order(pool.pool))
 
     @cached_property
-    def _summaries(self) -> dict[str, list[RaterSummary]]:
-        by_rater: dict[str, list[RaterSummary]] = {}
-        for rater in results.raters(self._store):
-            by_rater.setdefault(rater.rater_id, []).append(rater)
-        return by_rater
+    def _placements(self) -> list[tuple[str, str, str | None]]:
+        return views.placements(self._store)
 
     @cached_property
     def _team_of(self) -> dict[str, str | None]:
         """Someone who has moved belongs to their latest team alone, even in a pool that they have left."""
-        named = {name: {rater.team for rater in theirs if rater.team} for name, theirs in self._summaries.items()}
+        named = defaultdict[str, set[str]](set)
+        for rater_id, _, team in self._placements:
+            named[rater_id].update([team] if team else [])
         moved = [name for name, teams in named.items() if len(teams) > 1]
         latest = views.latest_teams(self._store, moved) if moved else {}
         return {name: latest.get(name) or min(teams, default=None) for name, teams in named.items()}
@@ -284,7 +277,7 @@ class Access:
 
     @cached_property
     def _own_pools(self) -> set[str]:
-        return {rater.pool for name, theirs in self._summaries.items() if self._sees_rater(name) for rater in theirs}
+        return {pool for rater_id, pool, _ in self._placements if self._sees_rater(rater_id)}
 
     def _sees_pool(self, pool: str) -> bool:
         return self.role != "lead" or pool in self._own_pools

@@ -30,12 +30,12 @@ def overview() -> Response:
 
 @api.get("/people")
 def people() -> Response:
-    return _json({"people": filters.find_people(g.access.people.values(), request.args)})
+    return _json({"people": filters.find_people(g.access.people(), request.args)})
 
 
 @api.get("/raters")
 def raters() -> Response:
-    listed = (rater for person in g.access.people.values() for rater in person.by_pool.values())
+    listed = (rater for person in g.access.people() for rater in person.by_pool.values())
     return _json({"raters": filters.find_raters(listed, request.args)})
 
 
@@ -76,7 +76,7 @@ def daily() -> Response:
 
 @api.get("/scorecard")
 def scorecard() -> Response:
-    return _json({"scorecard": g.access.scorecard()})
+    return _json({"scorecard": content.scorecard(g.access)})
 
 
 @api.get("/alerts")

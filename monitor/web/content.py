@@ -1,5 +1,6 @@
 """Gathers what each page shows. The JSON API and the reports take the same."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -13,9 +14,10 @@ from monitor.records.results import PoolSummary, RaterFit, TrendPoint
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting.daily import DailyReport, Line, Unit
 from monitor.reporting.people import Person, ShownRater, natural_order
+from monitor.reporting.scorecard import with_counts
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.distributions import scoring_days
-from monitor.storage.scores import Selection
+from monitor.storage.scores import Selection, one_or_all
 from monitor.web.access import Access, NotFoundError
 from monitor.web.work import Work, work
 
@@ -117,7 +119,7 @@ def person_detail(access: Access, rater_id: str, pool: str | None = None) -> Per
         history=access.history(rater_id=rater_id),
         past=access.past(person),
         by_group=access.agreement_by_group(person) if person.is_automated else [],
-        work=work(access.context, Selection(rater_ids=[rater_id]), person.by_pool, rater.pool),
+        work=work(access.context, Selection(pools=person.by_pool, rater_ids=[rater_id]), rater.pool),
         rater=rater,
         fit=access.fit(rater),
         trend=access.trend(rater),
@@ -137,6 +139,10 @@ def team_summaries(access: Access) -> list[TeamSummary]:
     """Teams with an alert of their own come first, and then those with the most members who have one."""
     alerted = {alert.key.name for alert in access.alerts if alert.key.about == "team" and alert.standing}
     held = {hold.rater_id for hold in access.holds if hold.state == "held"}
+    members: dict[str, list[Person]] = {team: [] for team in access.teams}
+    for person in access.people():
+        if person.team:
+            members[person.team].append(person)
     summaries = (
         TeamSummary(
             team=team,
@@ -147,7 +153,7 @@ def team_summaries(access: Access) -> list[TeamSummary]:
             on_hold=sum(person.rater_id in held for person in people),
             has_alert=team in alerted,
         )
-        for team, people in access.teams.items()
+        for team, people in members.items()
     )
     return sorted(summaries, key=lambda each: (not each.has_alert, -each.with_alert))
 
@@ -158,14 +164,14 @@ def team_detail(access: Access, team: str, pool: str | None = None) -> TeamDetai
     pool = pool if pool in pools and pool is not None else pools[0]
     about = {("team", team), *(("person", person.rater_id) for person in people)}
     alerts = [alert for alert in access.alerts if alert.standing and (alert.key.about, alert.key.name) in about]
-    return TeamDetail(team, people, alerts, pools, pool, work(access.context, Selection(team=team), pools, pool))
+    return TeamDetail(team, people, alerts, pools, pool, work(access.context, Selection(pools=pools, team=team), pool))
 
 
 def pool_detail(access: Access, name: str) -> PoolDetail:
     pool = access.pool(name)
     return PoolDetail(
         pool=pool,
-        raters=[person.by_pool[name] for person in access.people.values() if name in person.by_pool],
+        raters=[person.by_pool[name] for person in access.people(pool=name)],
         alerts=[alert for alert in access.alerts if alert.standing and name in alert.concern.pools],
         estimates=access.estimates(pool),
     )
@@ -173,7 +179,7 @@ def pool_detail(access: Access, name: str) -> PoolDetail:
 
 def daily_agreement(access: Access, pool: PoolSummary) -> list[Agreement]:
     settings = access.context.settings
-    selection = Selection(zone=settings.detection.time_zone, pool=pool.pool)
+    selection = Selection(zone=settings.detection.time_zone, pools=[pool.pool])
     return agreement(access.context.store, settings.scale, selection, "pool", "day")
 
 
@@ -183,21 +189,21 @@ def days(access: Access) -> list[date]:
 
 def chosen_day(text: str | None, days: list[date]) -> date | None:
     """Return the day that was asked for, or else the latest. None stands for the whole window."""
-    if text in (None, "", "latest", WHOLE_WINDOW):
-        return days[-1] if days and text != WHOLE_WINDOW else None
-    try:
-        return date.fromisoformat(text or "")
-    except ValueError:
-        raise MonitorError(
-            f"{quoted(text or '')} is not a day. Give one like 2027-03-09, or `latest` or `all`."
-        ) from None
+    if not text or text == "latest":
+        return max(days, default=None)
+    if text == WHOLE_WINDOW:
+        return None
+    with suppress(ValueError):
+        if date.min.year < (day := date.fromisoformat(text)).year < date.max.year:
+            return day
+    raise MonitorError(f"{quoted(text)} is not a day. Give a date such as 2027-03-09, or latest, or all.")
 
 
 def daily_lines(
     access: Access, day: date | None, units: list[Unit], by_day: bool, pool: str | None = None, team: str | None = None
 ) -> list[Line]:
     """With a `team`, a pool's line would hold only that team's scores, so there is none."""
-    report = DailyReport(access.context, Selection(pool=pool, team=team, days=[day] if day else None))
+    report = DailyReport(access.context, Selection(pools=one_or_all(pool), team=team, days=[day] if day else None))
     lines = access.report_lines(report.lines([unit for unit in units if unit != "pool" or not team], by_day))
     return sorted(
         lines,
@@ -208,6 +214,10 @@ def daily_lines(
             natural_order(line.rater_id or line.team or ""),
         ),
     )
+
+
+def scorecard(access: Access) -> list[ScorecardEntry]:
+    return list(with_counts(access.context, access.scorecard(access.people())))
 
 
 def _holds(access: Access, rater_id: str | None) -> list[Hold]:

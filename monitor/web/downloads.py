@@ -34,7 +34,7 @@ def daily_document() -> str:
 
 @downloads.get(f"/scorecard.{FORMAT}")
 def scorecard(kind: str) -> Response:
-    return _file("scorecard", kind, tables.of_scorecard(g.access.scorecard()))
+    return _file("scorecard", kind, tables.of_scorecard(content.scorecard(g.access)))
 
 
 def _file(name: str, kind: str, table: Table) -> Response:

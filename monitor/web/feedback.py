@@ -58,6 +58,7 @@ class Sheet:
     pool: str
     """The one whose use of the scale is shown."""
     leanings: list[str]
+    """Left out beside findings, which an average over the whole window could seem to contradict."""
     agreement: list[Agreement]
     findings: list[str]
     good_news: str | None
@@ -75,12 +76,14 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
     theirs = [alert for alert in theirs if alert.key.rater_id == rater_id and alert.standing]
     faults = [alert for alert in theirs if alert.level == "act" and not alert.concern.good_news]
     examples = selections.examples(faults, access.fit(rater))
-    compared = agreement(context.store, context.settings.scale, Selection(pool=pool, rater_ids=[rater_id]), "rater_id")
+    compared = agreement(
+        context.store, context.settings.scale, Selection(pools=person.by_pool, rater_ids=[rater_id]), "rater_id"
+    )
     length = scale_length(access.pool(rater.pool)) * person.units.get(rater.pool, 1)
     return Sheet(
         person=person,
         pool=rater.pool,
-        leanings=list(_leanings(person, NOTICEABLE * length)),
+        leanings=[] if faults else list(_leanings(person, NOTICEABLE * length)),
         agreement=[row for row in compared if row.against in ("partners", "expert")],
         findings=list(dict.fromkeys(_finding(access, alert) for alert in faults))[:MOST_FINDINGS],
         good_news=GOOD_NEWS if any(alert.concern.good_news for alert in theirs) else None,

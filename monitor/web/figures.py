@@ -31,6 +31,7 @@ INK, GREY, SLATE, PALE, BLUE, RED = "#1c2733", "#5b6875", "#7f8c99", "#d5dbe1", 
 COLOURS = (BLUE, RED, "#00795c", "#7a4b9d", "#8a6d00")
 DASHES = ("-", "--", "-.", ":")
 ONSET_DASHES = ("--", ":", "-.", (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
+LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
 MARKERS = "os^Dv"
 ALERTED, OTHERS = "Has an alert about this", "Other raters"
 WIDTH, HEIGHT = 4.4, 2.9
@@ -232,7 +233,7 @@ def discrimination_compared(axes: Axes, with_expert: ByRater, without: ByRater, 
     lowest = min(pairs, key=with_expert.__getitem__)
     names = dict(zip(pairs, _distinct(list(pairs)), strict=True))
     for rater in {lowest, *sorted(set(alerted) & set(pairs), key=with_expert.__getitem__)[:5]}:
-        axes.annotate(names[rater], pairs[rater], (6, -3), textcoords="offset points", fontsize=8.5)
+        axes.annotate(names[rater], pairs[rater], (6, -3), textcoords="offset points", fontsize=8.5, bbox=LABEL_BOX)
     key["No difference"] = axes.axline((with_expert[lowest],) * 2, slope=1, color=GREY, linewidth=0.7)
     axes.set(xlabel="Discrimination without the expert", ylabel="With the expert")
     if ALERTED not in key:

@@ -1,12 +1,14 @@
 """The dashboard's pages."""
 
 from collections import Counter
+from dataclasses import replace
 
 from flask import Blueprint, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from monitor.reporting.daily import Unit
 from monitor.reporting.people import STANDINGS
+from monitor.reporting.scorecard import with_counts
 from monitor.web import content, filters, reports
 from monitor.web.rendering import page_of, render
 
@@ -17,7 +19,7 @@ DAILY_VIEWS: dict[str, Unit] = {"pool": "pool", "day": "pool", "team": "team", "
 
 @pages.get("/")
 def overview() -> str:
-    everyone = g.access.people.values()
+    everyone = g.access.people()
     people = [person for person in everyone if person.is_rater]
     standings = Counter(person.standing for person in people)
     return render(
@@ -92,8 +94,7 @@ def daily() -> str:
 
 @pages.get("/scorecard")
 def scorecard() -> str:
-    entries = g.access.scorecard()
-    found = [person.rater_id for person in filters.find_people(g.access.people.values(), request.args)]
-    by_id = {entry.rater_id: entry for entry in entries if request.args.get("outcome") in (None, "", entry.outcome)}
-    page = page_of([by_id[rater_id] for rater_id in found if rater_id in by_id])
+    entries = g.access.scorecard(filters.find_people(g.access.people(), request.args))
+    page = page_of([entry for entry in entries if request.args.get("outcome") in (None, "", entry.outcome)])
+    page = replace(page, rows=list(with_counts(g.access.context, page.rows)))
     return render("scorecard.html", page=page, outcomes=Counter(entry.outcome for entry in entries))

@@ -33,7 +33,7 @@ def report(
 @operation
 def scorecard(context: Context) -> dict[str, Any]:
     """Give the scorecard, as a table's `title`, `columns` and `rows`."""
-    from monitor.web import tables
+    from monitor.web import content, tables
     from monitor.web.access import Access
 
-    return tables.of_scorecard(Access(context).scorecard()).model_dump(mode="json")
+    return tables.of_scorecard(content.scorecard(Access(context))).model_dump(mode="json")

@@ -1,7 +1,7 @@
 """How a person, a team or an automated scorer has worked, beside the rest of the room."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,24 +63,25 @@ class Work:
     score_use: list[ScoreUse]
 
 
-def work(context: Context, whose: Selection, pools: Collection[str], pool: str) -> Work:
+def work(context: Context, whose: Selection, pool: str) -> Work:
+    """`pool` is the one of their pools to give in detail."""
     store, settings = context.store, context.settings
     whose, scales = replace(whose, zone=settings.detection.time_zone), stored_scales(store, settings.scale)
     key: Key = "rater_id" if whose.rater_ids else "team"
     own = AgreementCounts(store.cursor(), scales, whose)
-    counts = [row for row in views.category_counts(store, scales, whose) if row["pool"] in pools]
+    counts = views.category_counts(store, scales, whose)
     paces = {(row.pop("pool"), row.pop("is_chosen")): Pace(**row) for row in views.paces(store, whose)}
-    against_expert = scores_against_expert(store, scales, replace(whose, pool=pool))
+    against_expert = scores_against_expert(store, scales, replace(whose, pools=[pool]))
     return Work(
         overall=own.by(key),
         paces=[
             PoolPace(pool=each, own=paces[each, True], others=paces.get((each, False), Pace()))
-            for each in pools
+            for each in whose.pools or ()
             if paces.get((each, True), Pace()) != Pace()
         ],
         codes=_codes(counts),
         agreement=[row for row in own.by("pool", key) if row.pool == pool],
-        room=AgreementCounts(store.cursor(), scales, Selection(pool=pool)).by("pool"),
+        room=AgreementCounts(store.cursor(), scales, Selection(pools=[pool])).by("pool"),
         score_use=list(_score_use(pool, scales, counts, against_expert, settings.scale)),
     )
 
@@ -88,7 +89,7 @@ def work(context: Context, whose: Selection, pools: Collection[str], pool: str) 
 def score_use(context: Context, rater_id: str, pool: str) -> list[ScoreUse]:
     """Return only a rater's use of the scale, without the expert's scores."""
     scales = stored_scales(context.store, context.settings.scale)
-    counts = views.category_counts(context.store, scales, Selection(pool=pool, rater_ids=[rater_id]))
+    counts = views.category_counts(context.store, scales, Selection(pools=[pool], rater_ids=[rater_id]))
     return list(_score_use(pool, scales, counts, [], context.settings.scale))
 
 

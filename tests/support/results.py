@@ -57,13 +57,14 @@ def raise_alerts(context, *concerns):
     record(context, Conclusions(list(concerns), rescore_lists=lists), now=START + timedelta(days=6), ratings_seen=1000)
 
 
-def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, teams=2, engine=False):
+def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, teams=2, engine=False, team_of=None):
     """Add a pool whose rater number n has severity n / 100, and is in team n modulo `teams`.
 
-    `rename` changes every id and name.
+    `rename` changes every id and name, and `team_of` gives each rater's team by their id instead.
     """
     random = np.random.default_rng(list(pool.encode()))
     people = {rename(f"R{n:04d}"): rename(f"Team {(n - 1) % teams + 1}") for n in range(1, raters + 1)}
+    people = {rater_id: team_of(rater_id) for rater_id in people} if team_of else people
     domains, groups = (rename("ideas"), rename("style")), (rename("A"), rename("B"))
     add_rows(context.store, _ratings(random, pool, people, per_rater, domains, groups, rename("EXPERT"), engine))
     summary = PoolSummary(

@@ -8,6 +8,7 @@ from monitor.alerts.lifecycle import record
 from monitor.commands.alerts import dismiss
 from monitor.errors import SettingsError
 from monitor.records.concerns import Conclusions, Verdict
+from monitor.web import content
 from monitor.web.access import Access
 from tests.support.pages import USERS, alert_id, client_of, words
 from tests.support.results import START, concern, empty_context, fill, raise_alerts
@@ -43,7 +44,7 @@ def written(window):
 
 
 def test_only_act_alerts_that_stand_or_were_resolved_count(window):
-    entries = Access(window).scorecard()
+    entries = content.scorecard(Access(window))
     assert {entry.rater_id: entry.outcome for entry in entries if entry.outcome != "no alert"} == {
         "001": "unresolved",
         "002": "recovered",
@@ -54,7 +55,7 @@ def test_only_act_alerts_that_stand_or_were_resolved_count(window):
 
 def test_a_rates_interval_counts_each_read_once(window):
     """Each rater has four check papers, with two domains each."""
-    rates = [entry.expert_exact for entry in Access(window).scorecard()]
+    rates = [entry.expert_exact for entry in content.scorecard(Access(window))]
     whole = [rate for rate in rates if (4 * rate.mean).is_integer()]
     assert whole
     for rate in whole:
@@ -78,7 +79,7 @@ def test_the_next_window_reads_the_scorecard_back(window, written, tmp_path, sav
     past = empty_context(tmp_path, scorecard={"past": ["spring.csv"]}).settings.scorecard
     assert past.raters_to_read_early() == {"001", "002", "007"}
     assert past.past_of("7") == {}
-    entry, loaded = Access(window).scorecard()[6], past.past_of("007")["spring"]
+    entry, loaded = content.scorecard(Access(window))[6], past.past_of("007")["spring"]
     assert (loaded.unresolved, loaded.responses) == (("drf_severity",), 80)
     assert vars(loaded.severity) == pytest.approx(vars(entry.severity), abs=1e-4)
 
@@ -95,7 +96,7 @@ def test_a_persons_page_shows_their_past_but_groups_only_to_a_director(written, 
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    ("saved", "cause"),
     [
         (None, "cannot be read: No such file"),
         (b"response_id,rater_id,score\n1,A,2\n", "does not have a scorecard's columns"),
@@ -103,8 +104,8 @@ def test_a_persons_page_shows_their_past_but_groups_only_to_a_director(written, 
         (b"key,responses,unresolved,recovered,about_groups\nid:A,many,,,\n", "line 2, column responses"),
     ],
 )
-def test_a_past_that_cannot_be_read_is_refused_with_its_cause(tmp_path, content, cause):
-    if content:
-        (tmp_path / "spring.csv").write_bytes(content)
+def test_a_past_that_cannot_be_read_is_refused_with_its_cause(tmp_path, saved, cause):
+    if saved:
+        (tmp_path / "spring.csv").write_bytes(saved)
     with pytest.raises(SettingsError, match=cause):
         empty_context(tmp_path, scorecard={"past": ["spring.csv"]})

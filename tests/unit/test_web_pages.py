@@ -157,7 +157,8 @@ def test_the_daily_report_is_the_same_on_its_page_and_in_its_files(tmp_path):
     for path in ("/daily?day=2026-03-05", "/daily?by=day", "/daily.html?day=2026-03-05"):
         assert figures in words(client.get(path).text)
     assert client.get("/api/v1/daily").json["lines"][0]["day"] == "2026-03-11"
-    assert "is not a day" in client.get("/daily?day=yesterday").text
+    for day in ("yesterday", "9999-12-31"):
+        assert "is not a day" in client.get(f"/daily?day={day}").text
 
 
 def test_what_pools_cannot_show_is_listed_for_all_of_them(tmp_path):
