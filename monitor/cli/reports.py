@@ -99,7 +99,8 @@ def _report_on_file(
             raise MonitorError(f"{file} has no {kind} {wanted!r}.")
     if pool is not None:
         rows = rows[rows.pool == pool]
-    with progress("Replaying the ratings") as advance, replayed(settings, plugins, rows, advance) as context:
+    judged = rows[:0] if day else rows  # the daily report only counts
+    with progress("Replaying the ratings") as advance, replayed(settings, plugins, judged, advance) as context:
         add_rows(context.store, rows)
         return reports.report(context, file.name, rater, pool, read.warnings, day)
 
