@@ -30,6 +30,8 @@ from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retr
 from monitor.storage.scores import Selection
 
 DIRECTOR = UserSettings(role="director")
+SMALLEST_GROUP = 10
+"""No figure is shown for a group with fewer responses."""
 ALARM = "The monitor has an alarm of its own, so these pages may be out of date. A director can see what it is."
 
 
@@ -136,7 +138,8 @@ class Access:
             return []
         selection = Selection(pools=person.by_pool, rater_ids=[person.rater_id])
         rows = agreement(self._store, self.context.settings.scale, selection, "rater_id", "attribute", "group")
-        return [row for row in rows if row.against == "automated" and row.group]
+        least = SMALLEST_GROUP * max(len(self.pool(pool).domains) for pool in person.by_pool)
+        return [row for row in rows if row.against == "automated" and row.group and row.scores >= least]
 
     def report_lines(self, lines: Iterable[Line]) -> list[Line]:
         """A team's figures are its lead's to see even when some who scored them have since left the team."""

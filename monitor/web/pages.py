@@ -94,7 +94,8 @@ def daily() -> str:
 
 @pages.get("/scorecard")
 def scorecard() -> str:
-    entries = g.access.scorecard(filters.find_people(g.access.people(), request.args))
+    query = request.args.to_dict() | {"sort": request.args.get("sort") or "rater"}  # a `watch` must not rank anyone
+    entries = g.access.scorecard(filters.find_people(g.access.people(), query))
     page = page_of([entry for entry in entries if request.args.get("outcome") in (None, "", entry.outcome)])
     page = replace(page, rows=list(with_counts(g.access.context, page.rows)))
     return render("scorecard.html", page=page, outcomes=Counter(entry.outcome for entry in entries))

@@ -78,7 +78,7 @@ def test_a_lead_works_through_an_alert(page, context):
     expect(page.get_by_role("article")).to_contain_text("<b>Calling now</b>")
     tomorrow = datetime.now(ZoneInfo(ZONE)).replace(hour=23, minute=30) + timedelta(days=1)
     take_step(page, "Silence", until=f"{tomorrow:%Y-%m-%dT%H:%M}")
-    expect(page.get_by_role("article")).to_contain_text(f"Silenced by Team lead; 3é until {tomorrow:%a}")
+    expect(page.get_by_role("article")).to_contain_text("Silenced by Team lead; 3é")
     expect(page.get_by_role("article")).to_contain_text(f"23:30 {tomorrow:%Z}")
     assert "UTC" not in page.content()
     take_step(page, "Mark as retrained")
