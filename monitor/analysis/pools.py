@@ -45,7 +45,7 @@ def load(ratings: Any, config: str | Path | None = None) -> Ratings:
 
 def load_with(ratings: Any, settings: Settings, plugins: Plugins) -> Ratings:
     reading = read_ratings(Path(ratings) if isinstance(ratings, str) else ratings, settings)
-    pools = [_pool_reads(pool, rows, settings) for pool, rows in by_pool(reading.rows)]
+    pools = [_pool_reads(pool, reading.rows[which], settings) for pool, which in by_pool(reading.rows)]
     about_pools = [warning for reads in pools for warning in design_warnings(reads)]
     return Ratings(reading.rows, pools, settings, plugins, [*reading.warnings, *about_pools])
 
@@ -56,7 +56,6 @@ def _pool_reads(pool: str, rows: Rows, settings: Settings) -> Reads:
     by_attribute = {name: ledger.snapshot(settings, name) for name in ledger.attributes}
     return replace(
         next(iter(by_attribute.values())) if by_attribute else ledger.snapshot(settings),
-        automated=frozenset(rows.rater_id[rows.is_automated]),
         attributes={name: Grouping(reads.groups, reads.response_group) for name, reads in by_attribute.items()},
     )
 

@@ -18,7 +18,16 @@ from monitor.cli.common import (
 )
 from monitor.cli.reading import Reading, reading_options
 
-URGENCY = ("alert", "fit failed", "watch", "dismissed", "not enough evidence yet", "no problem found", "expert")
+URGENCY = (
+    "alert",
+    "fit failed",
+    "watch",
+    "dismissed",
+    "slightly off",
+    "not enough evidence yet",
+    "no problem found",
+    "expert",
+)
 MOST_RATERS_SHOWN = 100
 
 
@@ -53,12 +62,19 @@ def status(config: Path, everything: bool, output: str) -> None:
 
 @click.command()
 @click.argument("file", type=EXISTING_FILE)
+@click.option(
+    "--second-reads",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="SHARE",
+    help="Hide second reads until the monitor asks for them, within this share of the first reads.",
+)
 @optional_config
 @format_option
 @reading_options
-def replay(file: Path, config: Path | None, output: str, reading: Reading) -> None:
+def replay(file: Path, second_reads: float | None, config: Path | None, output: str, reading: Reading) -> None:
     """List the alerts that a file would have raised. Nothing is sent."""
     from monitor.commands.alerts import alerts
+    from monitor.commands.rereads import rereads
     from monitor.commands.status import status
     from monitor.intake import read_ratings
     from monitor.loading.settings import load_settings
@@ -75,22 +91,34 @@ def replay(file: Path, config: Path | None, output: str, reading: Reading) -> No
 
     from monitor.commands.replay import replayed
 
-    with progress("Replaying") as advance, replayed(settings, plugins, ratings.rows, advance) as context:
+    with progress("Replaying") as advance, replayed(settings, plugins, ratings.rows, advance, second_reads) as context:
+        asked = rereads(context)["rereads"]
         raised, final = alerts(context, as_raised=True)["alerts"], status(context)
     warnings += [*_notes(final["pools"], without=warnings), *(each["message"] for each in final["health"]["troubles"])]
     if output == "json":
         return print_json(
-            {"alerts": raised, "refits": final["refits"], "raters": final["raters"], "warnings": warnings}
+            {
+                "alerts": raised,
+                "rereads": asked,
+                "refits": final["refits"],
+                "raters": final["raters"],
+                "warnings": warnings,
+            }
         )
     if raised:
-        columns = ["ratings_seen", "level", *(["pool"] if any(each["pool"] for each in raised) else []), "detector"]
-        rows = ([*(alert[column] for column in columns), alert["message"]] for alert in raised)
-        print_table("Alerts", [*(column.replace("_", " ") for column in columns), "what"], rows)
+        rows = (
+            [each["ratings_seen"], each["level"], ", ".join(each["pools"]), each["detector"], each["message"]]
+            for each in raised
+        )
+        print_table("Alerts", ["ratings seen", "level", "pools", "detector", "what"], rows)
     acts = sum(alert["level"] == "act" for alert in raised)
     click.echo(
         f"{acts} alerts to act on and {len(raised) - acts} to watch, "
         f"in {len(ratings.rows):,} ratings and {final['refits']['rater']:,} rater refits."
     )
+    if second_reads:
+        answered = sum(each["state"] == "answered" for each in asked)
+        click.echo(f"{len(asked):,} second reads were asked for, and the file had {answered:,} of them in time.")
     return print_warnings(warnings)
 
 

@@ -67,6 +67,10 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "intake.header_rows",
         {"type": click.IntRange(0, 2), "help": "The rows that the header takes. With 0, columns are called 1, 2, 3..."},
     ),
+    "--in-order": (
+        "detection.in_order",
+        {"is_flag": True, "default": None, "help": "Rows without times are in the order in which they were scored."},
+    ),
     "--sheet": ("intake.sheet", {"help": "The sheet of a workbook."}),
     "--table": ("intake.table", {"help": "The table of a DuckDB file."}),
     "--query": ("intake.query", {"help": "A query on a DuckDB file."}),

@@ -31,7 +31,7 @@ LEAST_ESS, MOST_RHAT = 100, 1.1
 
 
 @dataclass(frozen=True)
-class Posterior:
+class RaterPosterior:
     mode: Floats
     draws: Floats
     """Draws × parameters."""
@@ -68,7 +68,7 @@ class RaterProblem:
         half = np.random.default_rng(seed).standard_normal((count // 2, len(self.mode))) @ self._root.T
         return np.concatenate([self.mode + half, self.mode - half])
 
-    def sample(self, seed: int) -> Posterior:
+    def sample(self, seed: int) -> RaterPosterior:
         """Draw with BlackJAX until every parameter passes its diagnostics, or the attempts run out."""
         random = np.random.default_rng(seed)
         offset = self.mode - self._point
@@ -88,7 +88,7 @@ class RaterProblem:
             if problem is None:
                 break
             healthy = not chains.divergent.any() and chains.acceptance.mean(axis=1).min() > 0.5
-        return Posterior(self.mode, draws.reshape(-1, len(self.mode)), ess, problem)
+        return RaterPosterior(self.mode, draws.reshape(-1, len(self.mode)), ess, problem)
 
     def _find_mode(self, point: Floats) -> None:
         """Take Newton steps, halving any that overshoots, until the mode is a fraction of an SD away."""

@@ -26,7 +26,7 @@ class Entries:
 
 @dataclass(frozen=True)
 class Comparisons:
-    """Some reads, and for each the independent, trusted reads of the same response by other raters."""
+    """Some reads, and for each the independent reads of the same response by other raters."""
 
     own: Entries
     others: Entries
@@ -83,18 +83,25 @@ class References:
         listed = self.slots[ledger.response[reads]]
         return np.union1d(reads, listed[listed >= 0])
 
-    def compare(
-        self, ledger: Ledger, reads: Ints, scales: tuple[Scale, ...], distrusted: Bools, without: int = -1
-    ) -> Comparisons:
-        """Set `reads` beside their references, other than `distrusted` reads and those of the rater `without`."""
+    def others(self, ledger: Ledger, reads: Ints, ignored: Bools) -> tuple[Ints, Ints]:
+        """Return other raters' reads of the same responses, and the place in `reads` that each goes with."""
         listed = self.slots[ledger.response[reads]]
         owner, slot = np.nonzero(listed >= 0)
         other = listed[owner, slot]
-        everyone = np.concatenate([np.arange(len(reads)), owner])
-        group = agreed_group(everyone, ledger.attribute().group[np.concatenate([reads, other])], len(reads))
-        rater = ledger.rater[other]
-        kept = (rater != ledger.rater[reads][owner]) & (rater != without) & ~distrusted[other]
-        owner, other = owner[kept], other[kept]
+        kept = (ledger.rater[other] != ledger.rater[reads[owner]]) & ~ignored[other]
+        return other[kept], owner[kept]
+
+    def groups(self, ledger: Ledger, responses: Ints, attribute: str | None = None) -> Ints:
+        """Return the group that each response's reads agree on, or -1."""
+        listed = self.slots[responses]
+        owner, slot = np.nonzero(listed >= 0)
+        return agreed_group(owner, ledger.attribute(attribute).group[listed[owner, slot]], len(responses))
+
+    def compare(self, ledger: Ledger, reads: Ints, scales: tuple[Scale, ...], ignored: Bools) -> Comparisons:
+        """Set `reads` beside the other people's reads of their responses."""
+        other, owner = self.others(ledger, reads, ignored)
+        other, owner = (each[~ledger.is_automated[other]] for each in (other, owner))
+        group = self.groups(ledger, ledger.response[reads])
         category = ledger.categories(np.concatenate([reads, other]), scales)
         scored = (category[len(reads) :] >= 0).any(axis=1)
         owner, other = owner[scored], other[scored]

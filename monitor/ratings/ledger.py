@@ -11,6 +11,7 @@ from monitor._util.arrays import Bools, Floats, Ints
 from monitor.ratings.reads import Reads
 from monitor.ratings.rows import Rows, attribute_order
 from monitor.ratings.scales import Scale, choose_scales
+from monitor.ratings.timeline import ordering_times
 from monitor.settings import Settings
 
 Label = TypeVar("Label", bound=Hashable)
@@ -68,16 +69,21 @@ class Ledger:
         self.arrival = np.zeros(0, np.int64)
         self.batch = np.zeros(0, np.int64)
         self.rated_at = np.zeros(0, "datetime64[us]")
+        self.time = np.zeros(0, np.int64)
+        """What reads are put in order by: `rated_at` in microseconds, or else the latest time then known."""
         self.seconds = np.zeros(0)
         self.team = np.zeros(0, np.int64)
         self.is_criterion = np.zeros(0, bool)
         self.is_automated = np.zeros(0, bool)
         self.is_check = np.zeros(0, bool)
+        self.is_second = np.zeros(0, bool)
         self.scores = np.zeros((0, 0))
         self.codes = np.zeros((0, 0), bool)
         """Reads × domains: whether a condition code stands in place of the score."""
         self.is_scored = np.zeros(0, bool)
         """Whether a read has any score."""
+        self.resolved: set[int] = set()
+        """The responses that have had a resolution read."""
         self.attributes: dict[str, Attribute] = {}
         self.predictors: dict[str, Floats] = {}
         """One entry for each response."""
@@ -85,13 +91,15 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._reads)
 
-    def absorb(self, rows: Rows, known_arrival: int = -1) -> tuple[Ints, Ints]:
+    def absorb(self, rows: Rows, times: Ints | None = None, known_arrival: int = -1) -> tuple[Ints, Ints]:
         """Take in rows. Return the reads that they touch, and those that they correct.
 
-        Rows up to `known_arrival` count as corrections even if the score that they replace was never taken in here.
+        `times` are their `ordering_times`. Rows up to `known_arrival` count as corrections even if the score that they
+        replace was never taken in here.
         """
         response, rater = self.responses.add(rows.response_id), self.raters.add(rows.rater_id)
         domain = self.domains.add(rows.domain)
+        known = len(self)
         read = self._reads.add(zip(response.tolist(), rater.tolist(), rows.read_id, strict=True))
         self._make_room()
 
@@ -103,7 +111,11 @@ class Ledger:
         self.response[read], self.rater[read], self.is_criterion[read] = response, rater, rows.is_criterion
         self.codes[read, domain] = rows.is_independent & (rows.condition_code != "")
         self.rated_at[read], self.seconds[read] = rows.rated_at, rows.seconds
-        self.is_automated[read], self.is_check[read] = rows.is_automated, rows.read_type == "check"
+        placed = (read >= known) | ~np.isnat(rows.rated_at)
+        self.time[read[placed]] = (ordering_times(rows) if times is None else times)[placed]
+        self.is_automated[read] = rows.is_automated
+        self.is_check[read], self.is_second[read] = rows.read_type == "check", rows.read_type == "second"
+        self.resolved.update(response[(rows.read_type == "resolution") & ~np.isnan(rows.score)].tolist())
         self.team[read] = self.teams.add(rows.team)
         np.minimum.at(self.arrival, read, rows.arrival)
         np.minimum.at(self.batch, read, rows.batch)
@@ -146,21 +158,32 @@ class Ledger:
         """Return an attribute, by default the first. One that the pool lacks has no groups."""
         return self.attributes.get(name or next(iter(self.attributes), "")) or Attribute(group=np.full(len(self), -1))
 
-    def group_order(self, reference: str | None, attribute: str | None = None) -> tuple[str, ...]:
+    def group_order(self, settings: Settings, attribute: str | None = None) -> tuple[str, ...]:
         """Return an attribute's groups in sort order, with the reference first."""
+        reference = settings.groups.reference_of(attribute or next(iter(self.attributes), "group"))
         return tuple(sorted(self.attribute(attribute).groups.labels, key=lambda group: (group != reference, group)))
 
+    def scales(self, settings: Settings) -> tuple[Scale, ...]:
+        """Return the configured scales, or those that people's scores so far imply."""
+        scores, by_people = self.scores[: len(self)], ~self.is_automated[: len(self)]
+        scores = scores[by_people] if by_people.any() else scores
+        return choose_scales(scores, self.pool, tuple(self.domains.labels), settings.scale)
+
     def categories(self, reads: Ints | slice, scales: tuple[Scale, ...]) -> Ints:
-        """Return the reads' categories in the domains that `scales` covers."""
-        columns = [scale.categories(column) for scale, column in zip(scales, self.scores[reads].T, strict=False)]
+        """Return the reads' categories in the domains that `scales` covers. Automated scores take the nearest."""
+        is_automated = self.is_automated[reads]
+        columns = [
+            scale.categories(np.where(is_automated, scale.nearest(column), column) if is_automated.any() else column)
+            for scale, column in zip(scales, self.scores[reads].T, strict=False)
+        ]
         return np.stack(columns, axis=1)
 
     def snapshot(self, settings: Settings, attribute: str | None = None) -> Reads:
         """Return a copy of every read, on the configured scales or those that the scores so far imply."""
         everything = slice(len(self))
-        domains, groups = tuple(self.domains.labels), self.group_order(settings.groups.reference, attribute)
+        domains, groups = tuple(self.domains.labels), self.group_order(settings, attribute)
         named = self.attribute(attribute)
-        scales = choose_scales(self.scores[everything], self.pool, domains, settings.scale)
+        scales = self.scales(settings)
         renumber = np.array([*map(groups.index, named.groups.labels), -1])
         response, group = self.response[everything].copy(), renumber[named.group[everything]]
         response_group = agreed_group(response, group, len(self.responses))
@@ -177,6 +200,9 @@ class Ledger:
             domains=domains,
             groups=groups,
             scales=scales,
+            automated=frozenset(
+                self.raters.labels[each] for each in np.unique(self.rater[everything][self.is_automated[everything]])
+            ),
             strays=scores[~np.isnan(scores) & (category < 0)],
             in_two_groups=np.unique(response[(group >= 0) & (response_group[response] < 0)]),
         )
@@ -190,19 +216,19 @@ def agreed_group(response: Ints, group: Ints, responses: int) -> Ints:
     return highest
 
 
-def by_pool(rows: Rows) -> Iterator[tuple[str, Rows]]:
-    """Yield each pool's rows, in their order."""
+def by_pool(rows: Rows) -> Iterator[tuple[str, Bools | slice]]:
+    """Yield each pool's name, and which of the rows are its."""
     pools = Numbering[str]()
     number = pools.add(rows.pool)
     for index, pool in enumerate(pools.labels):
-        yield pool, rows if len(pools) == 1 else rows[number == index]
+        yield pool, slice(None) if len(pools) == 1 else number == index
 
 
 def gather_reads(rows: Rows, settings: Settings) -> list[Reads]:
     """Return each pool's reads."""
     pools = []
-    for pool, its_rows in by_pool(rows):
+    for pool, which in by_pool(rows):
         ledger = Ledger(pool)
-        ledger.absorb(its_rows)
+        ledger.absorb(rows[which])
         pools.append(ledger.snapshot(settings))
     return pools

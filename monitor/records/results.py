@@ -4,9 +4,13 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from monitor._util.arrays import Floats
+
 Level = Literal["watch", "act"]
+Z_95 = 1.96
 
 
 class Record(BaseModel):
@@ -19,6 +23,13 @@ class Interval(Record):
     mean: float
     lower: float
     upper: float
+
+
+def posterior_interval(draws: Floats) -> Interval:
+    """Summarise draws, averaged over any further axis."""
+    draws = draws.reshape(len(draws), -1).mean(axis=1)
+    lower, upper = np.quantile(draws, [0.025, 0.975])
+    return Interval(mean=draws.mean(), lower=lower, upper=upper)
 
 
 class Example(Record):
@@ -49,6 +60,7 @@ class Estimate(Interval):
 class GroupGap(Record):
     """How a rater treats one group against the others, in score points. Positive is harsher, or more central."""
 
+    attribute: str = "group"
     group: str
     responses: int
     severity: Interval
@@ -69,10 +81,13 @@ class RaterSummary(Record):
     pool: str
     rater_id: str
     team: str | None = None
+    is_automated: bool = False
     responses: int
     compared: int
     """Responses that another rater or the expert also scored."""
-    standing: Literal["alert", "watch", "no problem found", "not enough evidence yet", "fit failed", "expert"]
+    standing: Literal[
+        "alert", "watch", "slightly off", "no problem found", "not enough evidence yet", "fit failed", "expert"
+    ]
     severity: Interval | None = None
     centrality: Interval | None = None
     discrimination: Interval | None = None
@@ -110,6 +125,13 @@ class PoolSummary(Record):
     responses: int
     domains: tuple[str, ...]
     groups: tuple[str, ...]
+    """Of the first attribute, which the pool's fit has effects for."""
+    attributes: dict[str, tuple[str, ...]] = {}
+    """Each attribute's groups, the reference first."""
+    dealing: Literal["even", "uneven", "unknown"] = "unknown"
+    """Whether each rater's responses have been found to be a fair sample of the queue."""
+    unit: float = 1.0
+    """The score points that default sizes are shares of."""
     scales: tuple[tuple[float, ...], ...]
     """Each domain's score points."""
     notes: tuple[str, ...]

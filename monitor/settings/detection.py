@@ -1,5 +1,6 @@
 """How much evidence an alert needs, and where the fits run."""
 
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -11,14 +12,27 @@ from monitor.settings.base import Section, table
 class DetectionSettings(Section):
     false_alarm_budget: float = Field(default=0.01, gt=0, le=0.5)
     """The chance that a sound rater gets any `act` alert in the window."""
-    min_points: PositiveFloat = 0.15
-    """The smallest change, or gap between groups, that is worth acting on."""
-    standing_points: PositiveFloat = 0.25
-    """How far from the standard a rater may always have been."""
+    min_points: PositiveFloat | None = None
+    """The smallest change, or gap between groups, that is worth acting on. By default it follows the scale."""
+    standing_points: PositiveFloat | None = None
+    """How far from the standard a rater may always have been. By default it follows the scale."""
+    in_order: bool = False
+    """Rows that arrive together without times are in the order in which they were scored."""
     expected_responses: PositiveInt = 600
     """About how many responses a rater scores in the window. The budget holds whatever it is."""
     time_zone: ZoneInfo = ZoneInfo("UTC")
     """The zone of the times in alerts' words."""
+
+    def for_unit(self, unit: float) -> "PoolDetectionSettings":
+        """Return these settings with the sizes that suit a scale whose unit is so many score points."""
+        sizes = {"min_points": self.min_points or 0.15 * unit, "standing_points": self.standing_points or 0.25 * unit}
+        given: dict[str, Any] = vars(self) | sizes
+        return PoolDetectionSettings.model_construct(**given)
+
+
+class PoolDetectionSettings(DetectionSettings):
+    min_points: PositiveFloat
+    standing_points: PositiveFloat
 
 
 class DetectorSettings(Section):
@@ -31,6 +45,17 @@ class DetectorSettings(Section):
     """The highest level that its alerts may reach."""
 
 
+class RereadSettings(Section):
+    share: float = Field(gt=0, le=1)
+    """The second reads that may be asked for, as a share of the first reads so far."""
+    random_share: float = Field(default=0.3, ge=0.05, le=1)
+    """The part of them that is drawn at random."""
+    channel: str | None = None
+    """Is sent the requests. Without one, the platform fetches them."""
+    lapse_hours: PositiveFloat = 24
+    """A request that has had no answer for so long is given up."""
+
+
 class ClusterSettings(Section):
     address: str | None = None
     """A Dask scheduler that runs pool fits and `plan`'s simulations."""
@@ -38,4 +63,5 @@ class ClusterSettings(Section):
 
 class DetectionSections(Section):
     detection: DetectionSettings = table()
+    rereads: RereadSettings | None = None
     cluster: ClusterSettings = table()

@@ -17,7 +17,6 @@ class Position(NamedTuple):
 
 class SavedPool(NamedTuple):
     model: str | None
-    history: str
     raters: dict[str, str]
 
 
@@ -26,11 +25,16 @@ def position(store: Store) -> Position:
 
 
 def saved_pools(store: Store) -> dict[str, SavedPool]:
-    rows = store.query("SELECT pool, model, history FROM pools")
-    pools = {row["pool"]: SavedPool(row["model"], row["history"], {}) for row in rows}
+    rows = store.query("SELECT pool, model FROM pools")
+    pools = {row["pool"]: SavedPool(row["model"], {}) for row in rows}
     for row in store.query("SELECT pool, rater_id, state FROM raters"):
         pools[row["pool"]].raters[row["rater_id"]] = row["state"]
     return pools
+
+
+def histories(store: Store) -> list[tuple[str, str, str]]:
+    """Return what each subject is, its name, and its history as JSON."""
+    return store.cursor().execute("SELECT about, name, history FROM subjects").fetchall()
 
 
 def save_position(store: Store, reached: Position) -> None:
@@ -44,13 +48,14 @@ class Changes:
 
     pools: list[dict[str, object]] = field(default_factory=list)
     raters: list[dict[str, object]] = field(default_factory=list)
+    subjects: list[dict[str, object]] = field(default_factory=list)
     rater_refits: list[dict[str, object]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.pools)
+        return any(vars(self).values())
 
     def save(self, store: Store) -> None:
-        for table in ("pools", "raters"):
+        for table in ("pools", "raters", "subjects"):
             for _, rows in groupby(sorted(getattr(self, table), key=len), key=len):
                 insert(store, table, list(rows), replace=True)
         insert(store, "rater_refits", self.rater_refits)

@@ -9,6 +9,7 @@ import pytest
 from monitor.commands.alerts import alerts, dismiss
 from monitor.commands.holds import holds, retrained
 from monitor.live_fit import refit
+from monitor.ratings.rows import Rows
 from monitor.simulation.windows import Fault
 from monitor.storage import ratings, results
 from monitor.storage.alerts import find_alerts, rescore_list
@@ -111,12 +112,12 @@ def test_the_rescore_list_starts_with_the_responses_that_the_fault_changed(tmp_p
     assert changed[: len(listed) // 2].mean() > changed[len(listed) // 2 :].mean() + 0.1
 
 
-def test_a_fit_that_fails_its_diagnostics_raises_no_alert_and_says_so(tmp_path, monkeypatch):
+def test_a_fit_that_fails_its_diagnostics_silences_no_detector_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(refit, "ATTEMPTS", ((1, 0.01),))  # the chains barely move
     with Monitor(tmp_path) as monitor:
         monitor.feed(small_window(DRIFT).rows, batch=2000)
-        assert monitor.states() == []
-        assert monitor.rater("R0001")["standing"] == "fit failed"
+        assert monitor.states() == OPEN
+        assert monitor.rater("R0002")["standing"] == "fit failed"
         assert "failed its diagnostics" in monitor.status()["health"]["troubles"][0]["message"]
 
 
@@ -128,17 +129,21 @@ def test_status_tells_no_problem_from_no_evidence_and_says_what_cannot_be_judged
         assert monitor.rater("R0001")["standing"] == "no problem found"
         assert monitor.rater("R0008")["standing"] == "not enough evidence yet"
         notes = " ".join(monitor.status()["pools"][0]["notes"])
-    assert "drf_severity" in notes
+    assert "severity towards one group" in notes
     assert "no expert scores" in notes
 
 
-def test_pools_are_judged_apart(tmp_path):
-    faulty, sound = small_window(DRIFT).rows, small_window(seed=1).rows
+@pytest.mark.parametrize(("elsewhere", "pools"), [(DRIFT, ["grade 4", "grade 8"]), (None, ["grade 4"])])
+def test_one_alert_covers_a_persons_pools_unless_the_fault_is_confined(tmp_path, elsewhere, pools):
+    windows = {"grade 4": small_window(DRIFT), "grade 8": small_window(*filter(None, [elsewhere]), seed=1)}
+    rows = Rows.joined(
+        [replace(each.rows, pool=np.full(len(each.rows), name, object)) for name, each in windows.items()]
+    )
     with Monitor(tmp_path) as monitor:
-        for name, rows in (("grade 4", faulty), ("grade 8", sound)):
-            monitor.feed(replace(rows, pool=np.full(len(rows), name, object)), batch=3000)
-        flagged = [rater["pool"] for rater in monitor.status()["raters"] if rater["standing"] == "alert"]
-    assert flagged == ["grade 4"]
+        monitor.feed(rows[np.argsort(rows.rated_at, kind="stable")], batch=3000)
+        assert monitor.states() == OPEN
+        assert alerts(monitor.context)["alerts"][-1]["current"]["pools"] == pools
+        assert [rater["pool"] for rater in monitor.status()["raters"] if rater["standing"] == "alert"] == pools
 
 
 def test_a_restart_remembers_raters_who_joined_after_the_pool_was_fitted(tmp_path):

@@ -61,7 +61,7 @@ def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
     summary = PoolSummary(
         pool=pool, raters=raters, responses=0, domains=domains, groups=(), scales=(scale,) * len(domains), notes=()
     )
-    fits.Changes([{"pool": pool, "summary": summary.model_dump_json(), "refits": 0, "history": "{}"}]).save(store)
+    fits.Changes([{"pool": pool, "summary": summary.model_dump_json(), "refits": 0}]).save(store)
 
 
 def add_raters(store, count, pool=""):

@@ -95,9 +95,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
         points = [TrendPoint(at=START + timedelta(days=day), responses=5 * day, **measures) for day in range(1, 9)]
         refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": to_json(points).decode()})
     with context.store.transaction():
-        insert(
-            context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1, "history": ""}]
-        )
+        insert(context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1}])
         insert(context.store, "raters", [row | {"state": ""} for row in stored])
         insert(context.store, "rater_refits", refits)
     return context

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.special import expit, logsumexp
 
-from monitor.detection.tracking.pool import Pool
-from monitor.detection.tracking.posteriors import Posteriors
 from monitor.inference.diagnostics import bulk_ess
 from monitor.live_fit import refit
+from monitor.live_fit.pool import LiveFit
 from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel
 from monitor.loading.plugins import Plugins
+from monitor.ratings.pool import Pool
 from monitor.settings import Settings
 from tests.support.monitoring import small_window
 
@@ -17,16 +17,16 @@ from tests.support.monitoring import small_window
 @pytest.fixture(scope="module")
 def pool():
     models = Plugins().of("model")
-    pool = Pool("", Settings(), {name: models[name].implementation.tracker for name in (FACETS, SIGNAL)})
+    pool = LiveFit(Pool(""), Settings(), {name: models[name].implementation.tracker for name in (FACETS, SIGNAL)})
     rows = small_window(checked=0.3).rows
-    pool.absorb(rows[np.random.default_rng(0).random(len(rows)) > 0.05])  # some domains are missing
-    pool.install(pool.fit_job()())
+    pool.note(*pool.pool.absorb(rows[np.random.default_rng(0).random(len(rows)) > 0.05]))  # some domains are missing
+    pool.install(pool.fit_job(pool.pool.ledger.scales(Settings()))())
     return pool
 
 
 def own_reads(pool, name, count):
-    rater = pool.ledger.raters.numbers["R0001"]
-    return pool.roster.own_reads(name, rater, pool.compare(pool.current(rater).reads[:count]))
+    rater = pool.pool.ledger.raters.numbers["R0001"]
+    return pool.positions.own_reads(name, rater, pool._compare(pool.pool.reads_of(rater)[:count]))
 
 
 def facets_log_likelihood(fit, own, position):
@@ -104,12 +104,12 @@ def test_draws_match_the_exact_posterior(pool, count):
 
 
 def test_every_refit_draws_enough_from_both_models_without_compiling_again(pool):
-    posteriors, raters = Posteriors(pool), [r for r in range(len(pool.raters)) if not pool.is_expert(r)]
-    posteriors.refit(raters[0])
+    raters = [r for r in range(len(pool.states)) if not pool.pool.is_expert(r)]
+    pool.refit(raters[0])
     compiled = refit._sample._cache_size(), refit._expand._cache_size()
     for rater in raters[1:]:
-        result = posteriors.refit(rater)
-        assert result.problem is None
+        result = pool.refit(rater)
+        assert pool.states[rater].problem is None
         for name in ("severity", "drf_centrality", "discrimination"):
             assert bulk_ess(result.draws[name].reshape(refit.CHAINS, len(result.draws[name]) // 4, -1)).min() >= 100
     assert (refit._sample._cache_size(), refit._expand._cache_size()) == compiled

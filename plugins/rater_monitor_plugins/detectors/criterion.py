@@ -5,14 +5,14 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, DetectorSettings, Evidence
+from monitor.api import Alert, Detector, DetectorSettings, Evidence
 
 LEAST_CHECKED = 10
 LEAST_OTHER_RATERS = 4
 SD_PER_MAD = 1.4826
 
 
-class Settings(DetectorSettings):
+class DiscrepancySettings(DetectorSettings):
     level: Literal["watch", "act"] = "watch"
     """This is no sequential test, so as `act` it is outside the false-alarm budget."""
     share: PositiveFloat = 1e-9
@@ -20,7 +20,7 @@ class Settings(DetectorSettings):
     """How many standard errors beyond the pool's usual fall in d a rater's must be."""
 
 
-def criterion_discrepancy(evidence: Evidence, settings: Settings) -> Alert | None:
+def criterion_discrepancy(evidence: Evidence, settings: DiscrepancySettings) -> Alert | None:
     gaps = evidence.criterion_gaps
     if gaps is None or gaps.checked < LEAST_CHECKED or len(gaps.pool) < LEAST_OTHER_RATERS:
         return None
@@ -31,9 +31,14 @@ def criterion_discrepancy(evidence: Evidence, settings: Settings) -> Alert | Non
     if gaps.own - usual < settings.errors * error:
         return None
     message = (
-        f"{evidence.rater_id} agrees with other raters better than with the expert. Their discrimination (d) falls "
+        f"{evidence.name} agrees with other raters better than with the expert. Their discrimination (d) falls "
         f"by {gaps.own:.1f} ({gaps.own - 1.96 * error:.1f} to {gaps.own + 1.96 * error:.1f}) when the expert's scores "
         f"are used, against {usual:.1f} for the typical rater, over {gaps.checked:,} expert-scored responses."
     )
     advice = "Compare the rater and their usual partners with the expert: they may share a reading of the rubric."
     return Alert(message, advice, level="act")
+
+
+DETECTORS = [
+    (Detector(criterion_discrepancy, "agreeing with peers but not with the expert", ["criterion"]), DiscrepancySettings)
+]

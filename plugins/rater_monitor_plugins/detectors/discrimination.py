@@ -1,15 +1,16 @@
 """The rater has become worse, or better, at telling good work from poor."""
 
+from math import log
 from typing import Literal
 
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, DetectorSettings, Evidence, Finding
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding
 from rater_monitor_plugins.detectors.words import grounds
 
 
 class DropSettings(DetectorSettings):
-    share: PositiveFloat = 0.15
+    share: PositiveFloat = 0.14
 
 
 class GainSettings(DetectorSettings):
@@ -21,10 +22,13 @@ def discrimination_drop(evidence: Evidence, settings: DropSettings) -> Alert | N
     if not (change := evidence.find_change(evidence.disagreement, direction=1)):
         return None
     domains = evidence.domains_affected(change)
+    checks = " Their check papers do not show it, so they may be taking more care over those." * _spares_checks(
+        evidence, change
+    )
     message = (
-        f"{evidence.rater_id} has been less able to tell good work from poor: their scores have strayed from other "
-        f"reads by an extra {change.amount.removeprefix('about ')} or so {grounds(change)} "
-        + _before_and_after(evidence, change, domains)
+        f"{evidence.name} has been less able to tell good work from poor: their scores have strayed from other "
+        f"reads by an extra {change.amount.removeprefix('about ')} or so {grounds(evidence, change)}"
+        f"{checks}{_before_and_after(evidence, change, domains)}"
     )
     advice = "Ask about fatigue, pace and distractions, retrain on anchor papers, and rescore the listed responses."
     return Alert(message, advice, change, domains=tuple(filter(None, domains)))
@@ -35,17 +39,32 @@ def discrimination_gain(evidence: Evidence, settings: GainSettings) -> Alert | N
         return None
     domains = evidence.domains_affected(change)
     message = (
-        f"{evidence.rater_id} has become better at telling good work from poor, shedding {change.amount} of error "
-        f"{grounds(change)} {_before_and_after(evidence, change, domains)}"
+        f"{evidence.name} has become better at telling good work from poor, shedding {change.amount} of error "
+        f"{grounds(evidence, change)}{_before_and_after(evidence, change, domains)}"
     )
     advice = "Nothing needs putting right. The rater may be a candidate for team lead."
     return Alert(message, advice, change, domains=tuple(filter(None, domains)), good_news=True)
 
 
+def _spares_checks(evidence: Evidence, change: Finding) -> bool:
+    """Return whether the check papers since the onset are three times as likely without the fault as with it."""
+    checks = evidence.reads.is_check & evidence.sets.timeline.since(change.pattern.onset)
+    unaffected = change.series.contrast(checks, ~change.affected & ~checks)
+    return bool(checks.sum() >= 3 and unaffected.support(change.contrast.estimate) < -log(3))
+
+
 def _before_and_after(evidence: Evidence, change: Finding, domains: tuple[str, ...]) -> str:
-    before, after = evidence.discrimination_around(change, domains)
+    if not (around := evidence.discrimination_around(change, domains)):
+        return ""
+    before, after = around
     where = f" in {', '.join(domains)}" if any(domains) else ""
     return (
-        f"Discrimination (d){where} went from {before.mean:.1f} ({before.lower:.1f} to {before.upper:.1f}) "
+        f" Discrimination (d){where} went from {before.mean:.1f} ({before.lower:.1f} to {before.upper:.1f}) "
         f"to {after.mean:.1f} ({after.lower:.1f} to {after.upper:.1f})."
     )
+
+
+DETECTORS = [
+    (Detector(discrimination_drop, "a loss of discrimination"), DropSettings),
+    (Detector(discrimination_gain, "a gain in discrimination"), GainSettings),
+]

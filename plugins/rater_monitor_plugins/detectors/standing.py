@@ -2,42 +2,49 @@
 
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, DetectorSettings, Evidence
+from monitor.api import Alert, Detector, DetectorSettings, Evidence
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, nearer_or_farther, range_advice
 
 
-class Settings(DetectorSettings):
-    share: PositiveFloat = 0.004
+class StandingSettings(DetectorSettings):
+    share: PositiveFloat = 0.008
 
 
-def severity(evidence: Evidence, settings: Settings) -> Alert | None:
+def severity(evidence: Evidence, settings: StandingSettings) -> Alert | None:
     if not (offset := evidence.find_offset(evidence.severity)):
         return None
     message = (
-        f"{evidence.rater_id} has scored {offset.amount} {lower_or_higher(offset)} than the typical rater "
-        f"{grounds(offset)}"
+        f"{evidence.name} has scored {offset.amount} {lower_or_higher(offset)} than the typical rater "
+        f"{grounds(evidence, offset)}"
     )
     return Alert(
         message, "Recalibrate the rater on anchor papers, and consider rescoring the listed responses.", offset
     )
 
 
-def centrality(evidence: Evidence, settings: Settings) -> Alert | None:
+def centrality(evidence: Evidence, settings: StandingSettings) -> Alert | None:
     if not (offset := evidence.find_offset(evidence.centrality)):
         return None
     message = (
-        f"{evidence.rater_id} has scored {offset.amount} {nearer_or_farther(offset)} than the typical rater "
-        f"{grounds(offset)}"
+        f"{evidence.name} has scored {offset.amount} {nearer_or_farther(offset)} than the typical rater "
+        f"{grounds(evidence, offset)}"
     )
     return Alert(message, f"{range_advice(offset)}, and consider rescoring the listed responses.", offset)
 
 
-def low_discrimination(evidence: Evidence, settings: Settings) -> Alert | None:
+def low_discrimination(evidence: Evidence, settings: StandingSettings) -> Alert | None:
     if not (offset := evidence.find_offset(evidence.disagreement, sides=1)):
         return None
     message = (
-        f"{evidence.rater_id} tells good work from poor less well than the typical rater: their scores have carried "
-        f"{offset.amount} of extra error {grounds(offset)}"
+        f"{evidence.name} tells good work from poor less well than the typical rater: their scores have carried "
+        f"{offset.amount} of extra error {grounds(evidence, offset)}"
     )
     advice = "Retrain the rater on the rubric, and consider rescoring the listed responses."
     return Alert(message, advice, offset, domains=tuple(filter(None, evidence.domains_affected(offset))))
+
+
+DETECTORS = [
+    (Detector(severity, "standing severity"), StandingSettings),
+    (Detector(centrality, "standing centrality", ["three_categories"]), StandingSettings),
+    (Detector(low_discrimination, "low discrimination"), StandingSettings),
+]

@@ -1,11 +1,21 @@
 """Phrases that the detectors share."""
 
-from monitor.api import Finding
+from monitor.api import Evidence, Finding
 
 
-def grounds(finding: Finding) -> str:
+def grounds(evidence: Evidence, finding: Finding) -> str:
     """Such as "(0.2 to 0.6) since about Tuesday 3 March 14:00 UTC, over 86 double-scored responses."."""
-    return f"{finding.interval} {finding.when}, over {finding.responses:,} double-scored responses."
+    where = f" in {' and '.join(finding.pools)}" if finding.pools else ""
+    responses = f"{finding.responses:,} responses, {finding.compared:,} of them double-scored"
+    if finding.compared == finding.responses:
+        responses = f"{finding.responses:,} double-scored responses"
+    scale = f" Points are those of {evidence.pool}." if (evidence.reads.table.points != 1).any() else ""
+    return f"{finding.interval}{where} {finding.when}, over {responses}.{scale}"
+
+
+def name_group(finding: Finding) -> str:
+    """Such as "group B", or "group learner (language)"."""
+    return f"group {finding.group}" + f" ({finding.attribute})" * (finding.attribute != "group")
 
 
 def lower_or_higher(finding: Finding) -> str:

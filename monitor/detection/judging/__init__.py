@@ -1,1 +1,0 @@
-"""Runs the detectors, decides between their explanations, and follows each alert to its end."""

@@ -1,0 +1,63 @@
+"""Decides when each subject is looked at: as soon as new reads could have brought an alert within reach."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from monitor._util.arrays import Ints
+from monitor.detection.programme import MonitoredPool, Subject
+
+SINGLE_READ = 0.25
+"""New reads are counted in compared ones, and a single read is worth this much."""
+EVIDENCE_A_READ = {"person": 0.6, "team": 0.06, "pool": 0.06}
+"""The log evidence that one new read of a large fault could bring."""
+MOST_UNSEEN = {"person": 12, "team": 150, "pool": 150}
+LONG_HISTORY, LONG_SHARE = 1000, 0.03
+"""A look takes time in proportion to the reads.
+
+Past so many, looks are this share of them apart, so a read's cost is flat.
+"""
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.unseen: defaultdict[Subject, float] = defaultdict(float)
+        self.corrected: set[Subject] = set()
+        self._patience: dict[Subject, float] = {}
+
+    def note(self, monitored: MonitoredPool, touched: Ints, corrected: Ints) -> None:
+        """A read is news for its rater, its partner and their teams. It is for the pool if the expert scored it."""
+        pool, ledger = monitored.pool, monitored.pool.ledger
+        few_readers = touched[pool.references.slots[ledger.response[touched], 3] < 0]
+        reads = np.union1d(touched, pool.references.beside(ledger, few_readers))
+        reads = reads[~ledger.is_criterion[reads]]
+        weight, whole = np.where(pool.is_compared(reads), 1, SINGLE_READ), Subject("pool", pool.name)
+        for about, labels, numbers in (("person", ledger.raters, ledger.rater), ("team", ledger.teams, ledger.team)):
+            found, place = np.unique(numbers[reads], return_inverse=True)
+            for number, total in zip(found.tolist(), np.bincount(place, weight).tolist(), strict=True):
+                if labels.labels[number]:
+                    self.unseen[Subject(about, labels.labels[number])] += total  # type: ignore[arg-type]
+        if checked := int((pool.references.key[ledger.response[reads]] >= 0).sum()):
+            self.unseen[whole] += checked
+        if len(corrected):
+            beside = pool.references.beside(ledger, corrected)
+            self.corrected |= {
+                Subject("person", ledger.raters.labels[each]) for each in np.unique(ledger.rater[beside])
+            }
+            self.corrected |= {Subject("team", ledger.teams.labels[each]) for each in np.unique(ledger.team[beside])}
+            if (pool.references.key[ledger.response[corrected]] >= 0).any():
+                self.corrected.add(whole)
+
+    def hasten(self, subject: Subject) -> None:
+        self.unseen[subject] = np.inf
+
+    def due(self) -> set[Subject]:
+        return {each for each, unseen in self.unseen.items() if unseen >= self._patience.get(each, 0)} | self.corrected
+
+    def looked_at(self, subject: Subject, reads: int, shortfall: float) -> None:
+        """`shortfall` is the least log evidence that any detector lacks for an alert."""
+        patience = min(max(shortfall, 0.5) / EVIDENCE_A_READ[subject.about], MOST_UNSEEN[subject.about])
+        self._patience[subject] = max(
+            patience, LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
+        )
+        self.unseen.pop(subject, None)

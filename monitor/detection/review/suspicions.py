@@ -1,0 +1,114 @@
+"""Chooses the responses whose second reads will settle the most."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from monitor._util.arrays import Bools
+from monitor.detection.programme import Subject
+from monitor.detection.residuals.reads import RaterReads
+from monitor.detection.review.detectors import Look
+
+MOST_WAITING = 10
+"""No more reads are awaited for one subject than this. Their answers may well settle it."""
+ENOUGH_COMPARED = 40
+"""A suspicion that has had so many compared reads, and still stands, is worth half as much."""
+WAITING_COST = 0.25
+"""Each read that is awaited lowers the log value of another by this."""
+SETTLED_SURPLUS = -2.0
+"""Beyond this log evidence, relative to an alert's, suspicions are alike: each is likelier true than not."""
+
+
+@dataclass
+class Suspicion:
+    """The likeliest fault of a subject's that has no alert yet."""
+
+    value: float
+    """The log of what a second read is worth."""
+    about_fairness: bool
+    sides: list[list[tuple[str, int]]]
+    """The single reads that it affects, and those that it is measured against: pool and response, oldest first."""
+    compared: list[float]
+    """How many reads on each side are compared already, or have been asked for."""
+
+
+class Suspicions:
+    def __init__(self) -> None:
+        self.asked = Counter[Subject]()
+        """How many second reads have been asked for on account of each subject."""
+        self._standing: dict[Subject, Suspicion] = {}
+
+    def note(self, subject: Subject, reads: RaterReads, looks: list[Look]) -> None:
+        """Keep the most pressing of these looks that second reads bear on."""
+        self._standing.pop(subject, None)
+        leads = [
+            each
+            for each in looks
+            if each.evidence and each.evidence.scan.pattern and not (each.alert and each.alert.good_news)
+        ]
+        # Ample evidence with no finding is of something too small to matter.
+        leads = [
+            each for each in leads if each.tested and each.tested.explains_scores and (each.alert or each.surplus < 0)
+        ]
+        if subject.about == "pool" or not leads:
+            return
+        look = max(leads, key=lambda each: each.surplus)
+        assert look.evidence and look.evidence.scan.pattern  # noqa: PT018
+        pattern = look.evidence.scan.pattern
+        affected, baseline = look.evidence.sets.split(pattern)
+        self._keep(
+            subject, reads, min(look.surplus, SETTLED_SURPLUS), [affected, baseline], pattern.attribute is not None
+        )
+
+    def note_probation(self, subject: Subject, reads: RaterReads, fresh: Bools) -> None:
+        """A verdict is as pressing as the firmest suspicion, however many reads it has had."""
+        self._keep(subject, reads, 0.0, [fresh], about_fairness=False)
+
+    def choose(
+        self, waiting: Mapping[Subject, int], is_free: Callable[[str, int], bool]
+    ) -> Iterator[tuple[Subject, Suspicion, str, int]]:
+        """Yield responses that `is_free` allows, best first, each with the suspicion that it is for."""
+        awaited = Counter(waiting)
+        queue = [(WAITING_COST * awaited[each] - it.value, each) for each, it in self._standing.items()]
+        heapq.heapify(queue)
+        while queue:
+            cost, subject = heapq.heappop(queue)
+            suspicion = self._standing[subject]
+            # A contrast is surest when its sides have as many compared reads.
+            for side in (
+                sorted(range(len(suspicion.sides)), key=suspicion.compared.__getitem__)
+                if awaited[subject] < MOST_WAITING
+                else ()
+            ):
+                candidates = suspicion.sides[side]
+                while candidates and not is_free(*candidates[-1]):
+                    candidates.pop()
+                if candidates:
+                    suspicion.compared[side] += 1
+                    awaited[subject] += 1
+                    yield subject, suspicion, *candidates.pop()
+                    heapq.heappush(queue, (cost + WAITING_COST, subject))
+                    break
+
+    def _keep(
+        self, subject: Subject, reads: RaterReads, value: float, sides: list[Bools | None], about_fairness: bool
+    ) -> None:
+        table, names = reads.table, [each.pool.name for each in reads.pool_scores]
+        responses = reads.gather(lambda pool, each: pool.pool.ledger.response[each])
+        is_alone = reads.gather(lambda pool, each: pool.is_read_once(pool.pool.ledger.response[each]))
+        given = [side for side in sides if side is not None]
+        single = [np.flatnonzero(side & table.is_first & is_alone)[-4 * MOST_WAITING :] for side in given]
+        compared = [float((side & table.is_compared).sum()) for side in given]
+        candidates = [
+            [
+                (names[pool], response)
+                for pool, response in zip(table.pool[each].tolist(), responses[each].tolist(), strict=True)
+            ]
+            for each in single
+        ]
+        value -= log(1 + compared[0] / ENOUGH_COMPARED) * (value < 0)
+        self._standing[subject] = Suspicion(value, about_fairness, candidates, compared)

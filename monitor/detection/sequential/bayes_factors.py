@@ -1,0 +1,182 @@
+"""Log Bayes factors for a fault against none, from sums over the reads since each possible onset.
+
+For a sound rater a Bayes factor is an e-process, so by Ville's inequality the chance that it ever reaches 1/α is at
+most α, however often it is looked at. The same holds for any average of them, such as one over onsets and groups.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from monitor._util.arrays import Bools, Floats, Ints
+
+LEAST_READS = 10
+"""Nothing is said of fewer reads than this."""
+LEAST_RIVAL_READS = 3
+"""A shift in so few is weighed all the same, or a large one would be mistaken for another fault in the meantime."""
+MOST_ONSETS = 96
+IN_HORIZON = 0.85
+"""The prior share of changes that start within the reads that a rater is expected to make."""
+ALL_DOMAINS = 0.75
+"""The prior share of changes in disagreement that affect the whole read, and not one domain."""
+SHIFTS = np.array([[2.0, 1.0, 0.85], [5.0, 3.0, 0.15]])
+"""The prior for a shift in either direction, as normals: mean and SD in units of the least that matters, and share."""
+TREND_SPEEDS = np.array([5.0, 25.0])
+"""The SDs, in those units, of a change that builds up steadily over the expected reads."""
+VARIANCE_RATIOS = np.array([2.0, 3.0, 4.5])
+CLOSE_SHARE, WIDE = 0.9, 4.0
+"""The prior share of raters whose own level is within the pool's spread. That of the rest is so many times as wide."""
+RATE_RATIOS = np.array([2.0, 4.0, 8.0])
+
+
+@dataclass(frozen=True)
+class Onsets:
+    """The reads at which a fault may start: every `stride`-th, from the first."""
+
+    stride: int
+    log_prior: Floats
+    """Of a change at each. A change cannot start at the first read."""
+
+    @classmethod
+    def of(cls, follows: Bools, horizon: float) -> Self:
+        """`follows` says which reads are known to come after the one before; a change can start only at those.
+
+        The prior is even over the first `horizon` reads, and then has a tail long enough for a window of any length.
+        """
+        stride = max(3, -(-len(follows) // MOST_ONSETS))
+        edges = np.arange(0, len(follows) + stride, stride)
+        possible = np.zeros(len(edges), bool)
+        possible[(np.flatnonzero(follows) + stride // 2) // stride] = True
+        possible[0] = possible[-1] = False
+        begun = np.where(edges < horizon, IN_HORIZON * edges / horizon, 1 - (1 - IN_HORIZON) * horizon / (edges + 1e-9))
+        log_prior = np.full(len(edges) - 1, -np.inf)
+        log_prior[possible[:-1]] = np.log(np.diff(begun[possible], prepend=0))
+        return cls(stride, log_prior)
+
+    @property
+    def reads(self) -> Ints:
+        return np.arange(len(self.log_prior)) * self.stride
+
+    def sums(self, terms: Floats, members: Bools) -> Floats:
+        """Sum terms × reads over each set of `members`, from each onset to the end: terms × sets × onsets."""
+        count, blocks = terms.shape[1], len(self.log_prior)
+        padded = np.zeros((len(terms) + len(members), blocks * self.stride))
+        padded[: len(terms), :count], padded[len(terms) :, :count] = terms, members
+        by_block = padded.reshape(len(padded), blocks, self.stride).swapaxes(0, 1)[::-1]
+        sums = by_block[:, : len(terms)] @ by_block[:, len(terms) :].swapaxes(1, 2)
+        return np.ascontiguousarray(sums.cumsum(axis=0)[::-1].transpose(1, 2, 0))
+
+
+class Standing(NamedTuple):
+    """A rater's level over all their reads, from the typical rater's, and the SD of sound raters' levels."""
+
+    level: float
+    spread: float
+
+    def log_shares(self, error: Floats) -> Floats:
+        """Return the log chances that an unchanged rater's level is outside that spread, and that it is inside."""
+        close, wide = (_against_none(np.array(self.level), error, 0, each * self.spread) for each in (1, WIDE))
+        odds = np.log(CLOSE_SHARE / (1 - CLOSE_SHARE)) + close - wide
+        return np.asarray(-np.logaddexp(0, np.stack([odds, -odds])))
+
+
+def for_shift(
+    inside: Floats, everything: Floats, unit: float, direction: int, inflation: float, standing: Standing | None
+) -> Floats:
+    """Weigh a difference between the weighted mean of some reads and that of the rest.
+
+    For an estimate m with standard error s, and the prior N(μ, τ²) on the shift, the Bayes factor is
+    N(m | μ, s² + τ²) / N(m | 0, s²). The variance is estimated from the reads themselves: it is pooled over the two
+    sets, and raised if a set's own, over all onsets, calls for that. Both arguments hold the sums of 1, w, wy, w², w²y
+    and w²y², for weights w and values y.
+
+    Sound raters' levels are close together. Given `standing`, that knowledge joins the rest as reads at the typical
+    level, so a short baseline is enough. The Bayes factors with and without it are averaged.
+    """
+    count, weight, score, weight_squares, cross, squares = np.stack([inside, everything - inside], axis=1)
+    weight = np.maximum(weight, 1e-12)
+    mean = score / weight
+    scatter = np.maximum(squares - 2 * mean * cross + mean**2 * weight_squares, 0)
+    pooled = scatter.sum(axis=0) / (weight[0] * weight[1])
+    own = (scatter[..., :1] / weight[..., :1] ** 2).sum(axis=0) / (pooled[:, :1] + 1e-300)
+    error = np.sqrt(pooled * inflation * np.where(count[1, :, :1] >= LEAST_READS, np.maximum(own, 1), 1) + 1e-12)
+    shift, error = (mean[0] - mean[1])[None], error[None]
+    if standing is not None:
+        per_weight = error**2 / (1 / weight).sum(axis=0)
+        rest = weight[1] + per_weight / standing.spread**2
+        shift = np.concatenate([shift, mean[0] + standing.level - (mean[1] + standing.level) * weight[1] / rest])
+        error = np.concatenate([error, np.sqrt(per_weight * (1 / weight[0] + 1 / rest))])
+    shift = _as_if_normal(shift, error, np.maximum(everything[1] ** 2 / (everything[3] + 1e-300) - 2, 1))
+    centre, spread, share = SHIFTS.T[:, :, None, None, None]
+    wider, signs = error**2 + (spread * unit) ** 2, (direction,) if direction else (1, -1)
+    density = sum(np.exp(-((shift - sign * centre * unit) ** 2) / wider / 2) for sign in signs) / len(signs)
+    log_odds = (shift / error) ** 2 / 2 + np.log((share * density / np.sqrt(wider)).sum(axis=0) * error + 1e-300)
+    if standing is not None:
+        log_odds = log_odds + standing.log_shares(np.sqrt(everything[5]) / everything[1] + 1e-9)
+    log_odds = np.logaddexp.reduce(log_odds)
+    return np.where((count[0] >= LEAST_RIVAL_READS) & (count[1] >= LEAST_READS), log_odds, -np.inf)
+
+
+def for_trend(values: Floats, weight: Floats, place: Floats, unit: float, inflation: float) -> float:
+    """Weigh a straight line through the values against a level one. `place` is a share of the expected reads."""
+    total = weight.sum()
+    place, values = (each - weight @ each / total for each in (place, values))
+    leverage = weight @ place**2 + 1e-300
+    slope = weight @ (place * values) / leverage
+    error = np.sqrt(np.sum((weight * (values - slope * place)) ** 2) / total / leverage * inflation + 1e-12)
+    slope = _as_if_normal(slope, error, np.maximum(total**2 / (weight @ weight) - 2, 1))
+    return float(np.logaddexp(*_against_none(slope, error, 0, TREND_SPEEDS * unit)) - np.log(2))
+
+
+def for_offset(excess: float, error: float, reads: int, beyond: float) -> float:
+    """Weigh a mean that lies `beyond` a floor, give or take as much, against one that lies just at it."""
+    shrunk = _as_if_normal(np.array(excess), np.array(error), np.array(reads - 1.0))
+    return float(_against_none(shrunk, np.array(error), beyond, beyond))
+
+
+def for_spread(inside: Floats, everything: Floats, direction: int, standing: Standing | None) -> Floats:
+    """Weigh a rise (direction 1) or fall (-1) in the variance of some normal deviates, whatever that of the rest.
+
+    With n of N deviates, which hold a share S of the sum of squares, the Bayes factor for a ratio k is
+    k^(−n/2) (1 + (1/k − 1) S)^(−N/2). Both arguments hold the count and the sum of squares. `standing` is a log
+    variance, and is used as in `for_shift`.
+    """
+    (count, squares), (all_count, all_squares) = inside, everything
+    ratio = (VARIANCE_RATIOS**direction)[:, None, None]
+
+    def weigh(typical_count: float, typical_squares: float) -> Floats:
+        share = squares / (all_squares + typical_squares + 1e-12)
+        return log_mean_exp(
+            -(all_count + typical_count) / 2 * np.log1p((1 / ratio - 1) * share) - count / 2 * np.log(ratio)
+        )
+
+    log_odds = weigh(0, 0)
+    if standing is not None:
+        typical = 2 / standing.spread**2
+        both = np.stack([log_odds, weigh(typical, typical * np.exp(-standing.level))])
+        log_odds = np.logaddexp.reduce(both + standing.log_shares(np.sqrt(2 / (all_count + 1))))
+    return np.where(np.minimum(count, all_count - count) >= LEAST_READS, log_odds, -np.inf)
+
+
+def for_excess(events: Floats, expected: Floats) -> Floats:
+    """Weigh a rate k times the expected one. The Bayes factor is k^events exp(−(k − 1) expected)."""
+    ratio = RATE_RATIOS[:, None, None]
+    return log_mean_exp(events * np.log(ratio) - (ratio - 1) * expected)
+
+
+def log_mean_exp(values: Floats) -> Floats:
+    """SciPy's logsumexp takes ten times as long on arrays this small."""
+    top = values.max(axis=0)
+    return np.asarray(top + np.log(np.exp(values - top).mean(axis=0)))
+
+
+def _as_if_normal(estimate: Floats, error: Floats, freedom: Floats) -> Floats:
+    """Shrink an estimate to allow for a standard error that was itself estimated."""
+    return np.asarray(np.copysign(error * np.sqrt(freedom * np.log1p((estimate / error) ** 2 / freedom)), estimate))
+
+
+def _against_none(estimate: Floats, error: Floats, centre: float, spread: float | Floats) -> Floats:
+    """Return the log Bayes factor for an effect drawn from N(centre, spread²) against none."""
+    variance, wider = error**2, error**2 + spread**2
+    return np.asarray((estimate**2 / variance - (estimate - centre) ** 2 / wider - np.log(wider / variance)) / 2)
