@@ -9,8 +9,8 @@ from functools import cached_property
 from monitor.records.results import GroupGap, Interval, PoolSummary, RaterSummary
 
 STANDINGS = (
-    "alert", "watch", "fit failed", "dismissed", "no problem found", "not enough evidence yet", "nothing to report",
-    "expert",
+    "alert", "watch", "fit failed", "dismissed", "slightly off", "no problem found", "not enough evidence yet",
+    "nothing to report", "expert",
 )  # fmt: skip
 """A person has the first of these that they have in any pool."""
 
@@ -29,7 +29,6 @@ class Person:
 
     rater_id: str
     team: str | None
-    is_automated: bool
     by_pool: dict[str, ShownRater]
     units: Mapping[str, float]
     """What one score point of each pool is worth in the combined estimates."""
@@ -37,6 +36,10 @@ class Person:
     @property
     def standing(self) -> str:
         return min((rater.standing for rater in self.by_pool.values()), key=STANDINGS.index)
+
+    @property
+    def is_automated(self) -> bool:
+        return any(rater.is_automated for rater in self.by_pool.values())
 
     @property
     def is_rater(self) -> bool:
@@ -68,7 +71,7 @@ class Person:
         by_group: defaultdict[object, list[tuple[GroupGap, float]]] = defaultdict(list)
         for pool, rater in self.by_pool.items():
             for gap in rater.gaps:
-                by_group[gap.group].append((gap, self.units.get(pool, 1)))
+                by_group[gap.attribute, gap.group].append((gap, self.units.get(pool, 1)))
         return [
             gaps[0][0].model_copy(
                 update={
@@ -93,15 +96,16 @@ def combined(estimates: Iterable[tuple[Interval | None, float]]) -> Interval | N
     return Interval(mean=mean, lower=mean - share_below * width, upper=mean + (1 - share_below) * width)
 
 
-def scale_length(pool: PoolSummary) -> float:
-    """Return the points from the lowest score to the highest, as a mean over the domains; 0 before a first fit."""
-    return sum(max(points) - min(points) for points in pool.scales if points) / max(len(pool.scales), 1)
-
-
 def common_units(pools: Sequence[PoolSummary]) -> dict[str, float]:
     """Return the factor that puts each pool's score points on the scale of the pool with the most responses."""
-    fitted = sorted(filter(scale_length, pools), key=lambda pool: pool.responses)
-    return {pool.pool: scale_length(fitted[-1]) / scale_length(pool) for pool in fitted}
+    lengths = {pool.pool: _scale_length(pool) for pool in sorted(pools, key=lambda pool: pool.responses)}
+    lengths = {pool: length for pool, length in lengths.items() if length}
+    return {pool: list(lengths.values())[-1] / length for pool, length in lengths.items()}
+
+
+def _scale_length(pool: PoolSummary) -> float:
+    """Return the points from the lowest score to the highest, as a mean over the domains; 0 before a first fit."""
+    return sum(max(points) - min(points) for points in pool.scales if points) / max(len(pool.scales), 1)
 
 
 def natural_order(text: str) -> list[str]:

@@ -130,7 +130,8 @@ class AgreementCounts:
             """CREATE TABLE ratings AS FROM (
                 SELECT * REPLACE (nullif(score, 'nan'::DOUBLE) AS score), NULL::MAP(VARCHAR, VARCHAR) AS groups
                 FROM given QUALIFY place = max(place) OVER (PARTITION BY pool, response_id, rater_id, read_id, domain)
-            ) WHERE score IS NOT NULL OR condition_code != ''"""
+            ) WHERE score IS NOT NULL OR condition_code != '';
+            CREATE TABLE rereads (pool VARCHAR, response_id VARCHAR, answered_by VARCHAR, about VARCHAR)"""
         )
         return cls(cursor, scales, Selection())
 

@@ -25,7 +25,8 @@ Scales = Mapping[tuple[str, str], Scale]
 DAY = timedelta(days=1)
 
 # Where reads have no type, a response is a check paper if the expert and more than two raters scored it, unless the
-# expert scored the whole pool.
+# expert scored the whole pool. A read is `requested` if the monitor chose it on suspicion. The platform cannot tell
+# those from the ones that the monitor drew at random, so the record of requests decides where there is one.
 SCORES = """
 WITH pooled AS NOT MATERIALIZED (
     SELECT *, hash(pool, response_id) AS response, {chosen} AS is_chosen
@@ -41,6 +42,9 @@ WITH pooled AS NOT MATERIALIZED (
     GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
 ), compared AS MATERIALIZED (
     FROM pooled WHERE response IN (FROM shared)
+), answers AS (
+    SELECT hash(hash(pool, response_id), answered_by) AS read, about IS NULL AS is_random FROM rereads
+    WHERE answered_by IS NOT NULL
 ), scales AS (
     SELECT unnest(from_json($scales, '[{{"pool": "text", "domain": "text", "lowest": "double", "step": "double",
         "top": "int"}}]'), recursive := true)
@@ -51,7 +55,8 @@ WITH pooled AS NOT MATERIALIZED (
         WHEN is_criterion THEN 'criterion'
         WHEN read_type = 'calibration' THEN 'calibration'
         WHEN NOT is_independent THEN 'practice'
-        WHEN read_reason = 'requested' THEN 'requested'
+        WHEN hash(response, rater_id) IN (SELECT read FROM answers WHERE NOT is_random) THEN 'requested'
+        WHEN read_reason = 'requested' AND hash(response, rater_id) NOT IN (SELECT read FROM answers) THEN 'requested'
         WHEN is_automated THEN 'automated'
         WHEN read_type = 'check' OR (read_type = '' AND response IN (FROM untyped_checks)) THEN 'check'
         ELSE 'live' END AS kind

@@ -44,10 +44,6 @@ def latest_teams(store: Store, rater_ids: Collection[str]) -> dict[str, str]:
     return {row["rater_id"]: row["team"] for row in rows}
 
 
-def automated_scorers(store: Store) -> set[str]:
-    return {row["rater_id"] for row in store.query("SELECT DISTINCT rater_id FROM ratings WHERE is_automated")}
-
-
 def category_counts(store: Store, scales: Scales, selection: Selection) -> list[dict[str, Any]]:
     """Return how many `times` each `category` or `code` was given on live work, by the chosen and by the rest."""
     start, parameters = selection.sql(scales)

@@ -79,9 +79,9 @@ class Access:
                 alerts[alert.key.rater_id].append(alert)
         for rater in views.summaries(self._store, list(wanted), pool):
             by_rater[rater.rater_id][rater.pool] = self._shown_rater(rater, alerts.get(rater.rater_id, []))
-        units, automated = common_units(self._pools), views.automated_scorers(self._store)
+        units = common_units(self._pools)
         return [
-            Person(rater_id, self._team_of[rater_id], rater_id in automated, by_rater[rater_id], units)
+            Person(rater_id, self._team_of[rater_id], by_rater[rater_id], units)
             for rater_id in sorted(by_rater, key=natural_order)
         ]
 
@@ -106,7 +106,10 @@ class Access:
     @cached_property
     def pools(self) -> dict[str, PoolSummary]:
         pools = (pool for pool in self._pools if self._sees_pool(pool.pool))
-        return {pool.pool: pool if self.is_director else pool.model_copy(update={"groups": ()}) for pool in pools}
+        return {
+            pool.pool: pool if self.is_director else pool.model_copy(update={"groups": (), "attributes": {}})
+            for pool in pools
+        }
 
     def pool(self, name: str) -> PoolSummary:
         if name not in self.pools:

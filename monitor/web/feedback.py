@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from monitor.records.alerts import StoredAlert
 from monitor.records.results import Example
-from monitor.reporting.people import Person, scale_length
+from monitor.reporting.people import Person
 from monitor.storage import views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.scores import Selection
@@ -14,8 +14,6 @@ from monitor.web.access import Access
 from monitor.web.work import ScoreUse, score_use
 
 MOST_EXAMPLES, MOST_FINDINGS = 5, 6
-NOTICEABLE = 0.04
-"""The least leaning worth telling, as a share of the scale."""
 FINDINGS = {
     "severity_drift": (
         "Your scores have become about {points} lower.",
@@ -45,7 +43,10 @@ FINDINGS = {
     "low_discrimination": ("Your scores match other reads of the same responses less well than most raters' do.",),
     "criterion_discrepancy": ("Your scores agree with other raters', but less well with the expert's.",),
     "code_rate": ("You give a condition code in place of a score more often than other raters do.",),
-    "pace": ("You have been spending much less time on each response.",),
+    "time_of_day": (
+        "For part of the day, you score about {points} lower than you do at other times.",
+        "For part of the day, you score about {points} higher than you do at other times.",
+    ),
 }
 """For a positive size, and then for a negative one if that reads differently."""
 ANY_FINDING = "Your team lead has a point about your scoring to go through with you."
@@ -79,11 +80,11 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
     compared = agreement(
         context.store, context.settings.scale, Selection(pools=person.by_pool, rater_ids=[rater_id]), "rater_id"
     )
-    length = scale_length(access.pool(rater.pool)) * person.units.get(rater.pool, 1)
+    least = context.settings.detection.for_unit(access.pool(rater.pool).unit).min_points
     return Sheet(
         person=person,
         pool=rater.pool,
-        leanings=[] if faults else list(_leanings(person, NOTICEABLE * length)),
+        leanings=[] if faults else list(_leanings(person, least * person.units.get(rater.pool, 1))),
         agreement=[row for row in compared if row.against in ("partners", "expert")],
         findings=list(dict.fromkeys(_finding(access, alert) for alert in faults))[:MOST_FINDINGS],
         good_news=GOOD_NEWS if any(alert.concern.good_news for alert in theirs) else None,

@@ -18,10 +18,17 @@ MOST_NAMED = 40
 """A plot has no room for more raters' ids than this."""
 
 
-def alerted(detail: PoolDetail, *detectors: str, group: str | None = None) -> set[str | None]:
+Group = tuple[str, str]
+"""An attribute, and one of its groups."""
+
+
+def alerted(detail: PoolDetail, *detectors: str, group: Group | None = None) -> set[str | None]:
     """Return the raters with an `act` alert standing from one of the detectors, about `group` or its only rival."""
-    keys = (alert.key for alert in detail.alerts if alert.level == "act" and alert.key.detector in detectors)
-    return {key.rater_id for key in keys if key.group in (group, None) or len(detail.pool.groups) == 2}
+    keys = [alert.key for alert in detail.alerts if alert.level == "act" and alert.key.detector in detectors]
+    if group is not None:
+        has_one_rival = len(_attributes(detail.pool).get(group[0], ())) == 2
+        keys = [key for key in keys if key.attribute == group[0] and (has_one_rival or key.group == group[1])]
+    return {key.rater_id for key in keys}
 
 
 def notable(intervals: Mapping[str, Interval], with_alert: Collection[str | None]) -> dict[str, Interval]:
@@ -34,16 +41,24 @@ def notable(intervals: Mapping[str, Interval], with_alert: Collection[str | None
     return {rater: intervals[rater] for rater in sorted(intervals, key=rank)[:MOST_NAMED]}
 
 
-def groups(detail: PoolDetail) -> list[str]:
-    """Return the groups to plot. Of two, the reference group would only mirror the other."""
-    seen = {gap.group for rater in detail.raters for gap in rater.gaps}
-    candidates = detail.pool.groups[1:] if len(detail.pool.groups) == 2 else detail.pool.groups
-    return [group for group in candidates if group in seen]
+def groups(detail: PoolDetail) -> dict[str, Group]:
+    """Return the groups to plot, by name. Of an attribute's two, the reference group would only mirror the other."""
+    seen = {(gap.attribute, gap.group) for rater in detail.raters for gap in rater.gaps}
+    return {
+        group if attribute == "group" else f"{attribute}: {group}": (attribute, group)
+        for attribute, its_groups in _attributes(detail.pool).items()
+        for group in (its_groups[1:] if len(its_groups) == 2 else its_groups)
+        if (attribute, group) in seen
+    }
 
 
-def gaps(detail: PoolDetail, group: str, measure: str) -> dict[str, Interval]:
-    theirs = ((rater.rater_id, gap) for rater in detail.raters for gap in rater.gaps if gap.group == group)
-    return {rater_id: interval for rater_id, gap in theirs if (interval := getattr(gap, measure))}
+def gaps(detail: PoolDetail, group: Group, measure: str) -> dict[str, Interval]:
+    return {
+        rater.rater_id: interval
+        for rater in detail.raters
+        for gap in rater.gaps
+        if (gap.attribute, gap.group) == group and (interval := getattr(gap, measure))
+    }
 
 
 def by_domain(detail: PoolDetail, parameter: str) -> dict[str, dict[str, float]]:
@@ -110,15 +125,21 @@ def widest_gap(rater: Person | RaterSummary) -> GroupGap | None:
     return max(rater.gaps, key=lambda gap: (round(abs(gap.severity.mean), 6), gap.severity.mean), default=None)
 
 
-def distinct_gaps(rater: RaterSummary) -> list[GroupGap]:
-    """Return a rater's gaps, leaving out one that only mirrors the other."""
-    gaps = sorted(rater.gaps, key=lambda gap: -gap.severity.mean)
-    is_mirror = len(gaps) == 2 and abs(gaps[0].severity.mean + gaps[1].severity.mean) < 1e-9
-    return gaps[:1] if is_mirror else gaps
+def distinct_gaps(rater: RaterSummary) -> Iterator[GroupGap]:
+    """Yield a rater's gaps, leaving out one that only mirrors the other of its attribute."""
+    for attribute in dict.fromkeys(gap.attribute for gap in rater.gaps):
+        gaps = sorted((gap for gap in rater.gaps if gap.attribute == attribute), key=lambda gap: -gap.severity.mean)
+        is_mirror = len(gaps) == 2 and abs(gaps[0].severity.mean + gaps[1].severity.mean) < 1e-6
+        yield from gaps[:1] if is_mirror else gaps
 
 
 def retrained_at(probation: Probation) -> datetime:
     return probation.rated_after or probation.started_at
+
+
+def _attributes(pool: PoolSummary) -> dict[str, tuple[str, ...]]:
+    """A summary saved in format 1 has only the plain attribute's groups."""
+    return pool.attributes or {"group": pool.groups}
 
 
 def _estimates(detail: PoolDetail, parameter: str, *columns: str) -> Iterator[tuple[Any, ...]]:

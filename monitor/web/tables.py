@@ -36,10 +36,10 @@ def of_report(
         _table("alerts", ALERTS, (each.concern.published() | vars(each.concern) | vars(each) for each in alerts)),
         _table(
             "raters",
-            "pool rater_id team standing responses compared severity centrality discrimination",
+            "pool rater_id team standing responses compared severity centrality discrimination is_automated",
             map(vars, raters),
         ),
-        _table("group_gaps", "pool rater_id group responses severity centrality", gaps),
+        _table("group_gaps", "pool rater_id group responses severity centrality attribute", gaps),
         _table("estimates", "pool rater_id parameter domain group step mean lower upper", estimates),
         _table("agreement_by_rater", f"pool rater_id {AGREEMENT}", (row.model_dump() for row in by_rater)),
         _table("agreement_by_day", f"pool day {AGREEMENT}", (row.model_dump() for row in by_day)),

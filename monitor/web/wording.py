@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from math import exp
 
 from monitor._util.phrases import counted
 from monitor.records.alerts import StoredAlert
@@ -17,7 +18,9 @@ HEADLINES = {
     "pool_drift": ("Raters have become harsher", "Raters have become more lenient"),
     "team_drift": ("The team has become harsher", "The team has become more lenient"),
     "code_rate": ("Gives too many condition codes",),
-    "pace": ("Has changed pace",),
+    "pace": ("Has speeded up", "Has slowed down"),
+    "time_of_day": ("Harsher for part of the day", "More lenient for part of the day"),
+    "pool_bias": ("Raters are harsher on one group", "Raters are more lenient with one group"),
     "discrimination_drop": ("Has become less accurate",),
     "discrimination_gain": ("Has become more accurate",),
     "low_discrimination": ("Less accurate all along",),
@@ -34,6 +37,7 @@ TOPICS = {
     "low_discrimination": "low accuracy",
     "criterion_discrepancy": "disagreement with the expert",
     "code_rate": "condition codes",
+    "time_of_day": "a change with the time of day",
 }
 """What a detector's alert was about, where its name does not say so plainly."""
 AGAINST = {
@@ -122,6 +126,17 @@ def number(value: float | None, signed: bool = False) -> str:
     if value is None:
         return NONE
     return f"{value:{'+' if signed and round(value, 2) else ''}z.2f}".replace("-", "−")
+
+
+def size(detector: str, value: float) -> str:
+    """Give an alert's size as a bare number in the unit that `size_unit` names."""
+    if detector == "pace":
+        return f"{exp(value):.1f}"
+    return f"{100 * value:.0f}" if detector == "code_rate" else number(value)
+
+
+def size_unit(detector: str) -> str:
+    return {"pace": "times as fast", "code_rate": "more codes in 100"}.get(detector, "points")
 
 
 def percent(share: float | None, places: int = 0) -> str:

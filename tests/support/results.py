@@ -73,6 +73,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
         responses=raters * per_rater,
         domains=domains,
         groups=groups,
+        attributes={"group": groups},
         scales=[POINTS] * len(domains),
         notes=["Too few responses have a time, so a change of pace cannot be judged."],
     )
@@ -86,6 +87,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
             **key,
             **measures,
             team=team,
+            is_automated=rater_id == "ENGINE",
             responses=per_rater,
             compared=per_rater // 2,
             standing="no problem found",

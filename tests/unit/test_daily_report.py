@@ -9,10 +9,12 @@ from sklearn.metrics import cohen_kappa_score
 from monitor.context import Context
 from monitor.loading.settings import check_settings
 from monitor.ratings.scales import Scale
+from monitor.records.rereads import Reread
 from monitor.reporting import daily
 from monitor.reporting.daily import DailyReport
 from monitor.storage.agreement import AgreementCounts, agreement
 from monitor.storage.ratings import latest_arrival
+from monitor.storage.rereads import save_rereads
 from monitor.storage.scores import Selection
 from monitor.storage.store import Store
 from tests.support.scores import EVENING, add_reads, as_rows, read
@@ -97,6 +99,18 @@ def test_a_read_asked_for_on_suspicion_changes_no_rate(stored):
     with_them, without = (DailyReport(stored(each), Selection()).lines() for each in (reads + asked, reads))
     assert with_them == without
     assert without[0].agreement["partners"].exact == 1
+
+
+@pytest.mark.parametrize("read_reason", ["", "requested"])
+def test_of_the_monitors_own_requests_only_the_random_ones_count(stored, read_reason):
+    reads = [read(response, "A", 3, read_type="first") for response in (0, 1)]
+    reads += [read(n, "B", score, read_type="second", read_reason=read_reason) for n, score in enumerate([3, 5])]
+    context = stored(reads)
+    answer = {"pool": "", "not_by": ["A"], "requested_at": EVENING, "state": "answered", "answered_by": "B"}
+    requests = [Reread(response_id="0", **answer), Reread(response_id="1", about="person", name="A", **answer)]
+    with context.store.transaction():
+        save_rereads(context.store, requests)
+    assert counts(context) == {("partners",): (2, 1)}
 
 
 def test_without_read_types_a_check_paper_is_known_by_its_key_and_its_many_readers(stored):
