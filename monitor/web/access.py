@@ -32,7 +32,7 @@ from monitor.storage.scores import Selection
 DIRECTOR = UserSettings(role="director")
 SMALLEST_GROUP = 10
 """No figure is shown for a group with fewer responses."""
-ALARM = "The monitor has an alarm of its own, so these pages may be out of date. A director can see what it is."
+ALARM = "The monitor has raised an alarm about its own work. A director can see what it is."
 
 
 class NotFoundError(MonitorError):
@@ -105,11 +105,10 @@ class Access:
 
     @cached_property
     def pools(self) -> dict[str, PoolSummary]:
-        pools = (pool for pool in self._pools if self._sees_pool(pool.pool))
-        return {
-            pool.pool: pool if self.is_director else pool.model_copy(update={"groups": (), "attributes": {}})
-            for pool in pools
-        }
+        """A pool's notes may name any of its raters, so a lead has none."""
+        hidden: dict[str, Any] = {} if self.is_director else {"groups": (), "attributes": {}}
+        hidden |= {"notes": ()} if self.role == "lead" else {}
+        return {pool.pool: pool.model_copy(update=hidden) for pool in self._pools if self._sees_pool(pool.pool)}
 
     def pool(self, name: str) -> PoolSummary:
         if name not in self.pools:

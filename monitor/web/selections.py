@@ -52,6 +52,11 @@ def groups(detail: PoolDetail) -> dict[str, Group]:
     }
 
 
+def first_to_show(detail: PoolDetail, groups: Mapping[str, Group]) -> str:
+    """Return the name of the group about which the most raters have an alert."""
+    return max(groups, key=lambda name: len(alerted(detail, "drf_severity", "drf_centrality", group=groups[name])))
+
+
 def gaps(detail: PoolDetail, group: Group, measure: str) -> dict[str, Interval]:
     return {
         rater.rater_id: interval
@@ -111,7 +116,7 @@ def notes(pools: Iterable[PoolSummary]) -> dict[str, list[str]]:
     named: dict[str, list[str]] = {}
     for pool in pools:
         for note in pool.notes:
-            named.setdefault(note, []).append(pool.pool)
+            named.setdefault(note.removeprefix(f"Pool {pool.pool}: "), []).append(pool.pool)
     return named
 
 

@@ -101,7 +101,7 @@ def topics(detectors: Sequence[str]) -> str:
 
 
 def group_name(attribute: str | None, group: str | None) -> str:
-    return f"group {group}" if attribute in (None, "group") else f"{attribute} group {group}"
+    return f"group {group}" if attribute in (None, "group") else f"group {group} ({attribute})"
 
 
 def points(size: float) -> str:

@@ -75,7 +75,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
         groups=groups,
         attributes={"group": groups},
         scales=[POINTS] * len(domains),
-        notes=["Too few responses have a time, so a change of pace cannot be judged."],
+        notes=[f"Pool {pool}: {rename('R0002')} shares no response with the expert, and cannot be judged."],
     )
     expert = RaterSummary(pool=pool, rater_id=rename("EXPERT"), responses=30, compared=30, standing="expert")
     stored, refits = [{"pool": pool, "rater_id": expert.rater_id, "summary": expert.model_dump_json(), "fit": None}], []

@@ -9,9 +9,11 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from pydantic_core import to_json
 
 from monitor.commands import holds
-from monitor.records.results import Interval, PoolSummary, TrendPoint
+from monitor.records.concerns import ConcernKey
+from monitor.records.results import GroupGap, Interval, PoolSummary, TrendPoint
 from monitor.reporting.people import combined, common_units
 from monitor.storage import outbox
 from monitor.web import create_app, figures, wording
@@ -260,6 +262,24 @@ def test_a_large_pools_plot_names_and_links_whoever_has_an_alert(tmp_path):
     assert len(set(names)) == len(names) == 40
     assert "…57…" in names
     assert re.search(r'With an alert about this: <a href="/rater\?id=northern.scoring.centre.0057', page)
+
+
+def test_a_pools_page_keeps_attributes_apart_and_starts_with_a_group_that_has_an_alert(tmp_path):
+    context = fill(empty_context(tmp_path), raters=2, per_rater=4)
+    gaps = [
+        GroupGap(attribute=attribute, group="yes", responses=20, severity=around(size), centrality=None)
+        for attribute, size in (("deaf", 0), ("learner", 0.7))
+    ]
+    attributes = {"attributes": {"deaf": ["no", "yes"], "learner": ["no", "yes"]}}
+    with context.store.transaction() as cursor:
+        for table, changes in (("raters", {"gaps": gaps}), ("pools", attributes)):
+            cursor.execute(f"UPDATE {table} SET summary = json_merge_patch(summary, ?)", [to_json(changes).decode()])
+    about = ConcernKey(about="person", name="R0002", detector="drf_severity", attribute="learner", group="yes")
+    raise_alerts(context, concern("R0002", key=about))
+    client = client_of(context)
+    assert re.search(r"for group yes \(learner\).*With an alert about this: R0002", words(client.get("/pool").text))
+    assert "With an alert about this" not in client.get("/pool?group=deaf: yes").text
+    assert "Deaf: yes 20 0.00 (−0.10 to 0.10) – Learner: yes 20 +0.70" in words(client.get("/rater?id=R0001").text)
 
 
 def test_a_pools_page_has_the_papers_figures(untouched):
