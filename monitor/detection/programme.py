@@ -103,10 +103,16 @@ class MonitoredPool:
         is_keyed = self.pool.references.key[ledger.response[everything]] >= 0
         return np.flatnonzero(is_keyed & ~ledger.is_criterion[everything] & ~ledger.is_automated[everything])
 
+    def keys(self, reads: Ints) -> tuple[Ints, Ints]:
+        """Return every expert's read of the same responses, and the place in `reads` that each goes with."""
+        listed = self.pool.references.slots[self.pool.ledger.response[reads]]
+        owner, slot = np.nonzero((listed >= 0) & self.pool.ledger.is_criterion[listed])
+        return listed[owner, slot], owner
+
     def suspect(self, response_ids: list[str]) -> None:
         """Judge no one by the expert's scores on these responses, and trust the rest again."""
         self.pool.is_set_aside[self.suspect_keys] = False
-        self.suspect_keys = self.pool.references.key[self.pool.ledger.responses.add(response_ids)]
+        self.suspect_keys = self.keys(self.pool.references.slots[self.pool.ledger.responses.add(response_ids), 0])[0]
         self.pool.is_set_aside[self.suspect_keys] = True
 
     def _review_needs(self) -> None:
@@ -179,8 +185,8 @@ class Programme:
         for number, (pool, reads) in enumerate(parts):
             scores, ledger = pool.scores, pool.pool.ledger
             if subject.about == "pool":
-                other, owner = pool.pool.references.key[ledger.response[reads]], np.arange(len(reads))
-                kept = (other >= 0) & ~np.isnan(scores.mean[other])
+                other, owner = pool.keys(reads)
+                kept = ~np.isnan(scores.mean[other])
             else:
                 other, owner = scores.others(reads)
                 kept = ~self._are_by(subject, pool, other) & ~self._are_by(without, pool, other)
@@ -210,7 +216,8 @@ class Programme:
         for scores, places in zip(reads.pool_scores, reads.places, strict=True):
             read = reads.table.read[places]
             if subject.about == "pool":  # the pool as a whole is the standard, so it is the keys that move
-                scores.correction[reads.table.partner_read[places], SHARED] = -correction[places]
+                keys, owner = self.pools[subject.name].keys(read)
+                scores.correction[keys, SHARED] = -correction[places][owner]
             else:
                 scores.correction[read, OWN if subject.about == "person" else SHARED] = correction[places]
             if subject.about == "person":

@@ -9,7 +9,7 @@ import pytest
 @pytest.mark.parametrize("name", ["guilford", "sirt_ratings1", "adultcontent_criterion"])
 def test_replay_finishes_on_awkward_real_files(cli_json, shared, name):
     result = cli_json("replay", shared / f"data/long/{name}.csv")
-    assert any("drf_severity" in warning for warning in result["warnings"])
+    assert any("severity towards one group" in warning for warning in result["warnings"])
     assert not any("failed" in warning for warning in result["warnings"])
     assert result["refits"]["rater"] == 0 or result["refits"]["median_ess"] >= 100
     assert {rater["standing"] for rater in result["raters"]} >= {"not enough evidence yet"}
@@ -20,7 +20,10 @@ def test_replay_finds_the_raters_who_were_told_to_drift_and_sends_nothing(cli, c
     file, config = tmp_path / "by_time.csv", tmp_path / "config.toml"
     file.write_text("\n".join([header, *sorted(lines, key=lambda line: line[-1])]))
     config.write_text('[channels.screen]\nkind = "console"\n')
-    raised = cli_json("replay", file, "--config", config)["alerts"]
+    unordered = cli_json("replay", file, "--config", config)
+    assert not [alert for alert in unordered["alerts"] if alert["detector"].endswith("drift")]
+    assert any("--in-order" in warning for warning in unordered["warnings"])
+    raised = cli_json("replay", file, "--config", config, "--in-order")["alerts"]
     drifted = {
         alert["rater_id"] for alert in raised if (alert["level"], alert["detector"]) == ("act", "severity_drift")
     }

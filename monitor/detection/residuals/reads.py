@@ -155,13 +155,9 @@ class RaterReads:
         gaps = np.column_stack([main.gap, main.domain_gaps])
         usual = np.where(np.isnan(gaps), 0, main.usual_gaps * main.variance_ratio[:, None])
         quantiles = np.vstack([known, *[HEAVY_TAIL] * (gaps.shape[1] - len(known))])
-        return Disagreement(
-            np.nan_to_num(gaps),
-            usual,
-            main.dither,
-            quantiles,
-            self.calibrations[0].disagreement if self.about == "person" else None,
-        )
+        typical = self.calibrations[0].disagreement if self.about == "person" else None
+        singles = signals.predicted_singles(main, self.pool_scores[0].model.quality_variance)
+        return Disagreement(np.nan_to_num(gaps), usual, main.dither, quantiles, typical, singles)
 
     @cached_property
     def codes(self) -> Events:

@@ -10,6 +10,7 @@ costs the same on any length of scale, and takes unrounded scores.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -97,7 +98,7 @@ class ScoreModel:
     is_dealt_evenly: bool | None = None
     """Whether every rater's responses are a fair sample of the queue; None until that can be told."""
 
-    @property
+    @cached_property
     def unit(self) -> float:
         """The score points that default sizes are shares of: one step, or on a long scale a fifth of its range."""
         ranges = [max(scale.step, np.ptp(scale.points) / STEPS_IN_A_SCALE) for scale in self.scales if scale]
@@ -112,7 +113,7 @@ class ScoreModel:
         """The prior variance of a rater's level."""
         return (0.25 * self.unit) ** 2
 
-    @property
+    @cached_property
     def is_lopsided(self) -> bool:
         """Whether scores lie so far to one end of the scale that centrality looks like severity."""
         places = [

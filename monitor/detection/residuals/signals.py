@@ -8,12 +8,14 @@ from monitor._util.arrays import Bools, Floats, Ints
 from monitor.detection.residuals.predictive import unevenness
 from monitor.detection.residuals.queue import OWN_RUN
 from monitor.detection.residuals.table import ReadTable
-from monitor.detection.sequential.series import Events
+from monitor.detection.sequential.series import OUTLIER, Events
 
 Measured = tuple[Floats, Floats]
 """Each read's value in score points, and its precision."""
 
 RECENT = OWN_RUN
+LEAST_EXPLAINED = 0.3
+"""The share of the quality's variance that must be known beforehand for a single read to show discrimination."""
 CODE_LEEWAY, LEAST_CODE_RATE, LEAST_CODE_EXCESS = 1.5, 0.004, 0.02
 """A sound rater may give so many times the pool's share of codes, and this much more.
 
@@ -61,6 +63,16 @@ def flatness_change(table: ReadTable, correction: Floats) -> Floats | float:
         return 0.0
     before, after = (np.nan_to_num(unevenness(scores)) for scores in (table.scores, table.scores + correction))
     return np.asarray((before - after) * table.flatness_information / (before.mean() + 1e-12))
+
+
+def predicted_singles(table: ReadTable, quality_variance: float) -> tuple[Floats, Floats] | None:
+    """Return `Disagreement.singles`. A rater who stops following quality also stops following its predictors."""
+    explained = (quality_variance - table.prior_variance).clip(min=0) / quality_variance
+    sensitivity = explained * table.weight * 2 * table.error * (~table.is_compared & (explained > LEAST_EXPLAINED))
+    if not sensitivity.any():
+        return None
+    variance = 1 + (table.variance_ratio - 1) * sensitivity
+    return ((table.mean - table.expected) ** 2 * table.weight / variance).clip(max=OUTLIER**2), sensitivity
 
 
 def codes(table: ReadTable, coded: Bools, rates: Floats) -> Events:

@@ -10,6 +10,8 @@ from monitor.detection.residuals.calibration import Calibration, dither
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import Comparison, unevenness
 
+ELASTICITY = 0.8
+"""A slope 1% flatter makes a read's variance over its domains about this many percent smaller."""
 POWERS = {
     **dict.fromkeys(
         ["scores", "prior", "own_run", "others", "other_scores", "level", "partner_doubt", "dither", "points"], 1
@@ -65,8 +67,8 @@ class ReadTable(Comparison):
             level=raters.level[ledger.rater[reads]],
             slope=raters.slope[ledger.rater[reads]],
             partner_doubt=found.partner_share * np.sqrt(raters.level_variance[ledger.rater[found.partner_read]]),
-            flatness=np.where(counted, flatness, 0),
-            flatness_information=counted * usual.unevenness_weight * usual.mean_unevenness,
+            flatness=np.where(counted, ELASTICITY * flatness, 0),
+            flatness_information=counted * ELASTICITY**2 * usual.unevenness_weight * usual.mean_unevenness,
             usual_centrality=usual.usual_centrality(scores, reads, found),
             usual_gaps=usual.usual_gaps(scores, found),
             dither=dither(scores, reads),

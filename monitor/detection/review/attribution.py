@@ -85,10 +85,10 @@ def weigh(
 
 def without(reads: RaterReads, finding: Finding) -> RaterReads:
     """Return the reads as they would be without a finding's fault."""
-    if isinstance(finding.series, Disagreement):  # added error changes how widely scores spread, which is no centrality
+    if isinstance(finding.series, Disagreement):  # added error spreads scores more widely, which is no fault of its own
         series = reads.centrality, reads.centrality.on_compared()
         everything, compared = (each.contrast(finding.affected, finding.baseline).estimate for each in series)
-        reads = reads.widened(finding.affected, (everything, compared))
+        reads = reads.widened(finding.affected, (min(everything, 0), min(compared, 0)))
     return reads.allowing(_allowance(reads, finding))
 
 

@@ -193,7 +193,9 @@ class Reviewer:
         A person's other faults count once they are `act`.
         """
         history, total = self.histories[subject], Allowance(np.zeros((len(reads), 1)), np.ones(len(reads)))
-        for case in history.acting if subject.about == "person" else history.cases:
+        for case in [
+            each for each in history.cases if each.level == "act" or each.good_news or subject.about != "person"
+        ]:
             look = case.look_in(looks)
             if case.pattern and case.pattern.shape != "offset" and look and look.evidence and look.tested:
                 allowance = look.tested.allowance(

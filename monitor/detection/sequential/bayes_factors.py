@@ -135,28 +135,30 @@ def for_offset(excess: float, error: float, reads: int, beyond: float) -> float:
     return float(_against_none(shrunk, np.array(error), beyond, beyond))
 
 
-def for_spread(inside: Floats, everything: Floats, direction: int, standing: Standing | None) -> Floats:
-    """Weigh a rise (direction 1) or fall (-1) in the variance of some normal deviates, whatever that of the rest.
+def spread_terms(counted: Bools, squares: Floats, sensitivity: Floats, direction: int) -> Floats:
+    """Return the terms that `for_spread` sums, for a rise (direction 1) or fall (-1) in the variance of deviates.
 
-    With n of N deviates, which hold a share S of the sum of squares, the Bayes factor for a ratio k is
-    k^(−n/2) (1 + (1/k − 1) S)^(−N/2). Both arguments hold the count and the sum of squares. `standing` is a log
-    variance, and is used as in `for_shift`.
+    Each of `VARIANCE_RATIOS` moves a deviate's variance by a ratio k of its own, according to its `sensitivity`.
     """
-    (count, squares), (all_count, all_squares) = inside, everything
-    ratio = (VARIANCE_RATIOS**direction)[:, None, None]
+    ratio = (1 + (VARIANCE_RATIOS[:, None] - 1) * sensitivity) ** direction
+    return np.vstack([counted, squares * counted, np.log(ratio) * counted, (1 / ratio - 1) * squares * counted])
+
+
+def for_spread(inside: Floats, everything: Floats, standing: Standing | None) -> Floats:
+    """Weigh a change in the variance of some deviates, whatever that of the rest: ratios × sets × onsets.
+
+    For N deviates z whose squares sum to S, the Bayes factor is Π k^(−1/2) × (1 + Σ (1/k − 1) z² / S)^(−N/2).
+    `standing` is a log variance, and is used as in `for_shift`.
+    """
+    (log_ratios, excess), (count, squares) = np.split(inside[2:], 2), everything[:2]
 
     def weigh(typical_count: float, typical_squares: float) -> Floats:
-        share = squares / (all_squares + typical_squares + 1e-12)
-        return log_mean_exp(
-            -(all_count + typical_count) / 2 * np.log1p((1 / ratio - 1) * share) - count / 2 * np.log(ratio)
-        )
+        return -((count + typical_count) * np.log1p(excess / (squares + typical_squares + 1e-12)) + log_ratios) / 2
 
-    log_odds = weigh(0, 0)
-    if standing is not None:
-        typical = 2 / standing.spread**2
-        both = np.stack([log_odds, weigh(typical, typical * np.exp(-standing.level))])
-        log_odds = np.logaddexp.reduce(both + standing.log_shares(np.sqrt(2 / (all_count + 1))))
-    return np.where(np.minimum(count, all_count - count) >= LEAST_READS, log_odds, -np.inf)
+    if standing is None:
+        return weigh(0, 0)
+    typical, (outside, within) = 2 / standing.spread**2, standing.log_shares(np.sqrt(2 / (count + 1)))
+    return np.logaddexp(outside + weigh(0, 0), within + weigh(typical, typical * np.exp(-standing.level)))
 
 
 def for_excess(events: Floats, expected: Floats) -> Floats:

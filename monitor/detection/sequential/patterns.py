@@ -87,10 +87,7 @@ class ReadSets:
 
     @cached_property
     def changes(self) -> list[Faults]:
-        scopes = dict.fromkeys((Pattern("change", pools=pools) for pools in self._some_pools), self._pool_share)
-        if self.is_check.sum() >= 3:
-            scopes[Pattern("change", live_only=True)] = LIVE_ONLY
-        return [self._faults({Pattern("change"): 1 - sum(scopes.values()), **scopes}, from_start=0)]
+        return [self._faults(self.scopes("change"), from_start=0)]
 
     @cached_property
     def gaps(self) -> list[Faults]:
@@ -122,10 +119,12 @@ class ReadSets:
     def excesses(self) -> list[Faults]:
         return [self._faults({Pattern("offset"): 1}, from_start=0.5)]
 
-    @cached_property
-    def offsets(self) -> dict[Pattern, float]:
-        confined = dict.fromkeys((Pattern("offset", pools=pools) for pools in self._some_pools), self._pool_share)
-        return {Pattern("offset"): 1 - sum(confined.values()), **confined}
+    def scopes(self, shape: Shape) -> dict[Pattern, float]:
+        """Return the parts of the work that a fault may be in, the whole first, with their prior shares."""
+        parts = {Pattern(shape, pools=pools): ONE_POOL / len(self._some_pools) for pools in self._some_pools}
+        if self.is_check.sum() >= 3:
+            parts[Pattern(shape, live_only=True)] = LIVE_ONLY
+        return {Pattern(shape): 1 - sum(parts.values()), **parts}
 
     @cached_property
     def _some_pools(self) -> list[tuple[str, ...]]:
@@ -133,10 +132,6 @@ class ReadSets:
         busiest = list(self.pools)[:MOST_POOLS] if len(self.pools) > 1 else []
         but_one = [tuple(sorted(self.pools.keys() - {pool})) for pool in busiest] if len(self.pools) > 2 else []
         return [(pool,) for pool in busiest] + but_one
-
-    @property
-    def _pool_share(self) -> float:
-        return ONE_POOL / max(len(self._some_pools), 1)
 
     def _faults(self, shares: Mapping[Pattern, float], from_start: float) -> Faults:
         onsets = self.onsets if from_start < 1 else self._start

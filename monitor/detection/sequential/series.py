@@ -15,6 +15,8 @@ from monitor.detection.sequential.patterns import Faults
 OUTLIER = 3.0
 """No read counts for more than this many standard deviations."""
 NEIGHBOURS = 12
+SINGLES_SPREAD = 0.1
+"""The SD among sound raters of the log variance of single reads, which is mostly the responses' own."""
 NORMAL_SCORES = np.linspace(0, 3.75, 16)
 SD_PER_MEAN_SIZE = float(np.sqrt(np.pi / 2))
 
@@ -247,9 +249,11 @@ class Disagreement:
     """Series × `NORMAL_SCORES`: the pool's gaps that are as rare as those normal deviates, in units of their SD."""
     typical: tuple[float, float] | None = None
     """The typical rater's log variance in the first series, and its SD among sound raters, if they are known."""
+    singles: tuple[Floats, Floats] | None = None
+    """Where predictors say enough of a response: each single read's squared deviate, and its sensitivity, or 0."""
     name = "disagreement"
     explains_scores = True
-    least = compared = None
+    least = None
     resembles = ""
 
     @cached_property
@@ -266,9 +270,18 @@ class Disagreement:
         return float(SD_PER_MEAN_SIZE * self.sizes.sum() / max(self.informative.sum(), 1) + 1e-300)
 
     @cached_property
-    def _terms(self) -> Floats:
-        """Each gap is turned into a normal deviate by the pool's own quantiles, so heavy tails are no evidence."""
-        return np.stack([self.informative, np.interp(self.sizes / self._scale, self.quantiles[0], NORMAL_SCORES) ** 2])
+    def compared(self) -> "Disagreement | None":
+        return replace(self, singles=None) if self.singles else None
+
+    @cached_property
+    def _deviates(self) -> tuple[Floats, Floats]:
+        """Each gap as a squared normal deviate, and how far added error moves its variance.
+
+        Going by the pool's own quantiles keeps heavy tails from passing for evidence.
+        """
+        precision = self.informative / (self.usual[:, 0] + 1e-300)
+        sensitivity = precision * self.informative.sum() / (precision.sum() + 1e-300)
+        return np.interp(self.sizes / self._scale, self.quantiles[0], NORMAL_SCORES) ** 2, sensitivity.clip(0.5, 2)
 
     @cached_property
     def _domains(self) -> list["Disagreement"]:
@@ -285,9 +298,26 @@ class Disagreement:
         return self if domain is None or domain >= len(self._domains) else self._domains[domain]
 
     def weigh(self, faults: Faults, least: float, direction: int, inflation: float) -> Floats:
-        inside, everything = faults.onsets.sums(self._terms, faults.members), (self._terms @ faults.among.T)[:, :, None]
+        def weigh(counted: Bools, deviates: tuple[Floats, Floats], standing: Standing | None) -> tuple[Floats, Bools]:
+            terms = bayes_factors.spread_terms(counted, *deviates, direction or 1)
+            inside, everything = faults.onsets.sums(terms, faults.members), (terms @ faults.among.T)[:, :, None]
+            is_enough = np.minimum(inside[0], everything[0] - inside[0]) >= LEAST_READS
+            return bayes_factors.for_spread(inside, everything, standing), is_enough
+
         standing = Standing(2 * np.log(self._scale) - self.typical[0], self.typical[1]) if self.typical else None
-        return bayes_factors.for_spread(inside, everything, direction or 1, standing)
+        log_odds, is_enough = weigh(self.informative, self._deviates, standing)
+        if self.singles and (counted := self.singles[1] > 0).any():
+            level = self.singles[0][counted].mean() + 1e-9
+            log_odds += weigh(
+                counted, (self.singles[0] / level, self.singles[1]), Standing(np.log(level), SINGLES_SPREAD)
+            )[0]
+        return np.where(is_enough, bayes_factors.log_mean_exp(log_odds), -np.inf)
+
+    def confirmation(self, affected: Bools, baseline: Bools | None, effect: float) -> float:
+        """Return the log odds, from the compared reads alone, of a middling effect in that direction against none."""
+        return self.contrast(affected, baseline).support(
+            np.sign(effect) * np.log(bayes_factors.VARIANCE_RATIOS[:2].mean())
+        )
 
     def contrast(self, inside: Bools, outside: Bools | None) -> Contrast:
         """Return the log ratio of disagreement over `inside` to that over `outside`, or to a typical rater's."""
@@ -332,7 +362,7 @@ class Disagreement:
         return Allowance(np.zeros((len(affected), 1)), np.exp(effect * affected))
 
     def on_compared(self) -> "Disagreement":
-        return self
+        return self.compared or self
 
 
 Series = Signal | Disagreement

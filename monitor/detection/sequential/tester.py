@@ -18,7 +18,7 @@ from monitor.settings.detection import PoolDetectionSettings
 
 WATCH_SHORTFALL = log(10)
 """A `watch` needs a tenth of the evidence that an `act` does."""
-CONFIRMED = log(30)
+CONFIRMED = log(20)
 """What single reads point to must have these odds from the compared reads alone, or it may be how they were dealt."""
 APART = log(5)
 """A gap that began at some read must have these odds against a change for everyone."""
@@ -108,7 +108,7 @@ class Tester:
         floor = max(self.detection.standing_points if floor is None else floor, self._terms.leftover)
         limit, found = series.effect(floor, None), []
         beyond = series.effect(floor + (series.least or self.detection.min_points), None) - limit
-        for pattern, share in self.sets.offsets.items():
+        for pattern, share in self.sets.scopes("offset").items():
             reads = self.sets.split(pattern)[0] & series.informative
             mean = series.mean(reads) if reads.sum() >= 2 * LEAST_READS else 0.0
             if (excess := (abs(mean) if sides == 2 else mean) - limit) > 0:
@@ -145,7 +145,7 @@ class Tester:
         if inflation > 1.005:
             self.scan = self._scan(series, faults, direction, inflation)
         finding = self._conclude(series, least)
-        if finding is None or not isinstance(series, Signal) or series.compared is None:
+        if finding is None or series.compared is None:
             return finding
         pattern, effect = finding.pattern, finding.contrast.estimate
         if self._reads.is_dealt_evenly and pattern.attribute and pattern.onset == BEGINNING:
@@ -166,7 +166,9 @@ class Tester:
         for domain, share, part in series.parts():
             for faults in families if domain is None else [each.widest for each in families]:
                 log_terms = part.weigh(faults, least, direction, inflation) + faults.log_prior + log(share)
-                if faults.patterns[0].shape == "gap":  # with nobody else since its onset, it is a change for all
+                if (
+                    faults.patterns[0].shape == "gap" and log_terms[:, 1:].max(initial=-np.inf) > -5
+                ):  # with nobody else since its onset, it is a change for all
                     others = faults.onsets.sums(part.informative[None] * 1.0, faults.among & ~faults.members)[0]
                     log_terms[others < LEAST_RIVAL_READS] = -np.inf
                 found += self._likeliest(faults, log_terms, domain)
@@ -177,7 +179,7 @@ class Tester:
                 series.winsorised, series.precision, place, series.prior_unit(least), inflation
             )
             return scan._replace(log_evidence=np.logaddexp(scan.log_evidence + log(1 - GRADUAL), trend + log(GRADUAL)))
-        if scan.pattern and scan.pattern.attribute and not scan.onset and scan.pattern not in self._terms.known:
+        if scan.pattern and scan.pattern.group and not scan.onset and scan.pattern not in self._terms.known:
             return scan._replace(pattern=self._odd_one_out(series, scan.pattern)) if scan.log_evidence > 0 else scan
         return scan
 
@@ -187,8 +189,9 @@ class Tester:
         for onsets in (slice(1), slice(1, None)):
             if (terms := log_terms[:, onsets]).size and (top := terms.max()) > -np.inf:
                 mass = np.exp(terms - top).sum(axis=1)
-                bonus = [KNOWN_BONUS * (pattern in self._terms.known) for pattern in faults.patterns]
-                best = int((mass * np.exp(bonus)).argmax())
+                known = self._terms.known
+                bonus = np.exp([KNOWN_BONUS * (each in known) for each in faults.patterns]) if known else 1
+                best = int((mass * bonus).argmax())
                 onset = median_onset(terms[best], faults.onsets.reads[onsets])
                 found.append(
                     Scan(
@@ -208,13 +211,18 @@ class Tester:
         return max(found, key=weight, default=Scan())._replace(log_evidence=float(total))
 
     def _odd_one_out(self, series: Series, pattern: Pattern) -> Pattern:
-        """Of two groups that have always differed, name the one whose mean is farther from zero."""
-        both = [
-            pattern._replace(group=group) for attribute, group in self.sets.groups if attribute == pattern.attribute
-        ]
-        if len(both) != 2 or pattern.pools:
-            return pattern
-        return max(both, key=lambda each: abs(series.mean(self.sets.split(each)[0])))
+        """Of two groups that have always differed, and make up the whole, name the one farther from zero."""
+        groups, (affected, baseline) = self.sets.groups, self.sets.split(pattern)
+        assert baseline is not None
+        rest = (
+            group for (of, group), members in groups.items() if of == pattern.attribute and (members == baseline).all()
+        )
+        other = next(rest, None)
+        return (
+            pattern._replace(group=other)
+            if other and abs(series.mean(baseline)) > abs(series.mean(affected))
+            else pattern
+        )
 
     def _is_worth_watching(self) -> bool:
         return self.scan.log_evidence + log(self._terms.budget) >= -WATCH_SHORTFALL

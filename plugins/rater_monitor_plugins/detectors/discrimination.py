@@ -1,16 +1,15 @@
 """The rater has become worse, or better, at telling good work from poor."""
 
-from math import log
 from typing import Literal
 
 from pydantic import PositiveFloat
 
 from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding
-from rater_monitor_plugins.detectors.words import grounds
+from rater_monitor_plugins.detectors.words import about_check_papers, grounds
 
 
 class DropSettings(DetectorSettings):
-    share: PositiveFloat = 0.14
+    share: PositiveFloat = 0.2
 
 
 class GainSettings(DetectorSettings):
@@ -22,13 +21,10 @@ def discrimination_drop(evidence: Evidence, settings: DropSettings) -> Alert | N
     if not (change := evidence.find_change(evidence.disagreement, direction=1)):
         return None
     domains = evidence.domains_affected(change)
-    checks = " Their check papers do not show it, so they may be taking more care over those." * _spares_checks(
-        evidence, change
-    )
     message = (
         f"{evidence.name} has been less able to tell good work from poor: their scores have strayed from other "
         f"reads by an extra {change.amount.removeprefix('about ')} or so {grounds(evidence, change)}"
-        f"{checks}{_before_and_after(evidence, change, domains)}"
+        f"{about_check_papers(evidence, change)}{_before_and_after(evidence, change, domains)}"
     )
     advice = "Ask about fatigue, pace and distractions, retrain on anchor papers, and rescore the listed responses."
     return Alert(message, advice, change, domains=tuple(filter(None, domains)))
@@ -44,13 +40,6 @@ def discrimination_gain(evidence: Evidence, settings: GainSettings) -> Alert | N
     )
     advice = "Nothing needs putting right. The rater may be a candidate for team lead."
     return Alert(message, advice, change, domains=tuple(filter(None, domains)), good_news=True)
-
-
-def _spares_checks(evidence: Evidence, change: Finding) -> bool:
-    """Return whether the check papers since the onset are three times as likely without the fault as with it."""
-    checks = evidence.reads.is_check & evidence.sets.timeline.since(change.pattern.onset)
-    unaffected = change.series.contrast(checks, ~change.affected & ~checks)
-    return bool(checks.sum() >= 3 and unaffected.support(change.contrast.estimate) < -log(3))
 
 
 def _before_and_after(evidence: Evidence, change: Finding, domains: tuple[str, ...]) -> str:

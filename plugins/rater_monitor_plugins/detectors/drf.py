@@ -14,13 +14,13 @@ ADVICE = (
 
 
 class DrfSettings(DetectorSettings):
-    share: PositiveFloat = 0.3
+    share: PositiveFloat = 0.28
     rule: Literal["sequential", "paper"] = "sequential"
     """The paper's rule is for comparison only: repeated at each refit, it accuses many sound raters."""
 
 
 class DrfCentralitySettings(DrfSettings):
-    share: PositiveFloat = 0.13
+    share: PositiveFloat = 0.11
 
 
 def drf_severity(evidence: Evidence, settings: DrfSettings) -> Alert | None:

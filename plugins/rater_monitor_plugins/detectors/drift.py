@@ -1,18 +1,17 @@
 """The rater has changed for every group alike: for good, or at one time of day."""
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import PositiveFloat
 
 from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, nearer_or_farther, range_advice
 
-SPELLS = [(start, length) for length in (2, 4) for start in range(0, 24, 2)]
-"""The hours of the day that are tried: where each spell starts, and how long it is."""
 LEAST_DAYS = 3
 
 
 class SeverityDriftSettings(DetectorSettings):
-    share: PositiveFloat = 0.3
+    share: PositiveFloat = 0.28
 
 
 class CentralityDriftSettings(DetectorSettings):
@@ -40,28 +39,29 @@ def centrality_drift(evidence: Evidence, settings: CentralityDriftSettings) -> A
 
 def time_of_day(evidence: Evidence, settings: TimeOfDaySettings) -> Alert | None:
     """A spell must have come round on several days, or it would be a lasting change that has only just begun."""
-    local, spells = evidence.reads.local_times, {}
-    is_dated, days = ~np.isnat(local), local.astype("datetime64[D]")
-    hour = (local.astype("datetime64[h]").view(np.int64) % 24) * is_dated
-    for start, length in SPELLS:
-        inside = is_dated & ((hour - start) % 24 < length)
-        worked = hour[inside]
-        if (
-            len(worked)
-            and start in worked
-            and (start + length - 1) % 24 in worked
-            and len(np.unique(days[inside])) >= LEAST_DAYS
-        ):
-            spells[f"between {start:02}:00 and {(start + length) % 24:02}:00"] = inside
-    if not (gap := evidence.find_gap(evidence.severity, among=spells)):
+    days = evidence.reads.local_times.astype("datetime64[D]")
+    if np.isnat(days).any() or np.ptp(days) < np.timedelta64(LEAST_DAYS - 1, "D"):
         return None
-    if len(np.unique(days[gap.affected])) < LEAST_DAYS:
+    gap = evidence.find_gap(evidence.severity, among=_spells(evidence.reads.local_times))
+    if not gap or len(np.unique(days[gap.affected])) < LEAST_DAYS:
         return None
     message = (
         f"{evidence.name} has scored {gap.amount} {lower_or_higher(gap)} {gap.group} than at other hours "
         f"{grounds(evidence, gap)}"
     )
     return Alert(message, "Ask about breaks and working hours, and rescore the listed responses.", gap)
+
+
+def _spells(times: NDArray[np.datetime64]) -> dict[str, NDArray[np.bool_]]:
+    """Return the reads before and after each hour in the middle of the working day, and those of each two hours."""
+    hour = times.astype("datetime64[h]").view(np.int64) % 24
+    early, late = np.sort(hour)[[len(hour) // 3, 2 * len(hour) // 3]]
+    spells = {
+        f"between {start:02}:00 and {start + 2:02}:00": hour // 2 == start // 2 for start in np.unique(hour // 2 * 2)
+    }
+    for split in range(early + 1, late + 1):
+        spells |= {f"before {split:02}:00": hour < split, f"after {split:02}:00": hour >= split}
+    return spells
 
 
 def _alert(evidence: Evidence, change: Finding, direction: str, advice: str) -> Alert:

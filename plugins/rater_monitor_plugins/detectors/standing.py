@@ -3,7 +3,13 @@
 from pydantic import PositiveFloat
 
 from monitor.api import Alert, Detector, DetectorSettings, Evidence
-from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, nearer_or_farther, range_advice
+from rater_monitor_plugins.detectors.words import (
+    about_check_papers,
+    grounds,
+    lower_or_higher,
+    nearer_or_farther,
+    range_advice,
+)
 
 
 class StandingSettings(DetectorSettings):
@@ -37,7 +43,7 @@ def low_discrimination(evidence: Evidence, settings: StandingSettings) -> Alert 
         return None
     message = (
         f"{evidence.name} tells good work from poor less well than the typical rater: their scores have carried "
-        f"{offset.amount} of extra error {grounds(evidence, offset)}"
+        f"{offset.amount} of extra error {grounds(evidence, offset)}{about_check_papers(evidence, offset)}"
     )
     advice = "Retrain the rater on the rubric, and consider rescoring the listed responses."
     return Alert(message, advice, offset, domains=tuple(filter(None, evidence.domains_affected(offset))))

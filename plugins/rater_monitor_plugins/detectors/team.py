@@ -14,7 +14,7 @@ LEAST_SHIFT = 0.75
 
 
 class TeamDriftSettings(DetectorSettings):
-    share: PositiveFloat = 0.1
+    share: PositiveFloat = 0.15
 
 
 def team_drift(evidence: Evidence, settings: TeamDriftSettings) -> Alert | None:

@@ -1,5 +1,7 @@
 """Phrases that the detectors share."""
 
+from math import log
+
 from monitor.api import Evidence, Finding
 
 
@@ -11,6 +13,15 @@ def grounds(evidence: Evidence, finding: Finding) -> str:
         responses = f"{finding.responses:,} double-scored responses"
     scale = f" Points are those of {evidence.pool}." if (evidence.reads.table.points != 1).any() else ""
     return f"{finding.interval}{where} {finding.when}, over {responses}.{scale}"
+
+
+def about_check_papers(evidence: Evidence, finding: Finding) -> str:
+    """Point out check papers since the onset that are three times as likely without the fault as with it."""
+    checks = evidence.reads.is_check & evidence.sets.timeline.since(finding.pattern.onset)
+    seen = finding.series.contrast(checks, None if finding.baseline is None else finding.baseline & ~checks)
+    if checks.sum() < 3 or seen.support(finding.contrast.estimate) > -log(3):
+        return ""
+    return " Their check papers do not show it, so they may be taking more care over those."
 
 
 def name_group(finding: Finding) -> str:
