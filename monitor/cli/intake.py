@@ -100,7 +100,7 @@ def ingest(
         from monitor.intake.describing import describe
 
         with progress(f"Reading {printable(file.name)}"):
-            design = describe(read_ratings(file, settings), settings)
+            design = describe(read_ratings(file, settings), settings, plugins)
         return print_json(design) if output == "json" else _print_design(design)
 
     from monitor.commands.sending import send_file
@@ -224,7 +224,14 @@ def _print_design(design: dict[str, Any]) -> None:
                 (f"Scale of {each['domain']}" if each["domain"] else "Scale", describe_scale(Scale(each["scale"])))
                 for each in pool["domains"]
             ),
-            ("Groups", listed(f"{name} ({count:,})" for name, count in pool["groups"].items()) or "none"),
+            *(
+                (
+                    "Groups" if attribute == "group" else f"Groups by {attribute}",
+                    listed(f"{name} ({count:,})" for name, count in groups.items()) or "none",
+                )
+                for attribute, groups in (pool["attributes"] or {"group": {}}).items()
+            ),
+            *[("Predictors", listed(pool["predictors"]))] * bool(pool["predictors"]),
             ("Double-scored", f"{pool['double_scored']:.0%} of responses"),
             ("Expert-scored", f"{pool['expert_scored']:.0%} of responses"),
             ("Linking", "all raters are linked" if len(sets) == 1 else f"separate sets of {listed(sets)} raters"),

@@ -54,6 +54,15 @@ def test_dry_run_says_which_detectors_a_design_supports(shared, cli, cli_json):
     assert "all raters are linked" in shown
 
 
+def test_dry_run_shows_every_attribute_and_leaves_out_a_disabled_detector(tmp_path, cli_json):
+    (tmp_path / "r.csv").write_text(f"{HEADER},group_age,group_gender\n1,a,3,old,F\n1,b,2,old,F\n2,a,1,old,M\n")
+    (tmp_path / "c.toml").write_text("[detectors.severity_drift]\nenabled = false\n")
+    (pool,) = cli_json("ingest", tmp_path / "r.csv", "--dry-run", "--config", tmp_path / "c.toml")["pools"]
+    assert pool["attributes"] == {"age": {"old": 2}, "gender": {"F": 1, "M": 1}}
+    supported = {each["detector"]: each["supported"] for each in pool["detectors"]}
+    assert (supported["drf_severity"], supported["pool_drift"], "severity_drift" in supported) == (True, False, False)
+
+
 def test_ratings_can_be_piped_in(cli):
     piped = cli("ingest", "/dev/stdin", "--dry-run", "--format", "json", input=f"{HEADER}\n1,a,3\n")
     assert json.loads(piped.stdout)["scores"] == 1
