@@ -15,6 +15,7 @@ from monitor.commands.alerts import alerts
 from monitor.commands.replay import replayed
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
+from monitor.settings.detection import DetectionSettings
 from monitor.simulation.designs import PROGRAMME, AttributeDesign, Design, Fault, PoolDesign
 from monitor.simulation.scoring import Score, score_alerts
 from monitor.simulation.windows import Planted, Window, simulate
@@ -80,7 +81,9 @@ def try_detector(
     plugins.add("detector", name, detector, type(settings))
     scores, raised = [], []
     for each in (window, *more_windows):
-        with replayed(Settings(detectors={name: settings}), plugins, each.rows) as context:
+        with replayed(
+            Settings(detectors={name: settings}, detection=DetectionSettings(in_order=True)), plugins, each.rows
+        ) as context:
             for key, alarm in all_alarms(context.store).items():
                 if key == f"detector:{name}" or (key.startswith("fit") and alarm.standing):
                     raise AssertionError(alarm.message)

@@ -12,7 +12,7 @@ from monitor._util.workers import Workers
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
 from monitor.simulation.designs import Design, Fault, FaultKind
-from monitor.simulation.scoring import Score, score_replay, summarise
+from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
 from monitor.simulation.windows import simulate
 
 KINDS: tuple[FaultKind, ...] = ("severity_drift", "discrimination_drop", "drf_severity", "drf_centrality")
@@ -86,7 +86,7 @@ class _Study:
 
     def _score(self, share: float, directed: bool) -> Score:
         # Only what bears on detection goes to the workers: no channels, and so no secrets.
-        needed = ("schedule", "detection", "detectors", "plugins")
+        needed = ("schedule", "detection", "rereads", "detectors", "plugins")
         bare = Settings().model_copy(update={name: getattr(self.settings, name) for name in needed})
         jobs = [
             self.workers.submit(partial(_score_window, self._with_faults(number), seed, bare, share, directed))
@@ -135,4 +135,5 @@ def _score_window(design: Design, seed: int, settings: Settings, share: float, d
     window = simulate(design, seed, all_twice=True)
     if not directed:
         window = window.with_second_reads(share, design.trigger, seed)
-    return score_replay(window, settings, Plugins(settings.plugins.folder), share if directed else None)
+    plugins = Plugins(settings.plugins.folder)
+    return score_alerts(window, replayed_alerts(window, settings, plugins, share if directed else None))

@@ -78,16 +78,13 @@ def summarise(catches: Sequence[Catch]) -> dict[str, Any]:
     }
 
 
-def replayed_alerts(window: Window, settings: Settings, plugins: Plugins, **options: Any) -> list[Raised]:
-    with replayed(settings, plugins, window.rows, **options) as context:
+def replayed_alerts(
+    window: Window, settings: Settings, plugins: Plugins, second_reads: float | None = None
+) -> list[Raised]:
+    """With `second_reads`, the monitor sees only those that it asks for, up to that share of the first reads."""
+    with replayed(settings, plugins, window.rows, second_reads=second_reads) as context:
         raised: list[Raised] = alerts(context, as_raised=True)["alerts"]
     return raised
-
-
-def score_replay(window: Window, settings: Settings, plugins: Plugins, second_reads: float | None = None) -> Score:
-    """With `second_reads`, the monitor sees only those that it asks for, up to that share of the first reads."""
-    options = {} if second_reads is None else {"second_reads": second_reads}
-    return score_alerts(window, replayed_alerts(window, settings, plugins, **options))
 
 
 def score_alerts(window: Window, raised: list[Raised], detector: str | None = None) -> Score:
