@@ -12,7 +12,7 @@ from benchmarks.worlds import PAPERS, QUEUE
 from monitor._util.logs import configure_logs
 from monitor.loading.settings import check_settings
 from monitor.simulation.designs import PROGRAMME, Design, Fault, PoolDesign
-from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
+from monitor.simulation.scoring import Score, replayed_alerts, score_replay, summarise
 from monitor.simulation.windows import simulate
 
 CLEAN = replace(PAPERS, faults=())
@@ -77,7 +77,7 @@ def score_window(source, seed, options, settings, plugins):
         share = PROGRAMME.double if share is None else share
     elif share is not None:
         window = window.with_second_reads(share, trigger, seed)
-    return score_alerts(window, replayed_alerts(window, settings, plugins, share if options.directed else None))
+    return score_replay(window, settings, plugins, share if options.directed else None)
 
 
 def describe(fault):

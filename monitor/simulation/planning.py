@@ -12,7 +12,7 @@ from monitor._util.workers import Workers
 from monitor.loading.plugins import Plugins
 from monitor.settings import Settings
 from monitor.simulation.designs import Design, Fault, FaultKind
-from monitor.simulation.scoring import Score, replayed_alerts, score_alerts, summarise
+from monitor.simulation.scoring import Score, score_replay, summarise
 from monitor.simulation.windows import simulate
 
 KINDS: tuple[FaultKind, ...] = ("severity_drift", "discrimination_drop", "drf_severity", "drf_centrality")
@@ -135,5 +135,4 @@ def _score_window(design: Design, seed: int, settings: Settings, share: float, d
     window = simulate(design, seed, all_twice=True)
     if not directed:
         window = window.with_second_reads(share, design.trigger, seed)
-    plugins = Plugins(settings.plugins.folder)
-    return score_alerts(window, replayed_alerts(window, settings, plugins, share if directed else None))
+    return score_replay(window, settings, Plugins(settings.plugins.folder), share if directed else None)

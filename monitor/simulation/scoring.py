@@ -13,11 +13,13 @@ import numpy as np
 from monitor._util.arrays import Bools
 from monitor.commands.alerts import alerts
 from monitor.commands.replay import replayed
+from monitor.context import Context
 from monitor.loading.plugins import Plugins
 from monitor.ratings.rows import Rows
 from monitor.settings import Settings
 from monitor.simulation.designs import Fault
 from monitor.simulation.windows import Planted, Window
+from monitor.storage.rereads import all_rereads
 
 Raised = dict[str, Any]
 """An alert as `replay --format json` lists it."""
@@ -78,13 +80,22 @@ def summarise(catches: Sequence[Catch]) -> dict[str, Any]:
     }
 
 
-def replayed_alerts(
-    window: Window, settings: Settings, plugins: Plugins, second_reads: float | None = None
-) -> list[Raised]:
-    """With `second_reads`, the monitor sees only those that it asks for, up to that share of the first reads."""
+def replayed_alerts(window: Window, settings: Settings, plugins: Plugins) -> list[Raised]:
+    with replayed(settings, plugins, window.rows) as context:
+        return _raised(context)
+
+
+def score_replay(window: Window, settings: Settings, plugins: Plugins, second_reads: float | None = None) -> Score:
+    """With `second_reads`, only those that the monitor asks for are made, up to that share of the first reads."""
     with replayed(settings, plugins, window.rows, second_reads=second_reads) as context:
-        raised: list[Raised] = alerts(context, as_raised=True)["alerts"]
-    return raised
+        if second_reads is not None:
+            asked = {each.response_id for each in all_rereads(context.store)}
+            window = window.rereading(np.array([response in asked for response in window.rows.response_id]))
+        return score_alerts(window, _raised(context))
+
+
+def _raised(context: Context) -> list[Raised]:
+    return list(alerts(context, as_raised=True)["alerts"])
 
 
 def score_alerts(window: Window, raised: list[Raised], detector: str | None = None) -> Score:
@@ -122,7 +133,7 @@ def _subject(rater_id: str | None, team: str | None) -> str:
 
 
 def _row(rows: Rows, alert: Raised) -> int:
-    """Return how many rows had been scored by the time of the alert, including second reads that it never saw."""
+    """Return how many rows had been scored by the time of the alert, including second reads still on their way."""
     raised_at = np.datetime64(datetime.fromisoformat(alert["raised_at"]).replace(tzinfo=None), "us")
     return max(int(alert["ratings_seen"]), int(np.searchsorted(rows.rated_at, raised_at)))
 

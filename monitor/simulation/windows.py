@@ -55,12 +55,18 @@ class Window:
             priority = priority * 1e-6 + (from_middle if trigger == "borderline" else -from_middle)
         eligible = np.unique(response[is_first])
         chosen = eligible[np.argsort(priority[eligible])[: round(share * len(eligible))]]
-        is_second = rows.read_type == "second"
-        keep = ~is_second | np.isin(response, chosen)
-        reason = np.where(is_second, "random" if trigger == "random" else "score", rows.read_reason)
+        return self.rereading(np.isin(response, chosen), "random" if trigger == "random" else "score")
+
+    def rereading(self, chosen: Bools, reason: str = "requested") -> Self:
+        """Return the window with only those second reads whose rows are chosen."""
+        is_second = self.rows.read_type == "second"
+        rows, keep = (
+            replace(self.rows, read_reason=np.where(is_second, reason, self.rows.read_reason)),
+            ~is_second | chosen,
+        )
         return replace(
             self,
-            rows=replace(replace(rows, read_reason=reason)[keep], arrival=np.arange(keep.sum())),
+            rows=replace(rows[keep], arrival=np.arange(keep.sum())),
             faults=tuple(replace(each, onset_row=int(keep[: each.onset_row].sum())) for each in self.faults),
         )
 

@@ -27,3 +27,14 @@ def test_the_share_needed_is_the_smallest_that_meets_the_target(monkeypatch, tar
     monkeypatch.setattr("monitor.simulation.planning._score_window", score_window)
     needed = plan(Design(), 0.5, 2, 0, Settings(), lambda *_: None, target_cost=target)["share_needed"]
     assert (needed["undirected"], needed["directed"]) == (undirected, directed)
+
+
+def test_directed_reads_are_compared_on_the_same_programme(cli_json):
+    design = "--programme", "--raters", 8, "--per-rater", 250, "--pools", 2, "--double", 0.2, "--points", 1.2
+    result = cli_json("plan", *design, "--directed", "--windows", 1)
+    assert (result["chosen_by"], result["directed"]["chosen_by"]) == ("random", "monitor")
+    for outcome in result, result["directed"]:
+        drift = outcome["faults"][0]
+        assert (outcome["share"], drift["detector"], drift["caught"]) == (0.2, "severity_drift", 1)
+        # Only a fifth of the responses are reread, so most of the rater's reads are first reads.
+        assert drift["mean_cost"] <= drift["median_delay"] < 1.7 * drift["mean_cost"]
