@@ -183,7 +183,7 @@ class Programme:
         domains = tuple(dict.fromkeys(domain for pool, _ in parts for domain in pool.scores.domains))
         tables = []
         for number, (pool, reads) in enumerate(parts):
-            scores, ledger = pool.scores, pool.pool.ledger
+            scores = pool.scores
             if subject.about == "pool":
                 other, owner = pool.keys(reads)
                 kept = ~np.isnan(scores.mean[other])
