@@ -27,8 +27,11 @@ from monitor.storage.rereads import all_rereads, save_rereads
 class Cycle:
     """If a pass raises, memory may be ahead of the store: close the cycle and make a new one."""
 
-    def __init__(self, context: Context, background: bool = False) -> None:
-        """With `background`, pool fits run beside the passes, and a long backlog of refits is spread over several."""
+    def __init__(self, context: Context, background: bool = False, stored: Rows | None = None) -> None:
+        """With `background`, pool fits run beside the passes, and a long backlog of refits is spread over several.
+
+        A caller that has read all the store's ratings, and wants only to look at the programme, gives them as `stored`.
+        """
         self._context, store = context, context.store
         self.programme = Programme(context.settings)
         self.fitter = Fitter(context.settings, context.plugins, background)
@@ -38,8 +41,8 @@ class Cycle:
         self._told: dict[str, str | None] = {each.key: each.message for each in active_alarms(store)}
         self._position = fits.position(store)
         self._known_arrival = self._position.arrival
-        if saved := fits.saved_pools(store):
-            self._restore(saved)
+        if (saved := fits.saved_pools(store)) or stored is not None:
+            self._restore(saved, ratings.changes(store, 0)[0] if stored is None else stored)
 
     def __enter__(self) -> Self:
         return self
@@ -88,9 +91,9 @@ class Cycle:
     def close(self) -> None:
         self.fitter.close()
 
-    def _restore(self, saved: dict[str, fits.SavedPool]) -> None:
+    def _restore(self, saved: dict[str, fits.SavedPool], rows: Rows) -> None:
         store, reviewer = self._context.store, self.reviewer
-        for monitored, touched, _ in self.programme.absorb(ratings.changes(store, 0)[0]):
+        for monitored, touched, _ in self.programme.absorb(rows):
             self.fitter.restore(monitored.pool, *saved.get(monitored.name, (None, {})))
             self._rereads.note(monitored, touched)
         for about, name, history in fits.histories(store):

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import alerts, analysis, intake, monitoring, planning, reports, service
+from monitor.cli import alerts, analysis, intake, monitoring, planning, reports, rereads, service
 from monitor.errors import MonitorError
 
 
@@ -22,7 +22,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         command
-        for module in (service, intake, monitoring, planning, alerts, analysis, reports)
+        for module in (service, intake, monitoring, planning, alerts, rereads, analysis, reports)
         for command in module.COMMANDS
     ],
 )

@@ -3,23 +3,21 @@
 import getpass
 import os
 import re
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
-from importlib import import_module
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
-from monitor.cli.common import config_option, format_option, print_json, print_table, print_warnings, printable
-from monitor.errors import MonitorError
+from monitor.cli.common import config_option, format_option, print_json, printable
+from monitor.cli.operations import call_operation, csv_bytes, show_entries
 
 MOST_ROWS = 50
 """In the table of alerts, unless more than this need action."""
 STANDING = ("open", "acknowledged", "silenced")
 DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-TIME_KEY = re.compile(r"(.*_)?(at|until|after)")
 AUDIT_COLUMNS = [
     "at", "action", "who", "why", "pool", "rater_id", "detector", "alert_id", "fit_id", "version", "settings_digest",
     "settings", "pools", "team",
@@ -61,7 +59,7 @@ def step_options(command: Callable[..., None]) -> Callable[..., None]:
 @format_option
 def alerts(config: Path, everything: bool, output: str, **filters: str | None) -> None:
     """List the alerts."""
-    result = _call(config, "alerts.alerts", output, **filters)
+    result = call_operation(config, "alerts.alerts", output, **filters)
     if output == "json":
         return print_json(result)
     latest = list({entry["id"]: entry for entry in result["alerts"]}.values())[::-1]
@@ -69,7 +67,9 @@ def alerts(config: Path, everything: bool, output: str, **filters: str | None) -
     standing = [entry for entry in latest if entry["state"] in STANDING]
     shown = latest if everything else standing[: max(MOST_ROWS, sum(entry["level"] == "act" for entry in standing))]
     rows = [entry | entry["current"] | {"state": _state(entry), "what": entry["current"]["message"]} for entry in shown]
-    _show("Alerts", rows, ["id", "level", "state", "pools", "team", "rater_id", "detector", "what"], "No alert stands.")
+    show_entries(
+        "Alerts", rows, ["id", "level", "state", "pools", "team", "rater_id", "detector", "what"], "No alert stands."
+    )
     if len(shown) < len(latest):
         left_out = f"{len(standing) - len(shown)} more to watch, and {len(latest) - len(standing)} closed"
         click.echo(f"Not shown: {left_out}. Add --all to see them.")
@@ -82,16 +82,16 @@ def alerts(config: Path, everything: bool, output: str, **filters: str | None) -
 @format_option
 def alert(config: Path, alert_id: str, output: str) -> None:
     """Show one alert: what to do, example responses, and its history."""
-    result = _call(config, "alerts.alert", output, alert_id=alert_id)
+    result = call_operation(config, "alerts.alert", output, alert_id=alert_id)
     if output == "json":
         return print_json(result)
     current = result["alert"]["current"]
     _confirm(result)
     click.echo(f"\n{printable(current['message'])}\n{printable(current['advice'])}\n")
-    _show("Responses to go through", current["examples"], ["pool", "response_id", "group", "score", "expected"])
-    _show("Holds", result["holds"], ["pool", "state", "placed_at", "alert_ids"])
-    _show("On probation", [result["probation"]] if result["probation"] else [], ["started_at", "who", "message"])
-    return _show("History", result["history"], ["at", "action", "who", "why"])
+    show_entries("Responses to go through", current["examples"], ["pool", "response_id", "group", "score", "expected"])
+    show_entries("Holds", result["holds"], ["pool", "state", "placed_at", "alert_ids"])
+    show_entries("On probation", [result["probation"]] if result["probation"] else [], ["started_at", "who", "message"])
+    return show_entries("History", result["history"], ["at", "action", "who", "why"])
 
 
 @click.command()
@@ -100,7 +100,7 @@ def alert(config: Path, alert_id: str, output: str) -> None:
 @step_options
 def acknowledge(config: Path, output: str, **arguments: str) -> None:
     """Say that someone is dealing with an alert. Reminders stop."""
-    _confirm(_call(config, "alerts.acknowledge", output, **arguments), output)
+    _confirm(call_operation(config, "alerts.acknowledge", output, **arguments), output)
 
 
 @click.command()
@@ -114,7 +114,7 @@ def silence(config: Path, output: str, duration: timedelta | None, until: str | 
     if (duration is None) == (until is None):
         raise click.UsageError("Give either --for or --until.")
     end = until if duration is None else (datetime.now(UTC) + duration).isoformat()
-    _confirm(_call(config, "alerts.silence", output, until=end, **arguments), output)
+    _confirm(call_operation(config, "alerts.silence", output, until=end, **arguments), output)
 
 
 @click.command()
@@ -123,7 +123,7 @@ def silence(config: Path, output: str, duration: timedelta | None, until: str | 
 @step_options
 def dismiss(config: Path, output: str, **arguments: str) -> None:
     """Close an alert that needs no action, and release a hold that rests on it."""
-    _confirm(_call(config, "alerts.dismiss", output, **arguments), output)
+    _confirm(call_operation(config, "alerts.dismiss", output, **arguments), output)
 
 
 @click.command()
@@ -132,20 +132,7 @@ def dismiss(config: Path, output: str, **arguments: str) -> None:
 @step_options
 def reopen(config: Path, output: str, **arguments: str) -> None:
     """Undo an acknowledgement, a silence or a dismissal."""
-    _confirm(_call(config, "alerts.reopen", output, **arguments), output)
-
-
-@click.command()
-@alert_argument
-@config_option
-def rescore(config: Path, alert_id: str) -> None:
-    """Write, as CSV, the responses that an alert's fault may have changed, most likely first."""
-    result = _call(config, "alerts.rescore", "csv", alert_id=alert_id)
-    click.echo(result["csv"].encode(), nl=False)
-    if not result["responses"]:
-        print_warnings(["This alert has no responses to rescore."])
-    elif result["note"]:
-        print_warnings([result["note"]])
+    _confirm(call_operation(config, "alerts.reopen", output, **arguments), output)
 
 
 @click.command()
@@ -156,17 +143,14 @@ def rescore(config: Path, alert_id: str) -> None:
 @click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True)
 def audit(config: Path, output: str, **filters: str | None) -> None:
     """List or export every step taken: who, when, why, and the fit, settings and version behind it."""
-    from monitor._util.spreadsheet import csv_text
-
-    result = _call(config, "alerts.audit", output, **filters)
+    result = call_operation(config, "alerts.audit", output, **filters)
     if output == "json":
         print_json(result)
     elif output == "csv":
-        rows = ([_joined(event[column]) for column in AUDIT_COLUMNS] for event in result["events"])
-        click.echo(csv_text(AUDIT_COLUMNS, rows).encode(), nl=False)
+        click.echo(csv_bytes(AUDIT_COLUMNS, result["events"]), nl=False)
     else:
         columns = ["at", "action", "who", "pools", "team", "rater_id", "detector", "alert_id", "why"]
-        _show("Audit trail", result["events"], columns, "Nothing has happened yet.")
+        show_entries("Audit trail", result["events"], columns, "Nothing has happened yet.")
 
 
 @click.command()
@@ -174,13 +158,15 @@ def audit(config: Path, output: str, **filters: str | None) -> None:
 @format_option
 def holds(config: Path, output: str) -> None:
     """List the raters on hold or on probation."""
-    result = _call(config, "holds.holds", output)
+    result = call_operation(config, "holds.holds", output)
     if output == "json":
         return print_json(result)
     about = ["pool", "rater_id", "detectors", "alert_ids"]
-    _show("On hold", result["holds"], [*about, "placed_at"], "Nobody is on hold.")
-    _show("Kept off hold by the hourly cap or by trial mode", result["not_held"], [*about, "state", "requested_at"])
-    return _show("On probation", result["probations"], ["pools", "rater_id", "started_at", "who", "message"])
+    show_entries("On hold", result["holds"], [*about, "placed_at"], "Nobody is on hold.")
+    show_entries(
+        "Kept off hold by the hourly cap or by trial mode", result["not_held"], [*about, "state", "requested_at"]
+    )
+    return show_entries("On probation", result["probations"], ["pools", "rater_id", "started_at", "who", "message"])
 
 
 @click.command()
@@ -195,10 +181,10 @@ def holds(config: Path, output: str) -> None:
 @step_options
 def retrained(config: Path, output: str, **arguments: str | None) -> None:
     """Start a rater's probation. They are judged on new reads only."""
-    result = _call(config, "holds.retrained", output, **arguments)
+    result = call_operation(config, "holds.retrained", output, **arguments)
     if output == "json":
         return print_json(result)
-    _show("On probation", result["probations"], ["pools", "rater_id", "started_at", "rated_after"])
+    show_entries("On probation", result["probations"], ["pools", "rater_id", "started_at", "rated_after"])
     return click.echo("The verdict needs new reads that the expert or a second rater also scores.")
 
 
@@ -209,10 +195,10 @@ def retrained(config: Path, output: str, **arguments: str | None) -> None:
 @step_options
 def release(config: Path, output: str, **arguments: str | None) -> None:
     """Take a rater off hold by hand. Their alerts stand."""
-    result = _call(config, "holds.release", output, **arguments)
+    result = call_operation(config, "holds.release", output, **arguments)
     if output == "json":
         return print_json(result)
-    return _show("Released", result["released"], ["pool", "rater_id", "detectors"], "That rater is not on hold.")
+    return show_entries("Released", result["released"], ["pool", "rater_id", "detectors"], "That rater is not on hold.")
 
 
 @click.command()
@@ -221,11 +207,11 @@ def release(config: Path, output: str, **arguments: str | None) -> None:
 @format_option
 def deliveries(config: Path, everything: bool, output: str) -> None:
     """List the messages that are waiting or have failed."""
-    result = _call(config, "deliveries.deliveries", output, everything=everything)
+    result = call_operation(config, "deliveries.deliveries", output, everything=everything)
     if output == "json":
         return print_json(result)
     columns = ["id", "created_at", "channel", "state", "attempts", "title", "error"]
-    return _show("Deliveries", result["deliveries"], columns, "Nothing is waiting, and nothing has failed.")
+    return show_entries("Deliveries", result["deliveries"], columns, "Nothing is waiting, and nothing has failed.")
 
 
 @click.command()
@@ -235,38 +221,10 @@ def deliveries(config: Path, everything: bool, output: str) -> None:
 @format_option
 def retry(config: Path, output: str, **filters: str | None) -> None:
     """Queue failed deliveries again: the one named, or all."""
-    result = _call(config, "deliveries.retry", output, **filters)
+    result = call_operation(config, "deliveries.retry", output, **filters)
     if output == "json":
         return print_json(result)
-    return _show("Queued again", result["deliveries"], ["id", "channel", "state"], "No delivery has failed.")
-
-
-def _call(config: Path, operation: str, output: str, **arguments: Any) -> dict[str, Any]:
-    """Run an operation named like `alerts.dismiss`. Times that are typed, or shown in a table, are local."""
-    from monitor.alerts.times import parse_time, stated_zone
-    from monitor.commands.control import call
-    from monitor.loading.settings import load_settings
-
-    if "who" in arguments and not arguments["who"].strip():
-        raise MonitorError("--by needs a name. It is kept in the audit trail.")
-    settings, plugins = load_settings(config)
-    zone = stated_zone(settings)
-    for key, text in arguments.items():
-        if TIME_KEY.fullmatch(key) and text is not None:
-            arguments[key] = parse_time(text, zone).isoformat()
-    module, _, name = operation.partition(".")
-    result = call(settings, plugins, getattr(import_module(f"monitor.commands.{module}"), name), **arguments)
-    return {key: _with_local_times(value, zone) for key, value in result.items()} if output == "table" else result
-
-
-def _with_local_times(value: Any, zone: tzinfo | None, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _with_local_times(each, zone, name) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_with_local_times(each, zone) for each in value]
-    if value and TIME_KEY.fullmatch(key):
-        return f"{datetime.fromisoformat(value).astimezone(zone):%Y-%m-%d %H:%M %Z}"
-    return value
+    return show_entries("Queued again", result["deliveries"], ["id", "channel", "state"], "No delivery has failed.")
 
 
 def _confirm(result: dict[str, Any], output: str = "table") -> None:
@@ -284,20 +242,6 @@ def _state(entry: dict[str, Any]) -> str:
     return f"{entry['state']}{until}{by}"
 
 
-def _show(title: str, entries: Sequence[dict[str, Any]], keys: Sequence[str], when_empty: str = "") -> None:
-    """Print entries as a table, without the columns in which all are blank."""
-    if entries:
-        keys = [key for key in keys if any(entry[key] not in (None, "", []) for entry in entries)]
-        columns = [re.sub(r"_(id|at)(?=s?$)", "", key).replace("_", " ").capitalize() for key in keys]
-        print_table(title, columns, ([_joined(entry[key]) for key in keys] for entry in entries))
-    elif when_empty:
-        click.echo(when_empty)
-
-
-def _joined(value: Any) -> Any:
-    return ", ".join(value) if isinstance(value, list) else value
-
-
 COMMANDS: list[click.Command] = [
-    alerts, alert, acknowledge, silence, dismiss, reopen, rescore, audit, holds, retrained, release, deliveries, retry,
+    alerts, alert, acknowledge, silence, dismiss, reopen, audit, holds, retrained, release, deliveries, retry,
 ]  # fmt: skip

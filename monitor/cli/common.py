@@ -27,7 +27,7 @@ def printable(value: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], err: bool = False) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -38,7 +38,7 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
     table.min_width = len(title)
     for row in rows:
         table.add_row(*(Text(printable(value)) for value in row))
-    Console(width=None if sys.stdout.isatty() else 160).print(table)
+    Console(stderr=err, width=None if (sys.stderr if err else sys.stdout).isatty() else 160).print(table)
 
 
 def print_warnings(warnings: Iterable[str]) -> None:

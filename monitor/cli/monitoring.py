@@ -17,6 +17,7 @@ from monitor.cli.common import (
     progress,
 )
 from monitor.cli.reading import Reading, reading_options
+from monitor.cli.rereads import print_summary, write_queue
 
 URGENCY = (
     "alert",
@@ -68,13 +69,23 @@ def status(config: Path, everything: bool, output: str) -> None:
     metavar="SHARE",
     help="Hide second reads until the monitor asks for them, within this share of the first reads.",
 )
+@click.option(
+    "--rescore",
+    "queue_file",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    metavar="OUT.csv",
+    help="Also write the window's rescoring queue. It needs a cut score in the settings.",
+)
 @optional_config
 @format_option
 @reading_options
-def replay(file: Path, second_reads: float | None, config: Path | None, output: str, reading: Reading) -> None:
+def replay(
+    file: Path, second_reads: float | None, queue_file: Path | None, config: Path | None, output: str, reading: Reading
+) -> None:
     """List the alerts that a file would have raised. Nothing is sent."""
     from monitor.commands.alerts import alerts
     from monitor.commands.rereads import rereads
+    from monitor.commands.rescoring import check_cut_scores, rescoring_queue
     from monitor.commands.status import status
     from monitor.intake import read_ratings
     from monitor.loading.settings import load_settings
@@ -83,6 +94,10 @@ def replay(file: Path, second_reads: float | None, config: Path | None, output: 
 
     settings, plugins = load_settings(config)
     settings = reading(settings)
+    if queue_file:
+        check_cut_scores(settings)
+        if not queue_file.parent.is_dir() or queue_file.resolve() in (file.resolve(), config and config.resolve()):
+            raise click.UsageError("--rescore needs a file of its own, in a folder that exists.")
     ratings = read_ratings(file, settings)
     warnings = [
         *ratings.warnings,
@@ -91,9 +106,15 @@ def replay(file: Path, second_reads: float | None, config: Path | None, output: 
 
     from monitor.commands.replay import replayed
 
-    with progress("Replaying") as advance, replayed(settings, plugins, ratings.rows, advance, second_reads) as context:
+    with (
+        progress("Replaying") as advance,
+        replayed(settings, plugins, ratings.rows, advance, second_reads, keep_ratings=bool(queue_file)) as context,
+    ):
         asked = rereads(context)["rereads"]
         raised, final = alerts(context, as_raised=True)["alerts"], status(context)
+        queue = rescoring_queue(context) if queue_file else {}
+    if queue_file:
+        write_queue(queue, queue_file)
     warnings += [*_notes(final["pools"], without=warnings), *(each["message"] for each in final["health"]["troubles"])]
     if output == "json":
         return print_json(
@@ -104,6 +125,7 @@ def replay(file: Path, second_reads: float | None, config: Path | None, output: 
                 "raters": final["raters"],
                 "warnings": warnings,
             }
+            | ({"rescoring": {key: queue[key] for key in ("summary", "groups", "notes")}} if queue else {})
         )
     if raised:
         rows = (
@@ -119,6 +141,8 @@ def replay(file: Path, second_reads: float | None, config: Path | None, output: 
     if second_reads:
         answered = sum(each["state"] == "answered" for each in asked)
         click.echo(f"{len(asked):,} second reads were asked for, and the file had {answered:,} of them in time.")
+    if queue:
+        print_summary(queue)
     return print_warnings(warnings)
 
 

@@ -7,7 +7,6 @@ has changed the alert since, the step is refused. Repeating a step changes nothi
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from monitor._util.spreadsheet import csv_text
 from monitor.alerts.changes import AlertChanges, changing_alerts
 from monitor.alerts.times import parse_time
 from monitor.commands import operation
@@ -128,9 +127,9 @@ def audit(
 
 @operation
 def rescore(context: Context, alert_id: str) -> dict[str, Any]:
-    """Give the responses that an alert's fault may have changed, most likely first, as `rows` and as `csv`.
+    """Give the responses that an alert's fault may have changed, most likely first, as `rows`.
 
-    For an alert about a group, `note` says what the list leaves out.
+    For an alert about a group, `notes` says what the list leaves out.
     """
     found = find_alert(context.store, alert_id)
     listed = [] if found.state == "withdrawn" else rescore_list(context.store, found.id)
@@ -141,8 +140,8 @@ def rescore(context: Context, alert_id: str) -> dict[str, Any]:
     return {
         "responses": len(rows),
         "rows": rows,
-        "csv": csv_text(RESCORE_COLUMNS, (row.values() for row in rows)),
-        "note": wording.rescore_note(found.key),
+        "columns": RESCORE_COLUMNS,
+        "notes": [note] if rows and (note := wording.rescore_note(found.key)) else [],
     }
 
 

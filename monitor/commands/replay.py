@@ -17,6 +17,7 @@ from monitor.ratings.rows import Rows
 from monitor.records.rereads import Reread
 from monitor.settings import Settings
 from monitor.settings.detection import RereadSettings
+from monitor.storage.ratings import add_rows
 from monitor.storage.store import Store
 
 READS_A_PASS = 2
@@ -36,34 +37,44 @@ def replayed(
     rows: Rows,
     progress: Progress | None = None,
     second_reads: float | None = None,
+    keep_ratings: bool = False,
 ) -> Iterator[Context]:
-    """Replay the rows into a temporary store, and yield the context in which to ask what was found."""
+    """Replay the rows into a temporary store, and yield the context in which to ask what was found.
+
+    With `keep_ratings`, the store also has the rows that the monitor saw.
+    """
     with Store(None) as store:
         context = Context(settings, plugins, store)
-        replay(context, rows, progress, second_reads)
+        seen = replay(context, rows, progress, second_reads)
+        if keep_ratings:
+            add_rows(store, rows[seen])
         yield context
 
 
-def replay(context: Context, rows: Rows, progress: Progress | None = None, second_reads: float | None = None) -> None:
+def replay(context: Context, rows: Rows, progress: Progress | None = None, second_reads: float | None = None) -> Ints:
     """Record in the context's store what monitoring would have concluded. Nothing is queued for any channel.
 
     With `second_reads`, people's second reads stay hidden until the monitor asks for them, within that share.
+    Return the rows that it saw, in the order in which it saw them.
     """
     given = context.settings.rereads.model_dump(exclude={"channel"}) if context.settings.rereads else {}
     rereads = RereadSettings(**given | {"share": second_reads}) if second_reads else None
     silent = context.settings.model_copy(update={"channels": {}, "routes": (), "retraining": None, "rereads": rereads})
     platform = _Platform(rows, hides_second_reads=second_reads is not None)
     now, seen, shown = UNDATED, 0, rows[platform.shown]
+    arrived = [np.zeros(0, np.int64)]
     with Cycle(replace(context, settings=silent)) as cycle:
         for start, end in passes(shown, context.settings.schedule.refit_every):
             time: datetime | None = shown.rated_at[end - 1].item()
             now = time.replace(tzinfo=UTC) if time else now
             arriving = np.concatenate([platform.shown[start:end], platform.answers(now)])
             batch, seen = replace(rows[arriving], arrival=np.arange(seen, seen + len(arriving))), seen + len(arriving)
+            arrived.append(arriving)
             platform.ask(cycle.step(batch, now, ratings_seen=seen))
             if progress:
                 progress(end, len(shown))
         cycle.save(now)
+    return np.concatenate(arrived)
 
 
 def passes(rows: Rows, refit_every: int) -> Iterator[tuple[int, int]]:

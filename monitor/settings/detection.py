@@ -1,11 +1,12 @@
 """How much evidence an alert needs, and where the fits run."""
 
-from typing import Any
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt, model_validator
 
 from monitor.records.results import Level
+from monitor.settings.alerting import ChannelName
 from monitor.settings.base import Section, table
 
 
@@ -50,10 +51,27 @@ class RereadSettings(Section):
     """The second reads that may be asked for, as a share of the first reads so far."""
     random_share: float = Field(default=0.3, ge=0.05, le=1)
     """The part of them that is drawn at random."""
-    channel: str | None = None
+    channel: ChannelName | None = None
     """Is sent the requests. Without one, the platform fetches them."""
     lapse_hours: PositiveFloat = 24
     """A request that has had no answer for so long is given up."""
+
+
+class RescoringSettings(Section):
+    count_requested: bool = False
+    """The second reads that the monitor asked for enter final scores."""
+    count_automated: bool = False
+    """An automated score enters the final score even if a person has scored the response."""
+    total_cut_score: FiniteFloat | None = None
+    """The lowest passing sum of a candidate's final scores. It takes the place of the pools' cut scores."""
+    responses_per_candidate: PositiveInt | None = None
+    """How many scores make a whole total."""
+
+    @model_validator(mode="after")
+    def _whole_total(self) -> Self:
+        if (self.total_cut_score is None) != (self.responses_per_candidate is None):
+            raise ValueError("give both total_cut_score and responses_per_candidate")
+        return self
 
 
 class ClusterSettings(Section):
@@ -64,4 +82,5 @@ class ClusterSettings(Section):
 class DetectionSections(Section):
     detection: DetectionSettings = table()
     rereads: RereadSettings | None = None
+    rescoring: RescoringSettings = table()
     cluster: ClusterSettings = table()

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor._util.spreadsheet import csv_text
+from monitor.cli.operations import csv_bytes
 from monitor.commands import alerts as steps
 from monitor.errors import MonitorError
 from monitor.records.concerns import ConcernKey
@@ -316,10 +317,10 @@ def test_a_relapse_keeps_the_first_alerts_rescore_list_and_a_groups_list_says_so
     first = flag("early")
     office.report(verdict("resolved", group="B"))
     lists = [steps.rescore(office.context, alert_id) for alert_id in (first, flag("late"))]
-    assert [each["csv"].splitlines()[1:] for each in lists] == [
+    assert [csv_bytes(each["columns"], each["rows"]).decode().splitlines()[1:] for each in lists] == [
         [f'"a","R1","{response_id}","","B",2.0,3.0,0.9'] for response_id in ("early", "late")
     ]
-    assert "only the responses of writers in group B" in lists[0]["note"]
+    assert "only the responses of writers in group B" in lists[0]["notes"][0]
 
 
 @pytest.mark.parametrize(
