@@ -13,6 +13,8 @@ from platformdirs import user_cache_path
 MOST_MEMORY_MAPS = 50_000
 """Each compiled function holds hundreds. Linux allows a process 65,530 by default, and past that XLA crashes."""
 MOST_BYTES = 500_000_000
+FOR_SMALL_ARRAYS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_use_fusion_emitters": False}
+"""Compiler options. On arrays of a few thousand numbers, plain loops run sooner than XLA's library kernels."""
 
 
 class DiskCache:

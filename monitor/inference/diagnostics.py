@@ -4,6 +4,8 @@ ESS and R-hat are the rank-normalised, split-chain ones of Vehtari, Gelman, Simp
 BlackJAX computes them. A parameter that never moves gets an ESS of 0 and an R-hat of NaN.
 """
 
+from functools import partial
+
 import jax
 import numpy as np
 from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
@@ -11,6 +13,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from monitor._util.arrays import Bools, Floats
+from monitor.inference.compiled import FOR_SMALL_ARRAYS
 
 PARAMETERS_A_CALL = 32
 """A fixed number, so that BlackJAX's code is compiled once for each length of chain."""
@@ -30,9 +33,15 @@ def tail_ess(draws: Floats) -> Floats:
 
 def rhat(draws: Floats) -> Floats:
     """Return each parameter's R-hat: the larger of those for its centre and for its spread."""
+    return bulk_ess_and_rhat(draws)[1]
+
+
+def bulk_ess_and_rhat(draws: Floats) -> tuple[Floats, Floats]:
+    """Return both, for the cost of R-hat alone."""
     halves = _halves(draws)
     folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
-    return np.maximum(_ess_and_rhat(_normal_scores(halves))[1], _ess_and_rhat(_normal_scores(folded))[1])
+    ess, reduction = _ess_and_rhat(_normal_scores(np.concatenate([halves, folded])))
+    return ess[: len(halves)], reduction.reshape(2, -1).max(axis=0)
 
 
 def geweke_z(draws: Floats) -> Floats:
@@ -80,6 +89,6 @@ def _ess_and_rhat(chains: Floats | Bools) -> tuple[Floats, Floats]:
     return ess, reduction
 
 
-@jax.jit
+@partial(jax.jit, compiler_options=FOR_SMALL_ARRAYS)
 def _by_blackjax(chains: Array) -> Array:
     return jax.numpy.stack([effective_sample_size(chains, 1, 2), potential_scale_reduction(chains, 1, 2)])

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from blackjax.mcmc import hmc
 from blackjax.mcmc.integrators import IntegratorState
+from blackjax.mcmc.proposal import nonreversible_slice_sampling
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
@@ -21,6 +22,16 @@ class Chains(NamedTuple):
     draws: Float[Array, "chains draws parameters"]
     acceptance: Float[Array, "chains draws"]
     divergent: Bool[Array, "chains draws"]
+
+
+class Noise(NamedTuple):
+    """Every transition's random numbers. Drawing them one transition at a time costs more than a small density does."""
+
+    momentum: Any
+    """Standard normal: chains × draws × parameters."""
+    jitter: Any
+    slice: Any
+    """Uniform: chains × draws. A proposal is accepted if its ratio of densities is at least `slice`."""
 
 
 def kick_rotate_kick(log_density: WhitenedDensity, kinetic_energy: object) -> Callable[[Any, Array], Any]:
@@ -62,15 +73,35 @@ def sample_whitened(
     The log density should be centred near its mode and have about unit covariance. Draws are nearly independent when
     `step_size × steps` is π/2 or a little more; two or three steps are usually enough.
     """
+    keys, shape = jax.random.split(key, 2), (len(positions), draws)
+    noise = Noise(jax.random.normal(keys[0], (*shape, positions.shape[1])), *jax.random.uniform(keys[1], (2, *shape)))
+    return run_chains(log_density, noise, positions, step_size, steps)
 
-    def advance(state: Any, chance: tuple[Array, Array]) -> tuple[Any, Chains]:
-        state, info = hmc_step(log_density, chance[0], state, step_size * chance[1], steps)
+
+def run_chains(
+    log_density: WhitenedDensity,
+    noise: Noise,
+    positions: Float[Array, "chains parameters"],
+    step_size: ArrayLike,
+    steps: ArrayLike,
+) -> Chains:
+    """Do as `sample_whitened` does, with random numbers that have been drawn already."""
+
+    def kinetic_energy(momentum: Array, position: object = None) -> Array:
+        return (momentum**2).sum() / 2
+
+    def advance(state: Any, noise: Noise) -> tuple[Any, Chains]:
+        size = step_size * (1 + JITTER * (2 * noise.jitter - 1))
+        integrator = kick_rotate_kick(log_density, kinetic_energy)
+        propose = hmc.hmc_proposal(
+            integrator, kinetic_energy, size, steps, sample_proposal=nonreversible_slice_sampling
+        )
+        state, info, _ = propose(noise.slice, state._replace(momentum=noise.momentum))
         return state, Chains(state.position, info.acceptance_rate, info.is_divergent)
 
-    def chain(position: Array, keys: Array, jitter: Array) -> Chains:
-        return jax.lax.scan(advance, hmc.init(position, log_density), (keys, jitter))[1]
+    def chain(position: Array, noise: Noise) -> Chains:
+        start = IntegratorState(position, jnp.zeros_like(position), *jax.value_and_grad(log_density)(position))
+        return jax.lax.scan(advance, start, noise)[1]
 
-    jitter_key, key = jax.random.split(key)
-    shape = len(positions), draws
-    jitter = jax.random.uniform(jitter_key, shape, minval=1 - JITTER, maxval=1 + JITTER)
-    return jax.vmap(chain)(positions, jax.random.split(key, shape), jitter)
+    log_density = jax.jit(log_density)  # so that it is traced once, and not at each use
+    return jax.vmap(chain)(positions, noise)

@@ -15,8 +15,9 @@ import numpy as np
 from jax import Array
 
 from monitor._util.arrays import Floats
-from monitor.inference.diagnostics import bulk_ess, rhat
-from monitor.inference.hmc import Chains, sample_whitened
+from monitor.inference.compiled import FOR_SMALL_ARRAYS
+from monitor.inference.diagnostics import bulk_ess_and_rhat
+from monitor.inference.hmc import Chains, Noise, run_chains
 from monitor.live_fit.protocol import OwnReads, PoolFit, Tracker
 
 MOST_READS = 2048
@@ -78,8 +79,8 @@ class RaterProblem:
         positions = random.standard_normal((CHAINS, len(self.mode)))
         draws, healthy = np.zeros((CHAINS, 0, len(self.mode))), False  # a healthy attempt's draws are kept
         for steps, length in ATTEMPTS:
-            key = random.integers(2**32, size=2, dtype=np.uint32)
-            arguments = key, positions, length / steps, steps, self.mode, self._root, rest, self._constants, newest
+            noise = Noise(random.standard_normal((CHAINS, DRAWS, len(self.mode))), *random.random((2, CHAINS, DRAWS)))
+            arguments = noise, positions, length / steps, steps, self.mode, self._root, rest, self._constants, newest
             chains = jax.device_get(_sample(self._tracker, *arguments))
             positions = chains.draws[:, -1]
             latest = self.mode + chains.draws[:, DISCARDED:] @ self._root.T
@@ -126,12 +127,12 @@ class RaterProblem:
 
 
 def _diagnose(draws: Floats, divergences: int) -> tuple[float, str | None]:
-    ess = float(np.nan_to_num(bulk_ess(draws)).min())
+    sizes, reductions = bulk_ess_and_rhat(draws)
+    ess, worst = float(np.nan_to_num(sizes).min()), float(reductions.max())
     if divergences:
         return ess, f"{divergences} divergent transitions"
     if ess < LEAST_ESS:
         return ess, f"an effective sample size of only {ess:.0f}"
-    worst = float(rhat(draws).max())
     return ess, None if worst <= MOST_RHAT else f"an R-hat of {worst:.2f}"
 
 
@@ -139,7 +140,8 @@ def _log_likelihood(tracker: Tracker, position: Array, constants: Any, reads: An
     return jnp.where(present, tracker.log_likelihood(position, constants, reads), 0).sum()
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.enable_x64(False)
+@partial(jax.jit, static_argnums=0, compiler_options=FOR_SMALL_ARRAYS)
 def _expand(tracker: Tracker, point: Array, constants: Any, reads: Any, present: Array) -> _Quadratic:
     def one_chunk(reads: Any, present: Array) -> _Quadratic:
         def slope(position: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -152,10 +154,11 @@ def _expand(tracker: Tracker, point: Array, constants: Any, reads: Any, present:
     return jax.vmap(one_chunk, -2)(reads, present)
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.enable_x64(False)
+@partial(jax.jit, static_argnums=0, compiler_options=FOR_SMALL_ARRAYS)
 def _sample(
     tracker: Tracker,
-    key: Array,
+    noise: Noise,
     positions: Array,
     step_size: Array,
     steps: Array,
@@ -169,4 +172,4 @@ def _sample(
         exact = _log_likelihood(tracker, mode + root @ whitened, constants, *newest)
         return exact + jnp.vdot(whitened, rest.slope - rest.curvature @ whitened / 2)
 
-    return sample_whitened(log_density, jax.random.wrap_key_data(key), positions, step_size, steps, DRAWS)
+    return run_chains(log_density, noise, positions, step_size, steps)

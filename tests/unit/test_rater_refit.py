@@ -1,5 +1,6 @@
 """The incremental refit against slow, obvious versions."""
 
+import jax
 import numpy as np
 import pytest
 from scipy.special import expit, logsumexp
@@ -85,8 +86,6 @@ def test_a_raters_likelihood_changes_as_the_obvious_one_does(pool, name):
 @pytest.mark.parametrize("count", [8, 120])
 def test_draws_match_the_exact_posterior(pool, count):
     """Importance sampling on every read stands in for it. With 120, most reads enter the refit as a quadratic."""
-    import jax
-
     tracker, fit, own = pool.trackers[FACETS], pool.model.fits[FACETS], own_reads(pool, FACETS, count)
     problem = refit.RaterProblem(tracker, fit, own)
     draws = np.concatenate([problem.sample(seed).draws for seed in range(12)])
@@ -103,16 +102,16 @@ def test_draws_match_the_exact_posterior(pool, count):
     assert draws.std(axis=0) == pytest.approx(sd, rel=0.1)
 
 
-def test_every_refit_draws_enough_from_both_models_without_compiling_again(pool):
+def test_every_refit_draws_enough_from_both_models_without_compiling_again(pool, caplog):
     raters = [r for r in range(len(pool.states)) if not pool.pool.is_expert(r)]
     pool.refit(raters[0])
-    compiled = refit._sample._cache_size(), refit._expand._cache_size()
     for rater in raters[1:]:
-        result = pool.refit(rater)
+        with jax.log_compiles():
+            result = pool.refit(rater)
+        assert "Compiling" not in caplog.text
         assert pool.states[rater].problem is None
         for name in ("severity", "drf_centrality", "discrimination"):
             assert bulk_ess(result.draws[name].reshape(refit.CHAINS, len(result.draws[name]) // 4, -1)).min() >= 100
-    assert (refit._sample._cache_size(), refit._expand._cache_size()) == compiled
 
 
 def test_a_pool_fit_survives_being_saved(pool):

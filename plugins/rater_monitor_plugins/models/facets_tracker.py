@@ -7,17 +7,22 @@ log centrality. The priors are tighter than the paper's, so that a rater's first
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from monitor.api.models import Floats, Reads, find_mode, ladder
-from monitor.api.tracking import OwnReads, PoolFit, ScoreCurves
+from monitor.api.models import Bools, Floats, Ints, Reads, find_mode, ladder, score_log_weights, score_probabilities
+from monitor.api.tracking import OwnReads, PoolFit
 from rater_monitor_plugins.models import facets
 
 SEVERITY_SD, CENTRALITY_SD = 1.0, 0.5
 SHARED_SD = 5.0
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+NEWTON_STEPS, NEAR_ENOUGH = 30, 0.3
+"""The search for an ability ends with a step of less than so many SDs."""
+MOST_TILT = 30.0
+"""This keeps a refit finite in single precision. A node that is tilted further has no weight to speak of."""
 
 
 @dataclass(frozen=True)
@@ -83,36 +88,22 @@ class FacetsTracker:
         severity, centrality = (positions * member[owner, None]).sum(axis=2).T
         category = np.concatenate([comparisons.own.category, comparisons.others.category]).T
         trust = np.concatenate([np.ones(count), own.trust])
-        curves = ScoreCurves(shared["difficulty"], shared["steps"], shared["categories"])
-        ability = curves.locate(category, owner, trust, severity, centrality, mean, 1 / variance)
+        scale = shared["difficulty"], shared["steps"], shared["categories"]
+        ability, precision = _locate(scale, category, owner, trust, severity, centrality, mean, variance)
 
-        nodes = ability.mode + NODES[:, None] * (ability.information + 1 / variance) ** -0.5
-        chances = curves.probabilities((nodes[:, owner] - severity).ravel(), np.tile(centrality, len(NODES)))
-        chances = chances.reshape(*chances.shape[:2], len(NODES), -1)
-        given = np.take_along_axis(chances, category.clip(min=0)[None, :, None], axis=0)[0]
-        log_chance = np.log(np.where(category[:, None] >= 0, given, 1).prod(axis=0) + 1e-300)
-        log_weights = (np.log(NODE_WEIGHTS) + NODES**2 / 2)[:, None] - (nodes - mean) ** 2 / (2 * variance)
-        log_weights += log_chance[:, :count] + (comparisons.adder(own.trust) @ log_chance[:, count:].T).T
-
-        scored, given = category[:, :count] >= 0, category[:, :count].clip(min=0)
-        higher = (curves.category[:, None, None] - given) * scored
-        further = (curves.climb[:, :, None] - np.take_along_axis(curves.climb.T, given, axis=1)) * scored
-        weights = np.exp(log_weights - log_weights.max(axis=0))
-        return own.start, (member.T, higher, further, chances[..., :count], weights)
+        offsets = NODES[:, None] * precision**-0.5
+        given, tilt = _tilted(category, offsets[:, owner], shared["steps"].shape[1] + 1)
+        theirs = (ability[owner] - severity)[count:], centrality[count:]
+        by_others = _log_chances(score_log_weights(*theirs, *scale), given[..., count:], tilt[..., count:])
+        log_weights = (np.log(NODE_WEIGHTS) + NODES**2 / 2)[:, None] - (ability + offsets - mean) ** 2 / (2 * variance)
+        log_weights += (comparisons.adder(own.trust) @ by_others.T).T
+        return scale, (member.T, ability, given[..., :count], tilt[..., :count], log_weights - log_weights.max(axis=0))
 
     def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
-        """Tilt the score probabilities at the starting position, which is far cheaper than working them out afresh.
-
-        A step in severity and centrality multiplies each category's odds against the score given by
-        exp(−Δη × how much higher it is − Δexp(ϖ) × how much further its steps climb).
-        """
-        member, higher, further, chances, weights = reads
-        (severity, centrality), (old_severity, old_centrality) = (
-            (values.reshape(2, -1, 1) * member).sum(axis=1) for values in (position, constants)
-        )
-        tilt = jnp.exp((old_severity - severity) * higher + (jnp.exp(old_centrality) - jnp.exp(centrality)) * further)
-        less_likely = (chances * tilt[:, :, None]).sum(axis=0).prod(axis=0)
-        return jnp.log((weights / less_likely).sum(axis=0))
+        member, ability, given, tilt, log_weights = reads
+        severity, centrality = (position.reshape(2, -1, 1) * member).sum(axis=1)
+        own = _log_chances(score_log_weights(ability - severity, centrality, *constants), given, tilt)
+        return jax.nn.logsumexp(log_weights + own, axis=0)
 
     def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:
         severity, centrality = np.split(positions, 2, axis=-1)
@@ -122,6 +113,69 @@ class FacetsTracker:
             "drf_severity": severity[..., 1:],
             "drf_centrality": centrality[..., 1:],
         }
+
+
+def _locate(
+    scale: tuple[Floats, Floats, Ints],
+    category: Ints,
+    owner: Ints,
+    trust: Floats,
+    severity: Floats,
+    centrality: Floats,
+    prior_mean: Floats,
+    prior_variance: Floats,
+) -> tuple[Floats, Floats]:
+    """Return about the likeliest ability of each response, and its precision, from reads that each name their `owner`.
+
+    Newton's method starts where a typical rater would give the same mean score, and bisects if a step goes too far.
+    """
+    difficulty, steps, _ = scale
+    scored, powers = category >= 0, np.arange(steps.shape[1] + 1) ** np.array([[1.0], [2.0]])
+
+    def moments(location: Floats, centrality: Floats) -> tuple[Floats, Floats]:
+        mean, square = np.tensordot(powers, score_probabilities(location, centrality, *scale), 1)
+        return mean, square - mean**2
+
+    def total(values: Floats | Ints) -> Floats:
+        return np.bincount(owner, trust * (values * scored).sum(axis=0), len(prior_mean))
+
+    grid = difficulty.mean() + np.linspace(-1, 1, 41) * (2 * np.abs(steps).max() + 8)
+    typical, observed = moments(grid, np.zeros(1))[0].mean(axis=0), total(category)
+    drawn_in = (observed + 0.3 * np.median(typical)) / (total(scored) + 0.3)  # as the prior draws it in from the ends
+    ability = np.interp(drawn_in, typical, grid)
+    lower, upper = np.full_like(ability, grid[0] - 1), np.full_like(ability, grid[-1] + 1)
+    mean, variance = moments(ability[owner] - severity, centrality)
+    for _ in range(NEWTON_STEPS):
+        slope = observed - total(mean) - (ability - prior_mean) / prior_variance
+        precision = total(variance) + 1 / prior_variance
+        lower, upper = np.where(slope > 0, ability, lower), np.where(slope < 0, ability, upper)
+        step, unsettled = ability + slope / precision, slope**2 > NEAR_ENOUGH**2 * precision
+        if not unsettled.any():
+            return step, precision
+        ability = np.where(unsettled, np.where((step > lower) & (step < upper), step, (lower + upper) / 2), ability)
+        moved = np.flatnonzero(unsettled[owner])
+        mean[:, moved], variance[:, moved] = moments(ability[owner[moved]] - severity[moved], centrality[moved])
+    return ability, precision
+
+
+def _tilted(category: Ints, offsets: Floats, categories: int) -> tuple[Bools, Floats]:
+    """Return which scores were given (categories × domains × reads), and how each node's offset in ability multiplies
+    each category's weight (categories × nodes × reads), against the weight of the read's mean category.
+    """
+    each = np.arange(categories)[:, None, None]
+    mean = category.clip(min=0).sum(axis=0) / (category >= 0).sum(axis=0)
+    return category == each, np.exp(((each - mean) * offsets).clip(-MOST_TILT, MOST_TILT))
+
+
+def _log_chances(log_weights: Any, given: Any, tilt: Any) -> Any:
+    """Return the log chance of each read's scores at each node, from `score_log_weights` at the middle node.
+
+    Tilting the weights is far cheaper than working them out at every node. This works in NumPy and in JAX.
+    """
+    xp = log_weights.__array_namespace__()
+    log_weights = log_weights - log_weights.max(axis=0)
+    totals = sum(weights[:, None] * factor for weights, factor in zip(xp.exp(log_weights), tilt, strict=True))
+    return (log_weights * given).sum(axis=(0, 1)) - (xp.log(totals) * given.any(axis=0)[:, None]).sum(axis=0)
 
 
 def _facets(position: dict[str, Any], rater_share: Any, real: Any, xp: Any) -> facets.Facets:

@@ -103,9 +103,14 @@ def _block_numbers(scale: Scale, restriction: Blocks) -> Ints:
 
 
 def criterion_categories(reads: Reads) -> Ints:
-    """Return responses × domains: the criterion's category, the rounded mean if there are several, or -1."""
-    category, response = reads.category[reads.is_criterion], reads.response[reads.is_criterion]
-    total, count = np.zeros((2, len(reads.response_group), len(reads.domains)))
+    """Return responses × domains: the criterion's category, or -1."""
+    by_expert = reads.is_criterion
+    return mean_categories(reads.category[by_expert], reads.response[by_expert], len(reads.response_group))
+
+
+def mean_categories(category: Ints, response: Ints, responses: int) -> Ints:
+    """Return responses × domains: the rounded mean of each response's reads, or -1 where they have no score."""
+    total, count = np.zeros((2, responses, category.shape[1]))
     np.add.at(total, response, category.clip(min=0))
     np.add.at(count, response, category >= 0)
     return np.where(count > 0, np.rint(total / count.clip(min=1)), -1).astype(np.int64)
@@ -141,29 +146,27 @@ def signal_incidence(reads: Reads, restricted: bool, with_expert: bool) -> Incid
     return Incidence(np.concatenate([unit, present]), 1 + np.concatenate([score_row, share_row]))
 
 
-def score_log_probs(
-    discrimination: Float[Array, "... domains"],
-    thresholds: Float[Array, "... domains steps"],
-    categories: Ints | Array,
-    classes: int,
-) -> Float[Array, "... domains steps+1 classes"]:
-    """Return each score's log probability in each class. Categories past a domain's top get `IMPOSSIBLE`.
+def score_log_probs(discrimination: Any, thresholds: Any, categories: Any, classes: int) -> Any:
+    """Return each score's log probability in each class, as ... × domains × categories × classes, in NumPy or JAX.
+
+    Categories past a domain's top get `IMPOSSIBLE`.
 
     logistic(b) − logistic(a) = logistic(b) × logistic(−a) × (1 − exp(a − b)), which loses no digits in the tails.
     """
-    step = np.arange(thresholds.shape[-1])
+    xp, step = thresholds.__array_namespace__(), np.arange(thresholds.shape[-1])
     real = step < categories[:, None] - 1
     odds = thresholds[..., None] - discrimination[..., None, None] * np.arange(classes)
-    below = jax.nn.log_sigmoid(odds)
-    gap = jnp.where(real[:, 1:], thresholds[..., 1:] - thresholds[..., :-1], 1e3)
+    below = -xp.logaddexp(0, -odds)
+    gap = xp.where(real[:, 1:], thresholds[..., 1:] - thresholds[..., :-1], 1e3)
 
-    def pad(values: Array, before: int, after: int) -> Array:
-        return jnp.pad(values, [(0, 0)] * (values.ndim - 2) + [(before, after), (0, 0)])
+    def pad(values: Any, before: int, after: int) -> Any:
+        zeros = xp.zeros((*values.shape[:-2], 1, values.shape[-1]))
+        return xp.concatenate([*[zeros] * before, values, *[zeros] * after], axis=-2)
 
     return (
-        pad(jnp.where(real[..., None], below, 0), 0, 1)
-        + pad(jnp.where(real[..., None], below - odds, IMPOSSIBLE), 1, 0)
-        + pad(jnp.log(-jnp.expm1(-gap))[..., None], 1, 1)
+        pad(xp.where(real[..., None], below, 0), 0, 1)
+        + pad(xp.where(real[..., None], below - odds, IMPOSSIBLE), 1, 0)
+        + pad(xp.log(-xp.expm1(-gap))[..., None], 1, 1)
     )
 
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import expit, log_softmax
+from scipy.special import log_softmax
 
 from monitor.api.models import Floats, Reads, find_mode, ladder
 from monitor.api.tracking import OwnReads, PoolFit
@@ -21,6 +21,8 @@ RATER_SD = 1.5
 TYPICAL_SD = 3.0
 SHARE_SD = 2.0
 USUAL_DISCRIMINATION = 3.0
+LEAST_CHANCE = 1e-12
+"""No score counts as less likely than this, which keeps a refit finite in single precision."""
 
 
 @dataclass(frozen=True)
@@ -58,27 +60,25 @@ class SignalTracker:
         """Weigh each response's classes by their shares, the other raters' scores and the expert's restriction."""
         comparisons, allowed, categories = own.comparisons, fit.shared["allowed"], fit.shared["categories"]
         others, (domains, _, classes) = comparisons.others, allowed.shape
-        discrimination, thresholds = _parameters(own.partners.reshape(-1, domains, classes), categories, np)
-        edges = np.pad(thresholds, ((0, 0), (0, 0), (1, 1)), constant_values=((0, 0), (0, 0), (-np.inf, np.inf)))
-        edges = np.where(np.arange(classes + 1) < categories[:, None], edges, np.inf)
-        around = np.take_along_axis(edges, others.category.clip(min=0)[:, :, None] + [0, 1], axis=2)
-        lower, upper = expit(np.moveaxis(around, 2, 0)[..., None] - discrimination[..., None] * np.arange(classes))
+        _, first, partner = np.unique(others.rater, return_index=True, return_inverse=True)
+        parameters = _parameters(own.partners[first].reshape(-1, domains, classes), categories)
+        tables = np.maximum(signal.score_log_probs(*parameters, categories, classes), np.log(LEAST_CHANCE))
         modelled = (others.category >= 0) & ~others.is_criterion[:, None]
-        log_probs = np.log(upper - lower + 1e-12) * modelled[:, :, None]
+        log_probs = tables[partner[:, None], np.arange(domains), others.category] * modelled[:, :, None]
 
-        keys = np.full((len(comparisons), domains), -1)
-        keys[comparisons.owner[others.is_criterion]] = others.category[others.is_criterion]
+        by_expert = others.is_criterion
+        criterion = signal.mean_categories(others.category[by_expert], comparisons.owner[by_expert], len(comparisons))
         by_others = comparisons.adder(own.trust) @ log_probs.reshape(-1, domains * classes)
         log_weights = by_others.reshape(-1, domains, classes) + fit.shared["log_shares"]
-        log_weights[~allowed[np.arange(domains), keys]] = -np.inf
+        log_weights[~allowed[np.arange(domains), criterion]] = -np.inf
         weights = np.exp(log_weights - log_weights.max(axis=2, keepdims=True)).transpose(1, 2, 0)
         category = comparisons.own.category.T
         given = category[:, None, None] == np.arange(classes)[:, None, None]
-        return categories, ((given * weights[:, None]).reshape(domains, classes**2, -1), (category < 0) + 1e-30)
+        return categories, ((given * weights[:, None]).reshape(domains, classes**2, -1), (category < 0) + LEAST_CHANCE)
 
     def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
         weights, unscored = reads
-        parameters = _parameters(position.reshape(len(weights), -1), constants, jnp)
+        parameters = _parameters(position.reshape(len(weights), -1), constants)
         probabilities = jnp.exp(signal.score_log_probs(*parameters, constants, position.size // len(weights)))
         chance = jnp.einsum("dc,dcr->dr", probabilities.reshape(len(weights), -1), weights)
         return jnp.log(chance + unscored).sum(axis=0)
@@ -86,14 +86,14 @@ class SignalTracker:
     def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:
         categories = fit.shared["categories"]
         discrimination, thresholds = _parameters(
-            positions.reshape(*positions.shape[:-1], len(categories), -1), categories, np
+            positions.reshape(*positions.shape[:-1], len(categories), -1), categories
         )
         return {"discrimination": discrimination, "threshold": thresholds}
 
 
-def _parameters(position: Any, categories: Any, xp: Any) -> tuple[Any, Any]:
+def _parameters(position: Any, categories: Any) -> tuple[Any, Any]:
     """Return d and the thresholds, from positions laid out as ... × domains × classes."""
-    discrimination, offset = position[..., 0], position[..., 1]
+    xp, discrimination, offset = position.__array_namespace__(), position[..., 0], position[..., 1]
     gap, step = np.arange(position.shape[-1] - 2)[:, None], np.arange(position.shape[-1] - 1)
     steps = xp.maximum(categories - 1, 1)[:, None, None]
     about_their_mean = (gap < step) - xp.maximum(steps - 1 - gap, 0) / steps
@@ -108,7 +108,7 @@ def _positions(position: dict[str, Any], rater_share: Any) -> Any:
 
 def _pool_log_density(position: dict[str, Array], given: Any) -> Array:
     data, usual, rater_share = given
-    discrimination, thresholds = _parameters(_positions(position, rater_share), data.categories, jnp)
+    discrimination, thresholds = _parameters(_positions(position, rater_share), data.categories)
     standardised = (
         position["raters"] / RATER_SD,
         (position["typical"] - usual) / TYPICAL_SD,
