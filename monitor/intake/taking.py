@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 from monitor._util.phrases import counted
 from monitor.context import Context
-from monitor.intake.alarms import report_kept_rows
+from monitor.delivery.alarms import clear_alarm
+from monitor.intake.alarms import DELETED, report_deleted_rows, report_kept_rows
 from monitor.intake.checking import Checked
 from monitor.storage import arrivals, following, partial_versions, ratings, rejected, repeats, versions
 from monitor.storage.arrivals import streamed, temporary
@@ -20,6 +21,8 @@ LOSS_SPAN = timedelta(days=1)
 LONG_RUN = 100
 """Scores. In a small table a tenth of them is a long run, but never fewer than `SHORTEST_RUN`."""
 SHORTEST_RUN = 10
+LARGE_SHARE = 0.2
+"""A loss of this much of a table, and of `LONG_RUN` scores or more, is never passed over in silence."""
 
 
 @dataclass(frozen=True)
@@ -100,30 +103,36 @@ def take_differences(context: Context, checked: Checked, differences: Difference
         if len(vanished):
             loss = stack.enter_context(following.departures(store, feed, vanished, now - LOSS_SPAN))
             leaving, lost = following.LEAVING, loss.lost
-            if lost and (kept := _keep_undeleted(context, differences, loss, batch, now)):
-                report_kept_rows(context, checked.space.name, kept, now)
+            if lost:
+                _weigh_loss(context, checked.space.name, differences, loss, batch, now)
         effect = versions.merge_versions(store, rows, batch, feed, leaving)
         stack.close()
         _keep_rejected(store, checked, batch, feed)
     return Taken(effect, checked.accepted, checked.rejected, checked.warnings, lost=lost)
 
 
-def _keep_undeleted(context: Context, differences: Differences, loss: Loss, batch: int, now: datetime) -> int:
-    """Keep the lost scores of a table that was purged or restored from a backup, and return how many to report."""
+def _weigh_loss(context: Context, name: str, differences: Differences, loss: Loss, batch: int, now: datetime) -> None:
+    """Keep the lost scores of a table that was purged or restored from a backup. Any others are about to go."""
     store, settings = context.store, context.settings.intake
     if not settings.follow_deletions:
         following.keep_lost(store)
-        return 0
+        return
+    if settings.max_deleted_share == 1:
+        return
     following.note_lost(store, differences.feed, now)
-    if loss.lost + loss.lost_earlier > settings.max_deleted_share * (loss.followed + loss.lost_earlier):
+    all_lost, all_scores = loss.lost + loss.lost_earlier, loss.followed + loss.lost_earlier
+    long_run = 1 if differences.is_replaced else min(LONG_RUN, max(SHORTEST_RUN, loss.followed / 10))
+    large = max(LONG_RUN, LARGE_SHARE * all_scores)
+    if all_lost > settings.max_deleted_share * all_scores:
         following.keep_lost(store)
         following.reinstate_lost(store, differences.feed, batch)
-        return loss.lost + loss.lost_earlier
-    long_run = 1 if differences.is_replaced else min(LONG_RUN, max(SHORTEST_RUN, loss.followed / 10))
-    if loss.latest_run >= long_run and settings.max_deleted_share < 1:
+        clear_alarm(context, DELETED, now)
+        report_kept_rows(context, name, all_lost, now)
+    elif loss.latest_run >= long_run or loss.oldest_run >= large:
         following.keep_lost(store)
-        return loss.lost
-    return 0
+        report_kept_rows(context, name, loss.lost, now)
+    elif (deleted := loss.lost + loss.withdrawn_earlier) >= large:
+        report_deleted_rows(context, name, deleted, now)
 
 
 def _begin(store: Store, checked: Checked, now: datetime) -> int:

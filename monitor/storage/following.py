@@ -28,8 +28,12 @@ class Loss(NamedTuple):
     """All the scores that the table had, with the lost ones."""
     latest_run: int
     """How many of the lost scores form a run that ends with the table's latest."""
+    oldest_run: int
+    """How many form a run that starts with its oldest."""
     lost_earlier: int
     """Those that recent polls lost, and that have not come back."""
+    withdrawn_earlier: int
+    """Those of them that were not kept."""
 
 
 def load_record(store: Store, feed: str) -> str | None:
@@ -81,22 +85,24 @@ def departures(store: Store, feed: str, vanished: Origins, since: datetime) -> I
         FROM rating_versions WHERE feed = ? AND origin IN (FROM vanished)"""
     with temporary(store, "leaving", leaving, [feed]):
         cursor.unregister("vanished")
-        lost, followed, lost_earlier = cursor.execute(
+        lost, followed, *earlier = cursor.execute(
             """SELECT (SELECT count(*) FROM leaving WHERE is_lost), count(*) FILTER (feed = $feed),
-                count(*) FILTER (
-                    feed IS NULL AND is_current AND number IN (SELECT number FROM lost_versions WHERE feed = $feed))
-            FROM rating_versions""",
+                count(*) FILTER (was_lost), count(*) FILTER (was_lost AND is_withdrawn)
+            FROM (SELECT feed, is_withdrawn, feed IS NULL AND is_current
+                AND number IN (SELECT number FROM lost_versions WHERE feed = $feed) AS was_lost
+                FROM rating_versions)""",
             {"feed": feed},
         ).fetchall()[0]
-        yield Loss(lost, followed, _latest_run(store, feed, lost) if lost else 0, lost_earlier)
+        latest_run, oldest_run = (_run(store, feed, lost, order) if lost else 0 for order in ("DESC", "ASC"))
+        yield Loss(lost, followed, latest_run, oldest_run, *earlier)
 
 
-def _latest_run(store: Store, feed: str, lost: int) -> int:
+def _run(store: Store, feed: str, lost: int, order: str) -> int:
     found = store.query(
         f"""SELECT coalesce(max(lost) FILTER (lost >= {RUN_DENSITY} * rows), 0) AS run FROM (
-            SELECT count(*) FILTER (id IN ({LEAVING} WHERE is_lost)) OVER back AS lost, count(*) OVER back AS rows
-            FROM (SELECT rowid AS id, arrival FROM rating_versions WHERE feed = ? ORDER BY arrival DESC LIMIT ?)
-            WINDOW back AS (ORDER BY arrival DESC))""",
+            SELECT count(*) FILTER (id IN ({LEAVING} WHERE is_lost)) OVER inward AS lost, count(*) OVER inward AS rows
+            FROM (SELECT rowid AS id, arrival FROM rating_versions WHERE feed = ? ORDER BY arrival {order} LIMIT ?)
+            WINDOW inward AS (ORDER BY arrival {order}))""",
         [feed, int(lost / RUN_DENSITY) + 1],
     )
     return int(found[0]["run"])

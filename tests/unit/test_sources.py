@@ -232,34 +232,44 @@ def test_a_table_restored_in_place_keeps_its_latest_ratings(large):
     assert "699 scores vanished" in large.alarms["vanished rows"]
 
 
-@pytest.mark.parametrize("deleted", ["response_id % 3 = 1", "response_id >= 1950", "response_id < 300"])
+@pytest.mark.parametrize("deleted", ["response_id % 7 = 1", "response_id >= 1950", "response_id < 300"])
 def test_other_deletions_are_followed(large, deleted):
     large.write(f"DELETE FROM ratings WHERE {deleted}")
     assert 0 < large.poll().taken == 2000 - ratings.count(large.store)
     assert large.alarms == {}
 
 
-def test_a_purge_in_steps_gives_back_what_its_first_step_took(large):
-    before = large.table()
-    for hours, limit in enumerate((800, 1280, 1568)):
+@pytest.mark.parametrize("hours", [1, 20, 48])
+def test_purges_of_the_oldest_rows_withdraw_nothing(large, hours):
+    for step, limit in enumerate((800, 1280, 1568)):
         large.write(f"DELETE FROM ratings WHERE response_id < {limit}")
-        large.restart()
-        large.poll(NOW + timedelta(hours=hours))
-    assert large.table() == before
-    assert [score for _, _, score in large.news()] == [1 + number % 9 / 2 for number in range(800)]
-    assert "1,568 scores vanished" in large.alarms["vanished rows"]
+        large.poll(NOW + timedelta(hours=hours * step))
+        assert (ratings.count(large.store), large.news(), list(large.alarms)) == (2000, [], ["vanished rows"])
+
+
+def test_scattered_deletions_are_an_alarm_and_are_given_back_once_half_has_gone(large):
+    before = large.table()
+    large.write("DELETE FROM ratings WHERE response_id % 5 < 2")
+    assert large.poll().taken == 800
+    assert "800 scores were deleted" in large.alarms["deleted rows"]
+    large.write("DELETE FROM ratings WHERE response_id % 5 = 2")
+    large.restart()
+    large.poll(NOW + timedelta(hours=1))
+    assert (large.table(), list(large.alarms)) == (before, ["vanished rows"])
+    assert [score for _, _, score in large.news()] == [1 + n % 9 / 2 for n in range(2000) if n % 5 < 2]
+    assert "1,200 scores vanished" in large.alarms["vanished rows"]
 
 
 @pytest.mark.parametrize("comes_back", [True, False], ids=["rows that came back", "on different days"])
 def test_deletions_that_do_not_add_up_to_a_purge(large, comes_back):
-    large.write("CREATE TABLE saved AS FROM ratings; DELETE FROM ratings WHERE response_id < 800")
+    large.write("CREATE TABLE saved AS FROM ratings; DELETE FROM ratings WHERE response_id BETWEEN 100 AND 899")
     large.poll()
     if comes_back:
-        large.write("INSERT INTO ratings FROM saved WHERE response_id < 800")
+        large.write("INSERT INTO ratings FROM saved WHERE response_id BETWEEN 100 AND 899")
         large.poll()
-    large.write("DELETE FROM ratings WHERE response_id BETWEEN 800 AND 1299")
+    large.write("DELETE FROM ratings WHERE response_id BETWEEN 900 AND 1399")
     assert large.poll(NOW + timedelta(hours=1 if comes_back else 25)).taken == 500
-    assert large.alarms == {}
+    assert "vanished rows" not in large.alarms
 
 
 @pytest.mark.parametrize(
