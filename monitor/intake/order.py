@@ -1,8 +1,14 @@
 """Puts accepted rows in time order."""
 
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 
 from monitor.intake.workspace import Workspace
+from monitor.storage.arrivals import utc
+from monitor.storage.clock_changes import is_repeated
+from monitor.storage.versions import KEY
 
 NO_TIME = -(2**62)
 
@@ -18,8 +24,29 @@ def number_in_time_order(space: Workspace) -> None:
         space.db.execute(f"CREATE VIEW ordered AS SELECT *, position - {position[0]} AS rank FROM accepted")
         return
     in_file, counting = np.argsort(position, kind="stable"), np.arange(len(position))
-    last_timed = np.maximum.accumulate(np.where(time[in_file] != NO_TIME, counting, 0))
+    time = time[in_file][np.maximum.accumulate(np.where(time[in_file] != NO_TIME, counting, 0))]
+    for correction, original_time in _misplaced_corrections(space):
+        time[np.searchsorted(position, correction, sorter=in_file)] = original_time
     rank = np.empty_like(in_file)
-    rank[in_file[np.argsort(time[in_file][last_timed], kind="stable")]] = counting
+    rank[in_file[np.argsort(time, kind="stable")]] = counting
     space.db.register("ranks", {"rank": rank})
     space.db.execute("CREATE VIEW ordered AS FROM accepted POSITIONAL JOIN ranks")
+
+
+def _misplaced_corrections(space: Workspace) -> Iterator[tuple[int, int]]:
+    """Yield each row that would come before the score that it corrects, with the time that puts it after.
+
+    That is when the score above it is dated in the future, or lies in an hour that the clocks showed twice.
+    """
+    found = space.all(
+        f"""SELECT position, epoch_us(above), time_bucket(INTERVAL 15 MINUTE, above),
+            above > $future AND rated_at <= $future AS is_misdated
+        FROM (
+            SELECT position, rated_at, max(rated_at) OVER (PARTITION BY hash({KEY}) ORDER BY position) AS above
+            FROM accepted WHERE hash({KEY}) IN (SELECT hash({KEY}) FROM accepted GROUP BY 1 HAVING count(*) > 1))
+        WHERE is_misdated OR (rated_at < above AND rated_at >= above - INTERVAL 1 HOUR)""",
+        {"future": utc(datetime.now(UTC) + timedelta(days=1))},
+    )
+    for position, time, quarter_hour, is_misdated in found:
+        if is_misdated or is_repeated(quarter_hour):
+            yield position, time

@@ -165,7 +165,7 @@ class Poller:
                 since = first_batch if checked.accepted > checked.rejected else None
                 merge = partial(repeats.merge_again, name=batch.name, first_batch=since)
             else:
-                merge = partial(repeats.merge_latest, name=batch.name)
+                merge = partial(repeats.merge_latest, name=batch.name, is_late=batch.is_late)
             taken = take_with(merge, store, checked, this.now) if checked.accepted or checked.rejected else Taken()
             if taken.passed_over:
                 report_passed_over(self._context, taken.passed_over, this.now)

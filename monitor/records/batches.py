@@ -48,6 +48,8 @@ class Batch:
     """These are all the rows there are, so one that was here last time and is now gone has been deleted."""
     bookmark: str | None = None
     """Is saved with the rows, and handed back at later polls."""
+    is_late: bool = False
+    """It was written before a batch that has been taken, so by merely repeating old scores it undoes no correction."""
 
 
 class Source(Protocol):

@@ -36,28 +36,27 @@ def merge_unseen(store: Store, batch: int) -> Merged:
         return _outcome(store, merge_versions(store, f"(FROM filled WHERE {is_new})", batch))
 
 
-def merge_latest(store: Store, batch: int, name: str) -> Merged:
+def merge_latest(store: Store, batch: int, name: str, is_late: bool) -> Merged:
     """Add a source's latest rows: the unseen ones, and those that put a score back to what it once was.
 
     A score goes back if the file that corrected it says so. It also does if another of the source's files says so,
-    unless that file said the same before the correction, or seems to be an old one that has been dropped again.
+    unless that file said the same before the correction, or seems to be an old one that has been dropped again:
+    it has nothing new, and either `is_late` or repeats a score that stands.
     """
     with temporary(store, "filled", _filled(CURRENT)):
         if not store.query("FROM filled WHERE is_known LIMIT 1"):
             return Merged(merge_versions(store, "filled", batch))
         with temporary(store, "marked", f"SELECT *, {_is_unseen()} AS is_unseen FROM filled"):
-            has_news, is_mostly_same = (
-                store.cursor()
-                .execute("SELECT bool_or(is_unseen), avg((is_rescored IS false)::INT) > 0.5 FROM marked")
-                .fetchall()[0]
+            has_news, has_repeats = (
+                store.cursor().execute("SELECT bool_or(is_unseen), bool_or(NOT is_rescored) FROM marked").fetchall()[0]
             )
-            of_file = _batches_of(name)
+            is_old, of_file = is_late or has_repeats, _batches_of(name)
             of_source = "SELECT number FROM batches SEMI JOIN bookmarks USING (name)"
             said_before = f"""hash({KEY}, {SCORE}) IN (
                 SELECT hash({KEY}, {SCORE}) FROM rating_versions WHERE batch IN ({of_file}) AND batch < {batch})"""
             goes_back = f"""is_rescored AND is_last AND (rated_at < standing_time) IS NOT true AND (
                 standing_batch IN ({of_file})
-                OR ({has_news or not is_mostly_same} AND standing_batch IN ({of_source}) AND NOT {said_before}))"""
+                OR ({has_news or not is_old} AND standing_batch IN ({of_source}) AND NOT {said_before}))"""
             effect = merge_versions(store, f"(FROM marked WHERE is_unseen OR ({goes_back}))", batch)
         # A file that has merely grown still holds its old rows, and nobody needs to be told of those.
         return _outcome(store, effect, ignored=said_before if has_news else "false")

@@ -1,5 +1,6 @@
 """Files in a drop folder are taken when they are finished, and no correction in them is lost."""
 
+import shutil
 import sys
 import time
 from datetime import timedelta
@@ -70,19 +71,21 @@ def test_a_file_that_cannot_be_used_is_an_alarm_and_holds_up_no_other(drop):
     assert (drop.poll().taken, drop.alarms) == (1, {})
 
 
+@pytest.mark.parametrize("in_one_file", [False, True])
 @pytest.mark.parametrize(
     ("zone", "first", "second"),
     [
-        (None, "2036-03-01 10:00", "2026-03-01 11:00"),
+        (None, "2136-03-01 10:00", "2026-03-01 11:00"),
         ("America/Chicago", "2025-11-02 01:40", "2025-11-02 01:10"),
         ("Australia/Sydney", "2025-04-06 02:55", "2025-04-06 02:00"),
         (None, "2025-10-26 02:40", "2025-10-26 02:10"),
     ],
 )
-def test_a_correction_is_taken_when_its_earlier_time_proves_nothing(drop, zone, first, second):
+def test_a_correction_is_taken_when_its_earlier_time_proves_nothing(drop, zone, first, second, in_one_file):
     drop.restart(intake={"time_zone": zone})
-    put(drop, "a.csv", f"1,a,2,{first}", header=TIMED)
-    put(drop, "b.csv", f"1,a,4,{second}", header=TIMED)
+    lines = f"1,a,2,{first}", f"1,a,4,{second}"
+    for number, part in enumerate([lines] if in_one_file else zip(lines)):
+        put(drop, f"{number}.csv", *part, header=TIMED)
     assert (drop.table(), drop.alarms) == ([("1", "a", 4)], {})
 
 
@@ -120,6 +123,15 @@ def test_an_old_file_that_is_dropped_again_or_grows_undoes_nothing(drop, name, m
     put(drop, "b.csv", "1,a,4")
     put(drop, name, "1,a,2", "2,a,1", "3,a,1", *more)
     assert (drop.table()[0], list(drop.alarms)) == (("1", "a", 4), alarms)
+
+
+@pytest.mark.parametrize("lines", [["1,a,2"], ["1,a,2", "2,a,1"]], ids=["renamed", "copied"])
+def test_a_small_old_file_under_a_new_name_undoes_nothing(drop, lines):
+    put(drop, "a.csv", *lines)
+    put(drop, "b.csv", "1,a,4")
+    (shutil.move if len(lines) == 1 else shutil.copy)(drop.folder / "in/a.csv", drop.folder / "in/c.csv")
+    drop.poll()
+    assert (drop.table()[0], list(drop.alarms)) == (("1", "a", 4), ["ignored corrections"])
 
 
 def test_a_later_export_does_not_undo_a_correction_made_with_ingest(drop):

@@ -41,9 +41,11 @@ class FolderSource:
             age = time.time() - max(state.st_ctime for _, _, _, state in waiting)
             time.sleep(max(0, min(self._settings.settle_seconds - max(age, 0), 10)))
         self._is_first_poll = False
+        written = (int(version.split()[-1]) for version in bookmarks.values())
+        latest_taken = max((moment for moment in written if moment <= time.time_ns()), default=0)
         for name, path, holds, state in waiting:
             if self._is_finished(path, state):
-                yield Batch(name, path, holds, bookmark=_version(state))
+                yield Batch(name, path, holds, bookmark=_version(state), is_late=state.st_mtime_ns < latest_taken)
 
     def _waiting(self, bookmarks: Mapping[str, str]) -> list[tuple[str, Path, Holds, os.stat_result]]:
         """Return the files that are new or have changed, oldest first."""
