@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from monitor.records.batches import Holds
 
 ROWS_SHOWN = 100
+NO_COMPARISONS = "a change in a rater: would need second reads or the expert's scores"
 
 
 @click.command()
@@ -105,6 +106,8 @@ def ingest(
 
     from monitor.commands.sending import send_file
 
+    if settings.detection.in_order and not configured.detection.in_order:
+        raise click.UsageError("The order holds for the whole store, so set in_order = true under [detection] instead.")
     with progress(f"Taking in {printable(file.name)}"):
         result = send_file(settings, plugins, file, holds, overwrite)
         # The service follows the files that the settings name; those given as options are taken once, here.
@@ -237,6 +240,7 @@ def _print_design(design: dict[str, Any]) -> None:
             ("Linking", "all raters are linked" if len(sets) == 1 else f"separate sets of {listed(sets)} raters"),
             ("Shared responses", f"median {pool['median_compared']:g} a rater, fewest {pool['fewest_compared']:,}"),
             ("Detectors that can run", ", ".join(needs.pop(None, ["none"]))),
+            *[("Cannot confirm", NO_COMPARISONS)] * (not pool["double_scored"] and not pool["expert_scored"]),
             *(("Cannot run", f"{', '.join(names)}: would need {need}") for need, names in needs.items()),
         ]
         click.echo()

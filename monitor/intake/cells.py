@@ -96,20 +96,32 @@ class CellReader:
     def _plain_number(self, cell: str) -> str:
         """A number without the marks between its thousands, and with any minus sign in front.
 
-        Which mark is the decimal one is told by the column's other numbers. If they do not tell, 1,200 is no number.
+        Which mark is the decimal one is told by the column's other numbers, or else by the table's. If they do not
+        tell, 1,200 is no number.
         """
-        if not self.space.one(f"SELECT bool_or({cell} != '' AND try_cast({cell} AS DOUBLE) IS NULL) FROM entries"):
+        numbers = [identifier(x) for x in ("score", "seconds", *self.layout.named("predictor").values())]
+        is_plain = f"{cell} = '' OR try_cast({cell} AS DOUBLE) NOT NULL"
+        has_no_comma = f"NOT contains(concat({', '.join(numbers)}), ',')"
+        if self.space.one(f"SELECT bool_and(({is_plain}) AND {has_no_comma}) FROM entries"):
             return cell
-        shows = (
-            rf"bool_or(regexp_matches({cell}, '\b0{x}|{x}(\d\d?|\d{{4,}})\b|[.,]\d{{3}}{x}\d+\b[^.,]*$'))"
-            for x in (r"\.", ",")
-        )
-        [(has_point, has_comma)] = self.space.all(f"SELECT {', '.join(shows)} FROM entries")
+        has_point, has_comma = self._decimal_marks([cell])
+        if not (has_point or has_comma):
+            has_point, has_comma = self._decimal_marks(numbers)
         marks = r"\pZ’''" + ("" if has_point == has_comma else "," if has_point else ".")
         signed = rf"regexp_replace({cell}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
         return rf"""CASE WHEN regexp_full_match({signed}, '-?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([.,]\d+)?')
             THEN regexp_replace({signed}, '[{marks}]', '', 'g')
             WHEN NOT regexp_full_match({signed}, '-?[1-9]\d{{0,2}},\d{{3}}') OR {has_comma} THEN {signed} END"""
+
+    def _decimal_marks(self, cells: list[str]) -> tuple[bool, bool]:
+        """Return whether any of these cells shows that a point is the decimal mark, and the same for a comma."""
+
+        def shows(mark: str) -> bool:
+            pattern = rf"\b0{mark}|{mark}(\d\d?|\d{{4,}})\b|[.,]\d{{3}}{mark}\d+\b[^.,]*$"
+            matches = " OR ".join(f"regexp_matches({cell}, '{pattern}')" for cell in cells)
+            return bool(self.space.one(f"SELECT bool_or({matches}) FROM entries"))
+
+        return shows(r"\."), shows(",")
 
     def meanings(self) -> tuple[str, str]:
         """Make the table `meanings`. Return the score, and the condition that joins each entry to its row `m`."""

@@ -105,7 +105,9 @@ def _check_ratings(reader: CellReader) -> None:
     space.db.execute(times.MACROS + cells.MACROS)
     space.db.execute(f"SET TimeZone = {literal(reader.settings.intake.time_zone or 'UTC')}")
     score, matching = reader.meanings()
-    summaries = literals(SUMMARY_ROWS if len(reader.layout.slots) > 1 else ())
+    # Where a row has only one id, a total under the table looks like any other row. Elsewhere SD is a rater's initials.
+    has_one_id = all(str in (type(slot["response_id"]), type(slot["rater_id"])) for slot in reader.layout.slots)
+    summaries = literals(SUMMARY_ROWS if has_one_id else ())
     sighted = f"if(m.read_type IN {literals(SIGHTED_READS)}, m.read_type, '')"
     space.db.execute(
         f"""CREATE TABLE checked AS SELECT * EXCLUDE (moment, time_text, flaw, meaning_problem),

@@ -14,6 +14,11 @@ from monitor.ratings.reads import Reads
 from monitor.ratings.rows import Rows
 from monitor.settings import Settings
 
+UNKNOWN_ORDER = (
+    "Without times, the order of these scores is not known, so no drift or other change among them can be seen. "
+    "Map rated_at or, if the rows are in the order of scoring, say so with --in-order or detection.in_order."
+)
+
 
 def describe(reading: Reading, settings: Settings, plugins: Plugins) -> dict[str, Any]:
     rows = reading.rows
@@ -36,7 +41,11 @@ def describe(reading: Reading, settings: Settings, plugins: Plugins) -> dict[str
         "first_rated_at": first,
         "last_rated_at": last,
         "pools": [_describe_pool(ledger, reads, needs) for ledger, reads in pools],
-        "warnings": [*reading.warnings, *(warning for _, reads in pools for warning in design_warnings(reads))],
+        "warnings": [
+            *reading.warnings,
+            *(warning for _, reads in pools for warning in design_warnings(reads)),
+            *[UNKNOWN_ORDER] * (2 * len(times) < len(rows) and not settings.detection.in_order),
+        ],
     }
 
 

@@ -21,6 +21,7 @@ from monitor.intake.separate_reads import UnmappedColumnError
 from monitor.intake.survey import Survey, survey
 from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, plain
 from monitor.ratings.scales import infer_scale
+from monitor.settings import Settings
 from monitor.settings.intake import MAX_CATEGORIES, IntakeSections
 
 MEANINGS = {
@@ -59,7 +60,7 @@ class Starter(NamedTuple):
         return self.text.count("TO DO:")
 
 
-def starter_settings(path: Path, given: IntakeSections) -> Starter:
+def starter_settings(path: Path, given: Settings) -> Starter:
     """Return commented TOML, which has been tried on the file. Whatever is `given` is kept, and the rest is guessed."""
     found, reading = with_retries(lambda: survey(path, given)), None
     try:
@@ -74,13 +75,13 @@ def starter_settings(path: Path, given: IntakeSections) -> Starter:
     return Starter(_settings(path, replace(found, doubts=[*found.doubts, *doubts]), given), reading)
 
 
-def _try(path: Path, found: Survey, given: IntakeSections) -> Reading:
+def _try(path: Path, found: Survey, given: Settings) -> Reading:
     table = tomllib.loads(_settings(path, found, given))
     sections = {name: keys for name, keys in table.items() if name in IntakeSections.model_fields}
     return read_ratings(path, IntakeSections.model_validate(sections))
 
 
-def _settings(path: Path, found: Survey, given: IntakeSections) -> str:
+def _settings(path: Path, found: Survey, given: Settings) -> str:
     automated = given.automated.raters or found.automated
     sections = [
         [f"# Settings for {path.name!r}, guessed from its header and values. Check them against the platform."],
@@ -107,6 +108,9 @@ def _settings(path: Path, found: Survey, given: IntakeSections) -> str:
             raters=(["EXPERT"], "rater ids whose scores are the expert's"),
             file=("expert.csv", "if the expert's scores are kept apart"),
         ),
+        _given_lines("detection", given, in_order=(True, "if rows without times are in the order of scoring"))
+        if given.detection.in_order or "rated_at" not in found.layout.fields
+        else [],
         ["[store]", _line("path", "monitor.duckdb", "the monitor's own state")],
         _source_lines(path, given),
     ]

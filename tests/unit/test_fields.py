@@ -120,3 +120,15 @@ def test_rows_that_were_stored_in_format_1_are_completed_and_not_corrected(tmp_p
         assert site.news() == []
         assert site.table("read_type, groups, batch") == [("second", {"gender": "F", "group": "A"}, 1)] * 3
         assert len(ratings.history(site.store, "0")) == 1
+
+
+@pytest.mark.parametrize(("score", "seconds"), [("2.5", "1,044"), ("2,5", "1.044")])
+def test_a_column_that_does_not_show_its_decimal_mark_follows_the_scores(tmp_path, score, seconds):
+    found = read(tmp_path, f"{HEADER},seconds\n" + as_csv([[1, "a", score, seconds], [2, "a", 3, 95]]))
+    assert (found.rows.seconds.tolist(), found.warnings) == ([1044, 95], [])
+
+
+def test_a_total_under_the_experts_scores_is_rejected_but_a_rater_called_sd_is_not(tmp_path):
+    site = IntakeSite(tmp_path, columns={"domains": ["Ideas", "Style"]})
+    assert site.ingest("response_id,rater_id,Ideas,Style\n1,SD,2,3\n").accepted == 2
+    assert IntakeSite(tmp_path).ingest("response_id,score\n1,2\nTotal,2\n", holds="expert").rejected == 1
