@@ -1,5 +1,6 @@
 """Commands that list what should be read again: second reads, and responses to rescore."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,11 @@ def rereads(config: Path, waiting_only: bool, output: str) -> None:
         click.echo(csv_bytes(REREAD_COLUMNS, result["rereads"]), nl=False)
     else:
         none = "No request is waiting." if waiting_only else "No second read has been asked for."
-        show_entries("Second reads", result["rereads"], REREAD_COLUMNS, none)
+        show_entries("Second reads", result["rereads"][-ROWS_IN_A_TABLE:], REREAD_COLUMNS, none)
+        if states := Counter(each["state"] for each in result["rereads"]):
+            more = f" The table has the latest {ROWS_IN_A_TABLE}, and --format csv has them all."
+            counts = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
+            click.echo(f"In all: {counts}.{more * (states.total() > ROWS_IN_A_TABLE)}")
 
 
 @click.command()

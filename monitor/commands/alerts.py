@@ -7,6 +7,7 @@ has changed the alert since, the step is refused. Repeating a step changes nothi
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from monitor._util.phrases import counted
 from monitor.alerts.changes import AlertChanges, changing_alerts
 from monitor.alerts.times import parse_time
 from monitor.commands import operation
@@ -16,6 +17,7 @@ from monitor.errors import MonitorError
 from monitor.records.alerts import State, StoredAlert
 from monitor.records.concerns import Rescore
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, rescore_list, retrainings
+from monitor.storage.rereads import requested_reads, resolved_responses
 from monitor.storage.store import Store
 
 LONGEST_NOTE = 2000
@@ -127,22 +129,40 @@ def audit(
 
 @operation
 def rescore(context: Context, alert_id: str) -> dict[str, Any]:
-    """Give the responses that an alert's fault may have changed, most likely first, as `rows`.
+    """Give the responses that an alert's fault may have changed and that have not been rescored, as `rows`.
 
-    For an alert about a group, `notes` says what the list leaves out.
+    Given a cut score, they are the alert's part of the window's queue, with its chances and in its order.
+    `notes` says what the list leaves out.
     """
-    found = find_alert(context.store, alert_id)
-    listed = [] if found.state == "withdrawn" else rescore_list(context.store, found.id)
-    if found.key.rater_id is None and not listed:
+    store, found = context.store, find_alert(context.store, alert_id)
+    listed = [] if found.state == "withdrawn" else rescore_list(store, found.id)
+    if (rater_id := found.key.rater_id) is None and not listed:
         raise MonitorError(f"Alert {found.id} is not about one rater's scores, so it has no rescore list.")
-    blank = dict.fromkeys(RESCORE_COLUMNS) | {"rater_id": found.key.rater_id}
-    rows = [blank | response.model_dump(mode="json") for response in listed]
-    return {
-        "responses": len(rows),
-        "rows": rows,
-        "columns": RESCORE_COLUMNS,
-        "notes": [note] if rows and (note := wording.rescore_note(found.key)) else [],
-    }
+    left_out = resolved_responses(store)
+    if not context.settings.rescoring.count_requested:
+        left_out |= {(pool, response) for pool, response, reader in requested_reads(store) if reader == rater_id}
+    blank = dict.fromkeys(RESCORE_COLUMNS) | {"rater_id": rater_id}
+    rows = [blank | each.model_dump(mode="json") for each in listed if (each.pool, each.response_id) not in left_out]
+    notes = [note] if rows and (note := wording.rescore_note(found.key)) else []
+    if rows and context.settings.has_cut_score:
+        notes += _put_in_queue_order(context, rows)
+    return {"responses": len(rows), "rows": rows, "columns": RESCORE_COLUMNS, "notes": notes}
+
+
+def _put_in_queue_order(context: Context, rows: list[dict[str, Any]]) -> list[str]:
+    """Give the rows the queue's chances, and return a note on any that it does not have."""
+    from monitor.commands.rescoring import chances_of_wrong_results  # the models are slow to import
+
+    chances = chances_of_wrong_results(context)
+    for row in rows:
+        row["chance"] = chances.get((row["pool"], row["response_id"]), row["chance"])
+    without_result = {key for row in rows if (key := (row["pool"], row["response_id"])) not in chances}
+    rows.sort(key=lambda row: ((row["pool"], row["response_id"]) in without_result, -row["chance"]))
+    note = (
+        f"There is no pass or fail for the last {counted(len(without_result), 'response')}, "
+        "so there the chance is that the fault changed a score."
+    )
+    return [note] if without_result else []
 
 
 def find_alert(store: Store, alert_id: str) -> StoredAlert:

@@ -47,7 +47,9 @@ def replayed(
         context = Context(settings, plugins, store)
         seen = replay(context, rows, progress, second_reads)
         if keep_ratings:
-            add_rows(store, rows[seen])
+            # Whatever the file says, a second read that was hidden was made only because the monitor asked.
+            reasons = np.full(len(rows), "", object) if second_reads else rows.read_reason
+            add_rows(store, replace(rows, read_reason=reasons)[seen])
         yield context
 
 

@@ -17,7 +17,7 @@ from monitor.errors import MonitorError
 from monitor.ratings.ledger import by_pool
 from monitor.settings import Settings
 from monitor.storage import fits, ratings
-from monitor.storage.rereads import all_rereads
+from monitor.storage.rereads import requested_reads
 
 COLUMNS = ("response_id", "pool", "chance", "score", "result", "candidate_id", "total", "not_by")
 USUAL_SHARE = 0.02
@@ -57,9 +57,14 @@ def rescoring_queue(context: Context, first: int | None = None, most_rows: int |
     }
 
 
+def chances_of_wrong_results(context: Context) -> dict[tuple[str, str], float]:
+    """Return the queue's chance for each response that has a result, by its pool and id."""
+    rows = rescoring_queue(context)["rows"]
+    return {(row["pool"] or "", row["response_id"]): row["chance"] for row in rows}
+
+
 def check_cut_scores(settings: Settings) -> None:
-    cuts = (each.cut_score for each in (settings.scale, *settings.scale.pools.values()))
-    if all(cut is None for cut in (settings.rescoring.total_cut_score, *cuts)):
+    if not settings.has_cut_score:
         raise MonitorError(
             "The rescoring queue needs the lowest passing score. Give `cut_score` under [scale] in the settings, "
             "or `total_cut_score` under [rescoring]."
@@ -101,11 +106,11 @@ class _Figures:
 def _scored_responses(context: Context) -> tuple[ScoredResponses | None, list[str]]:
     """Return the responses of the pools whose scores can be modelled, and notes on what is missing."""
     store = context.store
-    (rows, change), rereads = ratings.changes(store, 0), all_rereads(store)
+    (rows, change), requested = ratings.changes(store, 0), requested_reads(store)
     with Cycle(context, stored=rows) as cycle:
         pools = cycle.programme.pools
     parts = [
-        ScoredResponses.of(pools[name].scores, rows[which], rereads, context.settings)
+        ScoredResponses.of(pools[name].scores, rows[which], requested, context.settings)
         for name, which in by_pool(rows)
         if pools[name].scores.is_modelled
     ]

@@ -5,6 +5,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import Literal
 
 from monitor.context import Context
 from monitor.delivery import wording
@@ -56,10 +57,12 @@ class Messages:
             self.add_batch(channel, event, notices)
         outbox.enqueue(self._context.store, self._deliveries)
 
-    def _parts(self, channel: str, notices: Sequence[Notice]) -> Iterator[list[Notice]]:
+    def limit(self, channel: str, name: Literal["max_notices", "max_characters"]) -> float:
         plugin = self._context.plugins.of("channel").get(self._context.settings.channels[channel].kind)
-        limits = plugin and plugin.implementation
-        max_notices, max_characters = (getattr(limits, name, math.inf) for name in ("max_notices", "max_characters"))
+        return getattr(plugin and plugin.implementation, name, math.inf)
+
+    def _parts(self, channel: str, notices: Sequence[Notice]) -> Iterator[list[Notice]]:
+        max_notices, max_characters = self.limit(channel, "max_notices"), self.limit(channel, "max_characters")
         part: list[Notice] = []
         characters = 0
         for notice in notices:

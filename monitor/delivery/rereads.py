@@ -1,5 +1,6 @@
 """Tells the platform which second reads are wanted, and nothing of why."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -11,21 +12,28 @@ from monitor.records.rereads import Reread
 
 MOST_ITEMS = 500
 """In one message."""
+CHAT_CHARACTERS = 2500
+"""A channel that limits its messages would cut a longer list short, and those requests would be lost."""
 
 
 def queue_rereads(context: Context, rereads: Sequence[Reread], now: datetime) -> None:
-    messages, settings = Messages(context, now), context.settings.rereads
-    for start in range(0, len(rereads), MOST_ITEMS):
-        some = rereads[start : start + MOST_ITEMS]
+    if not (channel := context.settings.rereads and context.settings.rereads.channel):
+        return
+    messages, size = Messages(context, now), MOST_ITEMS
+    if (limit := messages.limit(channel, "max_characters")) < math.inf:
+        size = max(int(min(limit, CHAT_CHARACTERS)) // max(len(_line(each)) + 1 for each in rereads), 1)
+    for start in range(0, len(rereads), size):
+        some = rereads[start : start + size]
         items = [
             {"response_id": each.response_id, "pool": each.pool or None, "not_by": list(each.not_by)} for each in some
         ]
-        text = "\n".join(
-            one_line(f"{each.response_id} {f'in {each.pool} ' * bool(each.pool)}(not by {', '.join(each.not_by)})")
-            for each in some
-        )
         notice = Notice.model_validate(
-            {"heading": counted(len(some), "response"), "text": text, "facts": {"items": items}}
+            {"heading": counted(len(some), "response"), "text": "\n".join(map(_line, some)), "facts": {"items": items}}
         )
-        messages.add_alone(settings.channel if settings else None, "reread", notice)
+        messages.add_alone(channel, "reread", notice)
     messages.queue()
+
+
+def _line(request: Reread) -> str:
+    where = f" in {request.pool}" if request.pool else ""
+    return one_line(f"{request.response_id}{where} (not by {', '.join(request.not_by)})")

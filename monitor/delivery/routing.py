@@ -47,8 +47,11 @@ def alarm_channels(settings: Settings, silent: str | None) -> list[str]:
 
 
 def digest_channels(settings: Settings) -> list[str]:
-    platform = settings.retraining and settings.retraining.channel
-    return configured(settings, settings.digest.channels or (name for name in settings.channels if name != platform))
+    """Unless it is named, the platform gets no digest. The `watch` items would tell it why reads are asked for."""
+    platforms = {each.channel for each in (settings.retraining, settings.rereads) if each}
+    return configured(
+        settings, settings.digest.channels or (name for name in settings.channels if name not in platforms)
+    )
 
 
 def configured(settings: Settings, channels: Iterable[str | None]) -> list[str]:

@@ -13,6 +13,9 @@ from monitor.detection.programme import MonitoredPool, Programme, Subject
 from monitor.detection.review.suspicions import Suspicions
 from monitor.records.rereads import Reread
 
+EARLY_READS = 20
+"""A person who had an alert in their last window has their first responses read again, up to so many requests."""
+
 
 class Rereads:
     def __init__(self, programme: Programme, suspicions: Suspicions, saved: Iterable[Reread] = ()) -> None:
@@ -21,6 +24,8 @@ class Rereads:
         self._waiting = {key: each for key, each in self._asked.items() if each.state == "waiting"}
         self._drawn: deque[tuple[str, int]] = deque()
         """The responses that chance has picked, and that have not been asked for yet."""
+        self._early: deque[tuple[Subject, str, int]] = deque()
+        """Likewise those that an earlier window's scorecard has picked, with their raters."""
         self.changed: dict[tuple[str, str], Reread] = {}
         """What has not been saved."""
         suspicions.asked.update(
@@ -34,6 +39,7 @@ class Rereads:
             return
         touched = touched[~ledger.is_automated[touched]]
         is_first = monitored.scores.queue.first[ledger.response[touched]] == touched
+        to_read_early = self._programme.settings.scorecard.raters_to_read_early()
         for response, rater, first in zip(
             ledger.response[touched].tolist(), ledger.rater[touched].tolist(), is_first, strict=True
         ):
@@ -43,6 +49,8 @@ class Rereads:
                     self._keep(request.model_copy(update={"state": "answered", "answered_by": name}))
             elif settings and first and _chance(key[1]) < settings.share * settings.random_share:
                 self._drawn.append((monitored.name, response))
+            elif settings and first and (name := ledger.raters.labels[rater]) in to_read_early:
+                self._early.append((Subject("person", name), monitored.name, response))
 
     def ask(self, now: datetime) -> list[Reread]:
         """Give up requests that are overdue, and return new ones: as many as the first reads so far allow."""
@@ -57,6 +65,11 @@ class Rereads:
         while self._drawn and len(new) < allowed:
             if self._is_free(*(drawn := self._drawn.popleft())):
                 new.append(self._request(*drawn, now))
+        while self._early and len(new) < allowed:
+            subject, pool, response = self._early.popleft()
+            if self._suspicions.asked[subject] < EARLY_READS and self._is_free(pool, response):
+                past = self._programme.settings.scorecard.past_of(subject.name).values()
+                new.append(self._direct(subject, pool, response, now, any(each.about_groups for each in past)))
         if len(new) < allowed:
             waiting = Counter(
                 Subject(each.about, each.name) for each in self._waiting.values() if each.about and each.name
@@ -64,23 +77,17 @@ class Rereads:
             for subject, suspicion, pool, response in islice(
                 self._suspicions.choose(waiting, self._is_free), allowed - len(new)
             ):
-                new.append(
-                    self._request(
-                        pool,
-                        response,
-                        now,
-                        about=subject.about,
-                        name=subject.name,
-                        about_fairness=suspicion.about_fairness,
-                    )
-                )
-                self._suspicions.asked[subject] += 1
+                new.append(self._direct(subject, pool, response, now, suspicion.about_fairness))
         return sorted(new, key=lambda each: _chance(each.response_id[::-1]))
 
     def _is_free(self, pool: str, response: int) -> bool:
         monitored = self._programme.pools[pool]
         is_asked = (pool, monitored.pool.ledger.responses.labels[response]) in self._asked
         return not is_asked and bool(monitored.scores.is_read_once(np.array([response]))[0])
+
+    def _direct(self, subject: Subject, pool: str, response: int, now: datetime, about_fairness: bool) -> Reread:
+        self._suspicions.asked[subject] += 1
+        return self._request(pool, response, now, about=subject.about, name=subject.name, about_fairness=about_fairness)
 
     def _request(self, pool: str, response: int, now: datetime, **reason: object) -> Reread:
         its = self._programme.pools[pool].pool

@@ -13,7 +13,6 @@ from monitor.detection.review.cases import Case
 from monitor.detection.sequential.findings import Finding
 from monitor.detection.sequential.series import Signal
 from monitor.records.results import Example
-from monitor.settings import Settings
 
 EXAMPLES = 3
 SHARES = (np.arange(9) + 0.5) / 9
@@ -45,8 +44,8 @@ def examples(reads: RaterReads, finding: Finding | None) -> tuple[Example, ...]:
     )
 
 
-def rescore_list(evidence: Evidence, case: Case, settings: Settings) -> list[dict[str, Any]]:
-    """Return the live responses scored under a fault, by the chance that it changed a score or the result.
+def rescore_list(evidence: Evidence, case: Case) -> list[dict[str, Any]]:
+    """Return the live responses scored under a fault, by the chance that it changed a score.
 
     Each has the fields of a `Rescore`. A score stands for an impression within half a step of it. Undoing
     the fault moves that impression, by each of the posterior's equally likely sizes in turn.
@@ -66,23 +65,15 @@ def rescore_list(evidence: Evidence, case: Case, settings: Settings) -> list[dic
         ]
     )
     lowest, highest, step = limits[table.pool].T[:, :, None]
-    cut = np.array([settings.scale.cut_for(each.pool.name) for each in reads.pool_scores], float)[table.pool]
     scores, score = reads.scores, mean_over_domains(reads.scores)
-    domains = (~np.isnan(scores)).sum(axis=1).clip(min=1)
-    spacing = step[:, 0] / domains
-    boundary = score + spacing * (np.ceil((cut - score) / spacing - 1e-9) - 0.5)
 
     chances, without = [], []
     for correction in _corrections(evidence, case):
         shift = correction / table.points[:, None]
         impressions = _impressions(reads, shift, lowest, highest, step)
         changes = (scores + step * np.rint((impressions + shift - scores) / step)).clip(lowest, highest) - scores
-        moved, changes = score + mean_over_domains(changes.mean(axis=0)), np.nan_to_num(changes)
-        spread = np.sqrt(changes.var(axis=0).sum(axis=1)) / domains + 1e-9
-        result_changes = ndtr(np.where(score >= cut, -1, 1) * (moved - boundary) / spread)
-        score_changes = 1 - (np.abs(changes) < step / 2).mean(axis=0).prod(axis=1)
-        chances.append(np.where(np.isnan(cut), score_changes, result_changes))
-        without.append(moved)
+        chances.append(1 - (np.abs(np.nan_to_num(changes)) < step / 2).mean(axis=0).prod(axis=1))
+        without.append(score + mean_over_domains(changes.mean(axis=0)))
 
     chance, none = np.mean(chances, axis=0), np.array(None)
     groups = reads.groups_in(case.pattern.attribute) if case.pattern.attribute else np.full(len(reads), "")

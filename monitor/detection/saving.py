@@ -119,4 +119,4 @@ class Unsaved:
             looks = reviewer.looks_for_cases(subject, reads)
             for case in history.cases:
                 if (look := case.look_in(looks)) and look.evidence:
-                    yield concern_key(subject, case), rescore_list(look.evidence, case, reviewer.programme.settings)
+                    yield concern_key(subject, case), rescore_list(look.evidence, case)

@@ -103,7 +103,7 @@ class Rescore(Record):
     score: float
     score_without_fault: float
     chance: float
-    """That the fault changed a score or, given a cut score, the result."""
+    """That the fault changed a score."""
 
 
 @dataclass

@@ -31,3 +31,8 @@ class Settings(ServiceSections, IntakeSections, DetectionSections, AlertingSecti
     channels: dict[str, InstanceOf[PluginChoice]] = table()
     detectors: dict[str, InstanceOf[BaseModel]] = table()
     """The settings of each detector that has a table of its own."""
+
+    @property
+    def has_cut_score(self) -> bool:
+        cuts = (each.cut_score for each in (self.scale, *self.scale.pools.values()))
+        return any(cut is not None for cut in (self.rescoring.total_cut_score, *cuts))

@@ -78,7 +78,7 @@ class DigestSettings(Section):
     time_zone: ZoneInfo | None = None
     """If none is named, the one under `[detection]`, or else the machine's own."""
     channels: Channels = ()
-    """Every channel but the retraining one if none is named."""
+    """Every channel but those for retraining and second reads if none is named."""
 
     @field_validator("at", mode="before")
     @classmethod

@@ -9,8 +9,10 @@ from monitor._util.arrays import Bools, Floats, Ints
 from monitor.detection.residuals.pool import PoolScores
 from monitor.ratings.ledger import Ledger, Numbering
 from monitor.ratings.rows import Rows
-from monitor.records.rereads import Reread
 from monitor.settings.detection import RescoringSettings
+
+ReadKey = tuple[str, str, str]
+"""The pool, the response and the rater."""
 
 
 class FinalScores(NamedTuple):
@@ -23,14 +25,14 @@ class FinalScores(NamedTuple):
     """The reads that make `from_reads`."""
 
 
-def final_scores(scores: PoolScores, rows: Rows, rereads: Iterable[Reread], rule: RescoringSettings) -> FinalScores:
+def final_scores(scores: PoolScores, rows: Rows, requested: Iterable[ReadKey], rule: RescoringSettings) -> FinalScores:
     """`rows` are the pool's own."""
     ledger, domains = scores.pool.ledger, len(scores.domains)
     size, count = len(ledger), len(ledger.responses)
     response, is_automated = ledger.response[:size], ledger.is_automated[:size]
     counts = ~ledger.is_criterion[:size] & ~ledger.is_check[:size]
     if not rule.count_requested:
-        counts &= ~_is_requested(ledger, rows, rereads)
+        counts &= ~_is_among(ledger, requested)
     if not rule.count_automated:
         is_by_a_person = ~is_automated & counts & (ledger.is_scored[:size] | ledger.codes[:size].any(axis=1))
         counts &= ~(is_automated & np.isin(response, response[is_by_a_person]))
@@ -53,12 +55,11 @@ def numbers(numbering: Numbering[str], labels: Iterable[str]) -> Ints:
     return np.fromiter(map(numbering.numbers.__getitem__, labels), np.int64)
 
 
-def _is_requested(ledger: Ledger, rows: Rows, rereads: Iterable[Reread]) -> Bools:
-    """Whether each read is one that the platform marks as requested, or that answered a request."""
-    marked = rows.read_reason == "requested"
-    pairs = [*zip(rows.response_id[marked], rows.rater_id[marked], strict=True)]
-    pairs += [(each.response_id, each.answered_by) for each in rereads if each.pool == ledger.pool and each.answered_by]
-    responses, raters = ledger.responses.numbers, ledger.raters.numbers
-    keys = [responses[a] * len(raters) + raters[b] for a, b in pairs if a in responses and b in raters]
-    is_requested = np.isin(ledger.response[: len(ledger)] * len(raters) + ledger.rater[: len(ledger)], keys)
-    return np.asarray(is_requested & ~ledger.is_automated[: len(ledger)])
+def _is_among(ledger: Ledger, reads: Iterable[ReadKey]) -> Bools:
+    responses, raters, size = ledger.responses.numbers, ledger.raters.numbers, len(ledger)
+    keys = [
+        responses[response] * len(raters) + raters[rater]
+        for pool, response, rater in reads
+        if pool == ledger.pool and response in responses and rater in raters
+    ]
+    return np.isin(ledger.response[:size] * len(raters) + ledger.rater[:size], keys)

@@ -1,6 +1,6 @@
 """Every live response in the window, with its final score and what is known of its quality."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -8,12 +8,11 @@ import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Ints, Texts
 from monitor.detection.misclassification.boundary import boundaries
-from monitor.detection.misclassification.final_scores import final_scores, numbers
+from monitor.detection.misclassification.final_scores import ReadKey, final_scores, numbers
 from monitor.detection.misclassification.quality import quality
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import mean_over_domains
 from monitor.ratings.rows import Rows
-from monitor.records.rereads import Reread
 from monitor.settings import Settings
 
 
@@ -51,10 +50,10 @@ class ScoredResponses:
         return len(self.score)
 
     @classmethod
-    def of(cls, scores: PoolScores, rows: Rows, rereads: Sequence[Reread], settings: Settings) -> Self:
+    def of(cls, scores: PoolScores, rows: Rows, requested: Iterable[ReadKey], settings: Settings) -> Self:
         """Return one pool's, from its rows. Check papers are left out, and so is whatever has no score."""
         ledger, model = scores.pool.ledger, scores.model
-        final, known = final_scores(scores, rows, rereads, settings.rescoring), quality(scores)
+        final, known = final_scores(scores, rows, requested, settings.rescoring), quality(scores)
         live = np.unique(ledger.response[final.counted_reads])
         is_resolved = np.asarray(~np.isnan(final.resolution).all(axis=1))
         live = live[is_resolved[live] | ~scores.is_settled(live)]
