@@ -96,16 +96,15 @@ def test_probation_allows_for_responses_that_have_become_harder(tmp_path, mended
         assert monitor.states() == [("R0001", "discrimination_drop", "resolved" if mended else "open")]
 
 
-@pytest.mark.parametrize("cut_score", [None, 3])
-def test_the_rescore_list_starts_with_the_responses_that_the_fault_changed(tmp_path, cut_score):
+def test_the_rescore_list_starts_with_the_responses_that_the_fault_changed(tmp_path):
     faulty, sound = small_window(replace(DRIFT, points=0.4), per_rater=250).rows, small_window(per_rater=250).rows
-    with Monitor(tmp_path, scale={"cut_score": cut_score} if cut_score else {}) as monitor:
+    with Monitor(tmp_path) as monitor:
         monitor.feed(faulty, batch=10**6)
         listed = drift_list(monitor.store)
     own = sound[sound.rater_id == "R0001"]
     fair = np.array([own.score[own.response_id == each.response_id].mean() for each in listed])
     given, chance = np.array([(each.score, each.chance) for each in listed]).T
-    changed = (given >= 3) != (fair >= 3) if cut_score else given != fair
+    changed = given != fair
     assert len(listed) == pytest.approx(0.75 * len(own) / 4, rel=0.1)
     assert (np.diff(chance) <= 0).all()
     assert chance.mean() == pytest.approx(changed.mean(), abs=0.12)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor._util.arrays import Floats, Ints
+from monitor.detection.misclassification.levels import levels, residuals
 from monitor.detection.residuals.fitting import OFFSET_SD, ridge
 from monitor.detection.residuals.pool import PoolScores
 
@@ -42,9 +43,11 @@ def quality(scores: PoolScores) -> Quality:
         theirs = np.flatnonzero(is_usable & is_set_aside & (rater == each))
         correction[theirs], added[theirs] = _past_fault(scores, theirs)
 
+    is_by_a_rater = ~ledger.is_criterion[everything] & ~ledger.is_automated[everything]
+    level, level_variance = levels(scores, np.flatnonzero(is_usable & is_by_a_rater & ~is_set_aside))
     bias = np.einsum("rf,rf->r", scores.features[response], raters.offsets[rater])
-    corrected = np.nan_to_num(scores.mean[everything] + correction - raters.level[rater] - bias)
-    variance = raters.error[rater] + raters.level_variance[rater] + added + (CORRECTION_ERROR * correction) ** 2
+    corrected = np.nan_to_num(scores.mean[everything] + correction - level[rater] - bias)
+    variance = raters.error[rater] + level_variance[rater] + added + (CORRECTION_ERROR * correction) ** 2
     weight = is_usable * raters.slope[rater] ** 2 / variance
     precision = np.bincount(response, weight, count) + 0.0
     suggested = np.bincount(response, weight * corrected / raters.slope[rater], count) / precision.clip(min=1e-12)
@@ -70,9 +73,7 @@ def _past_fault(scores: PoolScores, reads: Ints) -> tuple[Floats, float]:
     Monitoring has set these reads aside and forgotten the fault's size, but their scores stand.
     """
     model, found = scores.model, scores.compare(reads, scores.others(reads))
-    gap, weight = (
-        (found.mean - found.expected, found.weight) if model.is_dealt_evenly else (found.gap, found.gap_weight)
-    )
+    gap, weight = residuals(scores, reads)
     groups = scores.features[scores.pool.ledger.response[reads], : model.features.of_groups]
     # The first column is larger, so that a shift of all scores has a wider prior than a bias.
     causes = np.column_stack([np.full(len(reads), 3.0), groups])
