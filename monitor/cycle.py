@@ -114,9 +114,11 @@ class Cycle:
             name: each.scores.model.scales for name, each in self.programme.pools.items() if each.scores.is_modelled
         }
         self._unsaved.models.update(self.fitter.fit_pools(modelled))
-        for pool, fit_id, refit in self.fitter.refit_raters():
+        self.fitter.start_refits()
+        conclusions = self.reviewer.review(on_probation)
+        for pool, fit_id, refit in self.fitter.take_refits():
             self._unsaved.note_refit(pool, fit_id, refit)
-        return self.reviewer.review(on_probation), self._rereads.ask(now)
+        return conclusions, self._rereads.ask(now)
 
     def _writes(self, conclusions: Conclusions, now: datetime) -> list[Callable[[], None]]:
         changes, conclusions.rescore_lists = self._unsaved.take(now)

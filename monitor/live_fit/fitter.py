@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import structlog
@@ -23,6 +25,7 @@ from monitor.settings import Settings
 RETRY_SECONDS = 60
 REFIT_SECONDS = 2.0
 """In the background, a pass spends no longer on a backlog of refits, so that new evidence is not kept waiting."""
+RATERS_AT_ONCE = 32
 
 log = structlog.get_logger()
 
@@ -70,14 +73,29 @@ class Fitter:
         done = [name for name, fitting in self._fitting.items() if fitting.done() or not self._background]
         return [name for name in done if self._take_up(name)]
 
-    def refit_raters(self) -> Iterator[tuple[str, str, Refit]]:
-        """Yield each refit with its pool and its id, the longest overdue first. Those there is no time for stay due."""
+    def start_refits(self) -> None:
+        """Start the refits that are due, the longest overdue first. Those there is no time for stay due.
+
+        They run while the caller carries on, unless a rater's last refit is too old to stand in meanwhile.
+        """
         deadline = time.monotonic() + (REFIT_SECONDS if self._background else math.inf)
         fitted = (fit for fit in self.pools.values() if fit.model)
-        due = [(fit.states[r].fitted_reads - fit.pool.count(r), fit.pool.name, r) for fit in fitted for r in fit.due]
-        for _, name, rater in sorted(due):
-            if time.monotonic() < deadline and (refit := self.pools[name].refit(rater)):
-                yield name, self.pools[name].fit_id(rater), refit
+        due = sorted((f.states[r].fitted_reads - f.pool.count(r), f.pool.name, r) for f in fitted for r in f.due)
+        for start in range(0, len(due), RATERS_AT_ONCE):
+            if time.monotonic() > deadline:
+                break
+            together = sorted((name, rater) for _, name, rater in due[start : start + RATERS_AT_ONCE])
+            for name, theirs in groupby(together, itemgetter(0)):
+                self.pools[name].start_refits(rater for _, rater in theirs)
+            if due[start + RATERS_AT_ONCE :] or -due[start][0] >= 2 * self._settings.schedule.refit_every:
+                for name, _ in together:
+                    self.pools[name].finish_refits()
+
+    def take_refits(self) -> Iterator[tuple[str, str, Refit]]:
+        """Wait for the refits that were started, and yield each with its pool and its id."""
+        for name, fit in self.pools.items():
+            for refit in fit.take_refits():
+                yield name, fit.fit_id(refit.rater), refit
 
     def problem(self, name: str) -> str | None:
         """Say what is wrong with a pool's fits, if anything."""

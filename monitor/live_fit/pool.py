@@ -1,19 +1,28 @@
 """Keeps one pool's two models up to date: a fit of the pool as it doubles, and a refit of each rater who is due."""
 
+import threading
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from types import MappingProxyType
 
 import numpy as np
 from pydantic import BaseModel
 
 from monitor._util.arrays import Floats, Ints
-from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel, fit_pool
+from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel, fit_pool, regraded
 from monitor.live_fit.positions import Positions
 from monitor.live_fit.protocol import Tracker
-from monitor.live_fit.refit import MOST_READS, RaterPosterior, RaterProblem
+from monitor.live_fit.refit import (
+    EXACT_READS,
+    MOST_READS,
+    Quadratic,
+    RaterBatch,
+    RaterPosterior,
+    RaterProblem,
+    posteriors,
+)
 from monitor.ratings.comparisons import Comparisons
 from monitor.ratings.pool import Pool
 from monitor.ratings.scales import Scale
@@ -24,7 +33,10 @@ FIRST_FIT_READS = 20
 """The pool is first fitted when one rater has this many reads, or is due sooner."""
 GROWTH, CORRECTED_SHARE = 2.0, 0.02
 """The pool is fitted again when it has grown so many times, or this share of its reads has been corrected."""
-NORMAL_DRAWS = 200
+NEW_SHARE = 0.3
+"""A refit builds on the last one until the rater's reads have grown by this share."""
+UNRESTRICTED = "unrestricted"
+"""The criterion model, fitted without the expert's scores."""
 
 Draws = Mapping[str, Floats]
 """By parameter. The facets parameters are measured from the standard."""
@@ -59,6 +71,30 @@ class Refit:
     discrimination: Interval | None
 
 
+@dataclass(frozen=True)
+class _Earlier:
+    """What a refit leaves for the next, which then needs only the other reads. A restart starts afresh."""
+
+    reads: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    expansions: dict[str, Quadratic] = field(default_factory=dict)
+    """Their log likelihood, by model."""
+    beside: Ints = field(default_factory=lambda: np.zeros(2, np.int64))
+    """How many reads by other raters, and by experts, they were set beside."""
+    lasts_until: float = 0
+    """Once the rater has this many reads, these are looked at afresh, with what is then known of their partners."""
+
+
+@dataclass(frozen=True)
+class _Started:
+    """A refit that is under way."""
+
+    reads: Ints
+    problems: dict[str, RaterProblem]
+    beside: Ints
+    left: _Earlier
+    """This lacks its expansions so far."""
+
+
 class LiveFit:
     """The models are of people's scores. An automated scorer's are not categories, and are left out."""
 
@@ -74,6 +110,12 @@ class LiveFit:
         self.due: set[int] = set()
         self._draws: dict[int, Draws] = {}
         self.previous_draws: dict[int, Draws] = {}
+        self._earlier: dict[int, _Earlier] = {}
+        self._started: dict[int, tuple[_Started, int]] = {}
+        """Each with its number of new reads."""
+        self._finished: list[Refit] = []
+        self._finishing = threading.Lock()
+        """Detectors may ask for draws from threads of their own."""
         self._last_attempt: tuple[int, int, int, object] | None = None
 
     def note(self, touched: Ints, corrected: Ints) -> None:
@@ -81,6 +123,8 @@ class LiveFit:
         rater = self.pool.ledger.rater
         self.states += [RefitState() for _ in range(len(self.states), len(self.pool.ledger.raters))]
         self.due |= {*filter(self.is_due, set(rater[touched].tolist())), *rater[corrected].tolist()}
+        if len(corrected):
+            self._earlier.clear()
         if self.model:
             self.positions.make_room()
 
@@ -111,7 +155,8 @@ class LiveFit:
             self.due |= {rater for rater, state in enumerate(self.states) if state.refits}
         self.due |= {rater for rater, state in enumerate(self.states) if state.problem}
         self.model, self.problem, self.positions = model, None, Positions(model, self.trackers, pool.ledger)
-        layout = model.scales, model.cut_score, model.groups[:1], len(model.groups) > 1
+        self._earlier.clear()
+        layout = model.scored_on, model.cut_score, model.groups[:1], len(model.groups) > 1
         self._last_attempt = self._last_attempt or (model.reads, model.compared, pool.corrections, layout)
         fitted = [np.arange(model.reads)]
         for rater, state in enumerate(self.states):
@@ -122,37 +167,42 @@ class LiveFit:
         reads = np.unique(np.concatenate(fitted))
         self.positions.rest_on(reads if model.uses_single_reads else reads[pool.is_compared(reads)])
 
-    def refit(self, rater: int) -> Refit | None:
-        """Refit a rater on both models. With no read to fit them on, return None."""
-        self.due.discard(rater)
-        state, positions = self.states[rater], self.positions
-        new_reads, state.fitted_reads = self.pool.count(rater) - state.fitted_reads, self.pool.count(rater)
-        if not len(comparisons := self._compare(self.pool.reads_of(rater))):
-            state.problem = state.discrimination = state.criterion_gap = None
-            return None
-        posteriors = self._sample(rater, comparisons)
-        problems = [f"{name} had {posterior.problem}" for name, posterior in posteriors.items() if posterior.problem]
-        state.refits, state.problem = state.refits + 1, " and ".join(problems) or None
-        for name, posterior in posteriors.items():
-            if posterior.problem is None:
-                positions.of[name][rater] = posterior.mode
-        state.pool_fit = positions.model.number
-        state.positions = {name: each[rater].tolist() for name, each in positions.of.items()}
-        positions.rest_on(comparisons.own.read)
+    def start_refits(self, raters: Iterable[int]) -> None:
+        """Start refitting these raters on both models, but for any who has no read to be fitted on."""
+        usable, new_reads = {}, {}
+        for rater in raters:
+            self.due.discard(rater)
+            state, count = self.states[rater], self.pool.count(rater)
+            new_reads[rater], state.fitted_reads = count - state.fitted_reads, count
+            if len(reads := self._usable(self.pool.reads_of(rater))):
+                usable[rater] = reads
+            else:
+                state.problem = state.discrimination = state.criterion_gap = None
+        for rater, started in self._start(usable, self._earlier).items():
+            self._started[rater] = started, new_reads[rater]
 
-        if rater in self._draws:
-            self.previous_draws[rater] = self._draws[rater]
-        self._draws[rater] = draws = self._named(rater, comparisons, posteriors)
-        if SIGNAL in posteriors:
-            state.discrimination = posterior_interval(draws["discrimination"])
-        return Refit(
-            rater,
-            draws,
-            min(posterior.min_ess for posterior in posteriors.values()),
-            state.fitted_reads,
-            new_reads,
-            state.discrimination,
-        )
+    def finish_refits(self) -> None:
+        """Wait for the refits that are under way, and adopt them."""
+        with self._finishing:
+            under_way, self._started = self._started, {}
+            found = dict(zip(under_way, _posteriors([each for each, _ in under_way.values()]), strict=True))
+            for rater, (started, _) in under_way.items():
+                self._adopt(rater, started, found[rater])
+            for rater, (_, new_reads) in under_way.items():
+                state = self.states[rater]
+                if rater in self._draws:
+                    self.previous_draws[rater] = self._draws[rater]
+                self._draws[rater] = draws = self._named(rater, found[rater])
+                if SIGNAL in found[rater]:
+                    state.discrimination = posterior_interval(draws["discrimination"])
+                ess = min(each.min_ess for name, each in found[rater].items() if name != UNRESTRICTED)
+                self._finished.append(Refit(rater, draws, ess, state.fitted_reads, new_reads, state.discrimination))
+
+    def take_refits(self) -> list[Refit]:
+        """Return the refits that have been started since the last call."""
+        self.finish_refits()
+        finished, self._finished = self._finished, []
+        return finished
 
     def fit_id(self, rater: int | None = None) -> str:
         """Return the number of the pool's fit, then that of the rater's refit."""
@@ -163,17 +213,20 @@ class LiveFit:
 
         They are not stored, so after a restart they are made anew.
         """
+        self.finish_refits()
         if self.model is None or self.states[rater].problem:
             return None
-        if rater not in self._draws and len(comparisons := self._compare(self.pool.reads_of(rater))):
-            self._draws[rater] = self._named(rater, comparisons, self._sample(rater, comparisons))
+        if rater not in self._draws and len(reads := self._usable(self.pool.reads_of(rater))):
+            self._draws[rater] = self._named(rater, *_posteriors([self._start({rater: reads}, {})[rater]]))
         return self._draws.get(rater)
 
     def discrimination(self, rater: int, reads: Ints) -> Floats | None:
         """Return draws of d from some of a rater's reads alone, under the normal approximation."""
-        if self.model is None or not len(comparisons := self._compare(reads)):
+        if self.model is None or not len(reads := self._usable(reads)[-MOST_READS:]):
             return None
-        return self._discrimination(rater, comparisons)
+        start = Quadratic.flat(self.positions.of[SIGNAL][rater])
+        problem = RaterProblem(self._batch(SIGNAL, self._compare(reads)), rater, start, self._seed(rater), exact=False)
+        return self.positions.parameters(SIGNAL, posteriors([problem])[0].draws)["discrimination"]
 
     def _fit_is_due(self, reads: int, compared: int, corrections: int, layout: object) -> bool:
         pool = self.pool
@@ -186,47 +239,103 @@ class LiveFit:
         has_grown = reads >= growth * old_reads or compared >= growth * old_compared + 10
         return has_grown or layout != old_layout or corrections - old_corrections > CORRECTED_SHARE * old_reads
 
-    def _compare(self, reads: Ints) -> Comparisons:
-        """Return the newest of these reads that the models can use, beside the others of their responses."""
+    def _usable(self, reads: Ints) -> Ints:
+        """Return those of these reads that the models can use."""
         pool, model = self.pool, self.positions.model
         reads = reads[~pool.is_set_aside[reads] & ~pool.ledger.is_automated[reads]]
         if not model.uses_single_reads:
+            reads = reads[pool.is_compared(reads)]
             others, owner = pool.references.others(pool.ledger, reads, pool.is_set_aside)
-            reads = reads[np.unique(owner[~pool.ledger.is_automated[others]])]
-        reads = reads[-MOST_READS:]
-        reads = reads[(pool.ledger.categories(reads, model.scales) >= 0).any(axis=1)]
-        return pool.references.compare(pool.ledger, reads, model.scales, pool.is_set_aside)
+            reads = reads[np.bincount(owner, ~pool.ledger.is_automated[others], len(reads)) > 0]
+        return np.asarray(reads[(pool.ledger.categories(reads, model.scored_on) >= 0).any(axis=1)])
 
-    def _problem(self, name: str, rater: int, comparisons: Comparisons) -> RaterProblem:
-        own = self.positions.own_reads(name, rater, comparisons)
-        return RaterProblem(self.trackers[name], self.positions.model.fits[name], own)
+    def _compare(self, reads: Ints) -> Comparisons:
+        pool, model = self.pool, self.positions.model
+        found = pool.references.compare(pool.ledger, reads, model.scored_on, pool.is_set_aside)
+        own, others = (
+            replace(each, category=regraded(each.category, model.scored_on, model.scales))
+            for each in (found.own, found.others)
+        )
+        return replace(found, own=own, others=others)
+
+    def _batch(self, name: str, comparisons: Comparisons) -> RaterBatch:
+        if name == UNRESTRICTED:
+            others = comparisons.others
+            peers = replace(others, category=np.where(others.is_criterion[:, None], -1, others.category))
+            name, comparisons = SIGNAL, replace(comparisons, others=peers)
+        own = self.positions.own_reads(name, comparisons)
+        return RaterBatch(self.trackers[name], self.positions.model.fits[name], own)
 
     def _seed(self, rater: int) -> int:
         return zlib.crc32(f"{self.pool.ledger.raters.labels[rater]}/{self.states[rater].refits}".encode())
 
-    def _sample(self, rater: int, comparisons: Comparisons) -> dict[str, RaterPosterior]:
-        """The criterion model does not model the expert."""
-        names = (FACETS,) if comparisons.own.is_criterion.all() else (FACETS, SIGNAL)
-        return {name: self._problem(name, rater, comparisons).sample(self._seed(rater)) for name in names}
+    def _start(self, usable: Mapping[int, Ints], left: Mapping[int, _Earlier]) -> dict[int, _Started]:
+        """Start on each rater's usable reads, in as few batches as will hold them."""
+        batches: list[dict[int, tuple[_Earlier, Ints]]] = []
+        for rater, reads in usable.items():
+            earlier = left.get(rater, _Earlier())
+            new = reads[~np.isin(reads, earlier.reads, kind="table")]
+            if not len(new) + len(earlier.reads) == len(reads) < earlier.lasts_until or not len(new):
+                new = reads[-MOST_READS:]
+                earlier = _Earlier(reads[:-MOST_READS], lasts_until=len(reads) + NEW_SHARE * len(new))
+            if not batches or len(new) + sum(len(theirs) for _, theirs in batches[-1].values()) > MOST_READS:
+                batches.append({})
+            batches[-1][rater] = earlier, new
+        return {rater: started for batch in batches for rater, started in self._start_batch(batch, usable)}
 
-    def _discrimination(self, rater: int, comparisons: Comparisons) -> Floats:
-        positions = self._problem(SIGNAL, rater, comparisons).normal_draws(NORMAL_DRAWS, self._seed(rater))
-        return self.positions.parameters(SIGNAL, positions)["discrimination"]
+    def _start_batch(
+        self, raters: Mapping[int, tuple[_Earlier, Ints]], usable: Mapping[int, Ints]
+    ) -> Iterator[tuple[int, _Started]]:
+        comparisons = self._compare(np.concatenate([new for _, new in raters.values()]))
+        batch = cache(partial(self._batch, comparisons=comparisons))
+        beside = np.zeros((len(comparisons), 2), np.int64)
+        np.add.at(beside, (comparisons.owner, comparisons.others.is_criterion.astype(int)), 1)
+        for rater, (earlier, new) in raters.items():
+            theirs, problems = beside[comparisons.own.rater == rater], {}
+            total = earlier.beside + theirs.sum(axis=0)
+            is_expert = self.pool.ledger.is_criterion[usable[rater]].all()  # whom the criterion model does not model
+            for name in [FACETS] if is_expert else [FACETS, SIGNAL, UNRESTRICTED][: 3 if total[1] else 2]:
+                model = SIGNAL if name == UNRESTRICTED else name
+                start = earlier.expansions.get(name) or earlier.expansions.get(model)
+                start = start or Quadratic.flat(self.positions.of[model][rater])
+                problems[name] = RaterProblem(batch(name), rater, start, self._seed(rater), exact=name == model)
+            reads = np.concatenate([earlier.reads, new[:-EXACT_READS]])
+            left = replace(earlier, reads=reads, beside=earlier.beside + theirs[:-EXACT_READS].sum(axis=0))
+            yield rater, _Started(usable[rater], problems, total, left)
 
-    def _named(self, rater: int, comparisons: Comparisons, posteriors: dict[str, RaterPosterior]) -> Draws:
-        positions, state, others = self.positions, self.states[rater], comparisons.others
-        standard = positions.standard(rater)
-        named = positions.parameters(FACETS, posteriors[FACETS].draws)
+    def _adopt(self, rater: int, started: _Started, found: dict[str, RaterPosterior]) -> None:
+        state, positions = self.states[rater], self.positions
+        problems = [f"{name} had {posterior.problem}" for name, posterior in found.items() if posterior.problem]
+        state.refits, state.problem = state.refits + 1, " and ".join(problems) or None
+        for name in found.keys() & positions.of.keys():
+            if found[name].problem is None:
+                positions.of[name][rater] = found[name].mode
+        state.pool_fit = positions.model.number
+        state.positions = {name: each[rater].tolist() for name, each in positions.of.items()}
+        positions.rest_on(started.reads)
+        left = replace(started.left, expansions={name: each.older for name, each in found.items()})
+        self._earlier[rater] = _Earlier() if problems else left
+
+        state.checked, state.criterion_gap = int(started.beside[1]), None
+        if UNRESTRICTED in found and started.beside[0]:
+            named = positions.parameters(SIGNAL, np.stack([found[UNRESTRICTED].mode, found[SIGNAL].mode]))
+            free, restricted = named["discrimination"].mean(axis=1)
+            state.criterion_gap = float(free - restricted)
+
+    def _named(self, rater: int, found: dict[str, RaterPosterior]) -> Draws:
+        positions, standard = self.positions, self.positions.standard(rater)
+        named = positions.parameters(FACETS, found[FACETS].draws)
         draws: dict[str, Floats] = {name: values - standard[name] for name, values in named.items()}
-        if SIGNAL in posteriors:
-            draws |= positions.parameters(SIGNAL, posteriors[SIGNAL].draws)
-        state.checked, state.criterion_gap = int(others.is_criterion.sum()), None
-        if SIGNAL in posteriors and state.checked and not others.is_criterion.all():
-            peers = replace(others, category=np.where(others.is_criterion[:, None], -1, others.category))
-            free = self._discrimination(rater, replace(comparisons, others=peers))
-            restricted = positions.parameters(SIGNAL, posteriors[SIGNAL].mode)["discrimination"]
-            draws["discrimination_without_criterion"] = free
-            state.criterion_gap = float(free.mean() - restricted.mean())
+        if SIGNAL in found:
+            draws |= positions.parameters(SIGNAL, found[SIGNAL].draws)
+        if UNRESTRICTED in found and self.states[rater].criterion_gap is not None:
+            free = positions.parameters(SIGNAL, found[UNRESTRICTED].draws)
+            draws["discrimination_without_criterion"] = free["discrimination"]
         for values in draws.values():
             values.flags.writeable = False
         return MappingProxyType(draws)
+
+
+def _posteriors(started: list[_Started]) -> list[dict[str, RaterPosterior]]:
+    found = iter(posteriors([problem for each in started for problem in each.problems.values()]) if started else ())
+    return [{name: next(found) for name in each.problems} for each in started]

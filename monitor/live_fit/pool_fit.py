@@ -21,6 +21,8 @@ MOST_GROUPS = 8
 """The model has effects for the reference group and the largest others. Detectors look at every group."""
 LEAST_COMPARED = 20
 """With fewer responses read twice than this, the fit has to use those read once."""
+MOST_POINTS, FEWER_POINTS = 15, 11
+"""Scores on a longer scale are rounded to so many points, since the criterion model's cost is their number squared."""
 ABILITY_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 40) for step in range(40)])
 
 
@@ -34,6 +36,8 @@ class PoolModel:
     domains: tuple[str, ...]
     groups: tuple[str, ...]
     scales: tuple[Scale, ...]
+    scored_on: tuple[Scale, ...]
+    """The raters' scales, which may have more points than the models' `scales`."""
     cut_score: float | None
     rater_ids: tuple[str, ...]
     linked: Ints
@@ -53,8 +57,8 @@ class PoolModel:
         return PoolCurves(shared["difficulty"], shared["steps"], shared["categories"], self.scales, abilities)
 
     def to_json(self) -> str:
-        scales = [scale.points for scale in self.scales]
-        return json.dumps(asdict(self) | {"scales": scales}, default=lambda array: array.tolist())
+        scales = {name: [scale.points for scale in getattr(self, name)] for name in ("scored_on", "scales")}
+        return json.dumps(asdict(self) | scales, default=lambda array: array.tolist())
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -65,7 +69,8 @@ class PoolModel:
             shared = {key: np.array(value) for key, value in fit["shared"].items()}
             arrays = {key: np.array(fit[key]) for key in ("positions", "prior_mean", "prior_sd")}
             saved["fits"][name] = PoolFit(**fit | arrays | {"shared": shared})
-        saved["scales"] = tuple(Scale(tuple(points)) for points in saved["scales"])
+        for name in ("scored_on", "scales"):
+            saved[name] = tuple(Scale(tuple(points)) for points in saved.get(name, saved["scales"]))
         return cls(**saved | {"linked": np.array(saved["linked"], np.int64)})
 
 
@@ -77,7 +82,8 @@ def fit_pool(
     A response read once says as much about how responses were dealt as about its rater, so it is left out.
     """
     warnings, linked = tuple(design_warnings(reads)), linked_sets(reads)
-    reads = _largest_groups(reads)
+    scored_on, scales = reads.scales, tuple(map(_shortened, reads.scales))
+    reads = replace(_largest_groups(reads), scales=scales, category=regraded(reads.category, scored_on, scales))
     usable = np.any(reads.category >= 0, axis=1)
     compared = int((np.bincount(reads.response, usable) > 1).sum())
     usable[set_aside] = False
@@ -93,7 +99,20 @@ def fit_pool(
         if not (fit.converged and np.isfinite(fit.positions).all()):
             raise ModelError(f"the search for the mode of {name} did not converge")
     number = previous.number + 1 if previous else 1
-    return PoolModel(number, len(reads), compared, *layout, cut_score, tuple(reads.rater_ids), linked, warnings, fits)
+    raters = tuple(reads.rater_ids)
+    return PoolModel(number, len(reads), compared, *layout, scored_on, cut_score, raters, linked, warnings, fits)
+
+
+def regraded(category: Ints, scored_on: tuple[Scale, ...], scales: tuple[Scale, ...]) -> Ints:
+    """Return the nearest categories on `scales`, which have the same ends. Both are reads × domains."""
+    ratio = [max(len(new) - 1, 1) / max(len(old) - 1, 1) for old, new in zip(scored_on, scales, strict=True)]
+    return np.where(category < 0, -1, category * np.array(ratio) + 0.5).astype(np.int64)
+
+
+def _shortened(scale: Scale) -> Scale:
+    if len(scale) <= MOST_POINTS:
+        return scale
+    return Scale(tuple(np.linspace(scale.points[0], scale.points[-1], FEWER_POINTS).tolist()))
 
 
 def _largest_groups(reads: Reads) -> Reads:

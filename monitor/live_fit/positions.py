@@ -45,13 +45,15 @@ class Positions:
     def parameters(self, name: str, positions: Floats) -> dict[str, Floats]:
         return self._trackers[name].parameters(self.model.fits[name], positions)
 
-    def own_reads(self, name: str, rater: int, comparisons: Comparisons) -> OwnReads:
+    def own_reads(self, name: str, comparisons: Comparisons) -> OwnReads:
         """A partner with few reads counts for less, because their position is less certain."""
         partner, positions = comparisons.others.rater, self.of[name]
         trust = (self._fitted_reads[partner] + 1) / (self._fitted_reads[partner] + 2)
         modelled = {label: number for number, label in enumerate(self.model.groups)}
         group = np.array([*(modelled.get(label, -1) for label in self._ledger.attribute().groups.labels), -1])
-        return OwnReads(comparisons, group[comparisons.group], positions[rater], positions[partner], trust)
+        return OwnReads(
+            comparisons, group[comparisons.group], positions[comparisons.own.rater], positions[partner], trust
+        )
 
     def standard(self, rater: int) -> dict[str, Floats]:
         """Return the median of each facets parameter over the raters that this one is linked with."""

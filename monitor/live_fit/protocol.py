@@ -26,13 +26,13 @@ class PoolFit:
 
 @dataclass(frozen=True)
 class OwnReads:
-    """One rater's reads, oldest first, with what the rest of the pool says of the same responses."""
+    """Some raters' reads, rater by rater and oldest first, with what others say of the same responses."""
 
     comparisons: Comparisons
     group: Ints
     """The model's number for each response's group, or -1."""
     start: Floats
-    """The rater's last position."""
+    """The last position of each read's rater."""
     partners: Floats
     """The position of each other read's rater."""
     trust: Floats

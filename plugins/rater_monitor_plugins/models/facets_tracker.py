@@ -84,7 +84,7 @@ class FacetsTracker:
         member[:, 0] = 1
 
         owner = np.concatenate([np.arange(count), comparisons.owner])
-        positions = np.concatenate([np.tile(own.start, (count, 1)), own.partners]).reshape(len(owner), 2, -1)
+        positions = np.concatenate([own.start, own.partners]).reshape(len(owner), 2, -1)
         severity, centrality = (positions * member[owner, None]).sum(axis=2).T
         category = np.concatenate([comparisons.own.category, comparisons.others.category]).T
         trust = np.concatenate([np.ones(count), own.trust])

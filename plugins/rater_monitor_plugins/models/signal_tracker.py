@@ -73,14 +73,15 @@ class SignalTracker:
         log_weights[~allowed[np.arange(domains), criterion]] = -np.inf
         weights = np.exp(log_weights - log_weights.max(axis=2, keepdims=True)).transpose(1, 2, 0)
         category = comparisons.own.category.T
-        given = category[:, None, None] == np.arange(classes)[:, None, None]
-        return categories, ((given * weights[:, None]).reshape(domains, classes**2, -1), (category < 0) + LEAST_CHANCE)
+        given = category[:, None] == np.arange(classes)[:, None]
+        return categories, (given, weights, (category < 0) + LEAST_CHANCE)
 
     def log_likelihood(self, position: Array, constants: Any, reads: Any) -> Array:
-        weights, unscored = reads
-        parameters = _parameters(position.reshape(len(weights), -1), constants)
-        probabilities = jnp.exp(signal.score_log_probs(*parameters, constants, position.size // len(weights)))
-        chance = jnp.einsum("dc,dcr->dr", probabilities.reshape(len(weights), -1), weights)
+        given, weights, unscored = reads
+        domains, classes, _ = weights.shape
+        parameters = _parameters(position.reshape(domains, -1), constants)
+        probabilities = jnp.exp(signal.score_log_probs(*parameters, constants, classes))
+        chance = jnp.einsum("dch,dchr->dr", probabilities, given[:, :, None] * weights[:, None])
         return jnp.log(chance + unscored).sum(axis=0)
 
     def parameters(self, fit: PoolFit, positions: Floats) -> dict[str, Floats]:
