@@ -48,6 +48,8 @@ class Detector:
     needs: Collection[Need] = ()
     """It is not run on pools that lack one of these, and their notes say so."""
     about: About = "person"
+    patience: int = 0
+    """For a fault that is slow to show: while nothing points to one, it need not run for so many compared reads."""
 
 
 @dataclass(frozen=True)

@@ -122,11 +122,15 @@ class Reviewer:
         """Return the looks and the reads that they are of, allowing for harder responses where that could matter."""
         history, examine = self.histories[subject], partial(self._examine, subject)
         acting = {case.identity for case in history.acting}
-        looks = weigh(examine, self._able(subject), reads, acting)
+        able = self._able(subject)
+        due = able if history.cases or with_peers else self.schedule.due_detectors(subject, able)
+        looks = weigh(examine, due, reads, acting)
+        if len(due) < len(able) and any(each.alert for each in looks):
+            looks = weigh(examine, able, reads, acting)
         if (onset := self._onset_at_stake(subject, looks, with_peers)) is not None:
             peers = peer_reads(self.programme, subject, onset)
             if peers and (allowed := against_peers(reads, peers, onset)):
-                reads, first, looks = allowed[0], looks, weigh(examine, self._able(subject), allowed[0], acting)
+                reads, first, looks = allowed[0], looks, weigh(examine, able, allowed[0], acting)
                 if allowed[1] > CLEAR_RISE:
                     looks = held_back([each for each in first if each.identity not in acting], looks)
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
@@ -136,7 +140,7 @@ class Reviewer:
             for each in open_looks
             if (each.alert and not each.alert.good_news) or each.surplus < 0
         )
-        self.schedule.looked_at(subject, len(reads), min(shortfalls, default=np.inf))
+        self.schedule.looked_at(subject, len(reads), looks, min(shortfalls, default=np.inf))
         self.suspicions.note(subject, reads, open_looks)
         return looks, reads
 

@@ -1,22 +1,23 @@
 """Decides when each subject is looked at: as soon as new reads could have brought an alert within reach."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from monitor._util.arrays import Ints
 from monitor.detection.programme import MonitoredPool, Subject
+from monitor.detection.review.detectors import EnabledDetector, Look
 
 SINGLE_READ = 0.25
 """New reads are counted in compared ones, and a single read is worth this much."""
-EVIDENCE_A_READ = {"person": 0.6, "team": 0.06, "pool": 0.06}
+EVIDENCE_A_READ = {"person": 0.4, "team": 0.06, "pool": 0.06}
 """The log evidence that one new read of a large fault could bring."""
-MOST_UNSEEN = {"person": 12, "team": 150, "pool": 150}
+MOST_UNSEEN = {"person": 20, "team": 150, "pool": 150}
 LONG_HISTORY, LONG_SHARE = 1000, 0.03
-"""A look takes time in proportion to the reads.
-
-Past so many, looks are this share of them apart, so a read's cost is flat.
-"""
+"""A look takes time in proportion to the reads. Past so many, looks are this share of them apart."""
+FAR_SHORT, PATIENT_SHARE = 5.0, 0.2
+"""A detector may use its patience when it lacks this much log evidence, and for at most this share of the reads."""
 
 
 class Schedule:
@@ -24,6 +25,8 @@ class Schedule:
         self.unseen: defaultdict[Subject, float] = defaultdict(float)
         self.corrected: set[Subject] = set()
         self._patience: dict[Subject, float] = {}
+        self._waits: dict[Subject, dict[str, float]] = {}
+        """By detector, the new reads that it can still wait for."""
 
     def note(self, monitored: MonitoredPool, touched: Ints, corrected: Ints) -> None:
         """A read is news for its rater, its partner and their teams. It is for the pool if the expert scored it."""
@@ -54,10 +57,19 @@ class Schedule:
     def due(self) -> set[Subject]:
         return {each for each, unseen in self.unseen.items() if unseen >= self._patience.get(each, 0)} | self.corrected
 
-    def looked_at(self, subject: Subject, reads: int, shortfall: float) -> None:
+    def due_detectors(self, subject: Subject, detectors: Sequence[EnabledDetector]) -> list[EnabledDetector]:
+        waits = {} if subject in self.corrected else self._waits.get(subject, {})
+        return [each for each in detectors if waits.get(each.name, 0) <= self.unseen.get(subject, np.inf)]
+
+    def looked_at(self, subject: Subject, reads: int, looks: list[Look], shortfall: float) -> None:
         """`shortfall` is the least log evidence that any detector lacks for an alert."""
         patience = min(max(shortfall, 0.5) / EVIDENCE_A_READ[subject.about], MOST_UNSEEN[subject.about])
         self._patience[subject] = max(
             patience, LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
         )
-        self.unseen.pop(subject, None)
+        seen = self.unseen.pop(subject, 0)
+        self._waits[subject] = {name: wait - seen for name, wait in self._waits.get(subject, {}).items()} | {
+            each.detector.name: min(each.detector.declared.patience, PATIENT_SHARE * reads)
+            * (each.surplus < -FAR_SHORT)
+            for each in looks
+        }

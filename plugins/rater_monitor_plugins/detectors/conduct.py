@@ -59,5 +59,5 @@ def pace(evidence: Evidence, settings: PaceSettings) -> Alert | None:
 
 DETECTORS = [
     (Detector(code_rate, "overuse of condition codes", ["codes"]), CodeRateSettings),
-    (Detector(pace, "a quickening pace", ["seconds"]), PaceSettings),
+    (Detector(pace, "a quickening pace", ["seconds"], patience=60), PaceSettings),
 ]

@@ -55,5 +55,5 @@ def _before_and_after(evidence: Evidence, change: Finding, domains: tuple[str, .
 
 DETECTORS = [
     (Detector(discrimination_drop, "a loss of discrimination"), DropSettings),
-    (Detector(discrimination_gain, "a gain in discrimination"), GainSettings),
+    (Detector(discrimination_gain, "a gain in discrimination", patience=100), GainSettings),
 ]

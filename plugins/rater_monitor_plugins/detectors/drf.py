@@ -60,5 +60,8 @@ def _interval_excludes_zero(evidence: Evidence, parameter: str, words: str) -> A
 
 DETECTORS = [
     (Detector(drf_severity, "severity towards one group", ["groups"]), DrfSettings),
-    (Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"]), DrfCentralitySettings),
+    (
+        Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"], patience=30),
+        DrfCentralitySettings,
+    ),
 ]

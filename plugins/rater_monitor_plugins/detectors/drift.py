@@ -80,5 +80,5 @@ def _alert(evidence: Evidence, change: Finding, direction: str, advice: str) -> 
 DETECTORS = [
     (Detector(severity_drift, "a drift in severity"), SeverityDriftSettings),
     (Detector(centrality_drift, "a drift in centrality", ["three_categories"]), CentralityDriftSettings),
-    (Detector(time_of_day, "severity at one time of day", ["times"]), TimeOfDaySettings),
+    (Detector(time_of_day, "severity at one time of day", ["times"], patience=100), TimeOfDaySettings),
 ]

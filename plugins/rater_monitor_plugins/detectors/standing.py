@@ -50,7 +50,7 @@ def low_discrimination(evidence: Evidence, settings: StandingSettings) -> Alert 
 
 
 DETECTORS = [
-    (Detector(severity, "standing severity"), StandingSettings),
-    (Detector(centrality, "standing centrality", ["three_categories"]), StandingSettings),
-    (Detector(low_discrimination, "low discrimination"), StandingSettings),
+    (Detector(severity, "standing severity", patience=60), StandingSettings),
+    (Detector(centrality, "standing centrality", ["three_categories"], patience=60), StandingSettings),
+    (Detector(low_discrimination, "low discrimination", patience=60), StandingSettings),
 ]
