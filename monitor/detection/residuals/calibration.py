@@ -10,6 +10,7 @@ from monitor._util.arrays import Floats, Ints
 from monitor.detection.residuals.fitting import ridge
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import Comparison, unevenness
+from monitor.detection.sequential.bayes_factors import CLOSE_SHARE, WIDE
 from monitor.detection.sequential.series import NORMAL_SCORES, SD_PER_MEAN_SIZE
 
 MOST_READS = 20_000
@@ -18,8 +19,10 @@ LEAST_BEYOND = 8
 """A quantile is taken from the data only if this many gaps lie beyond it."""
 NOISIEST_SHARE = 0.15
 """These raters are left out of what is usual, or a fault in a small pool would make itself look so."""
-LEAST_RATERS, LEAST_SPREADS = 12, (0.09, 0.06, 0.17)
+LEAST_RATERS, LEAST_SPREADS = 12, (0.05, 0.03, 0.08)
 """So many raters show how sound ones differ, which is by at least this much: in level, in slope and in log variance."""
+SPREAD_STEPS = np.geomspace(1, 16, 13)
+"""Beforehand, each of these multiples of the least spread is as likely."""
 HEAVY_TAIL = NORMAL_SCORES**1.3
 """Beyond the data, the tail is taken to be heavier than a normal one."""
 PLACES = np.linspace(-2.5, 2.5, 9)
@@ -148,8 +151,11 @@ def _among_raters(values: Floats, weights: Floats, rater: Ints, least: float) ->
     if known.sum() < LEAST_RATERS:
         return None
     means = np.bincount(rater, values * weights)[known] / weight[known]
-    sd = np.quantile(np.abs(means - np.median(means)), 0.85) / NormalDist().inv_cdf(0.925)
-    return float(np.median(means)), float(np.sqrt(max(sd**2 - 0.8 * np.median(1 / weight[known]), least**2)))
+    centre, spreads = float(np.median(means)), least * SPREAD_STEPS
+    variance = (np.outer([1, WIDE], spreads) ** 2)[..., None] + 1 / weight[known]
+    close, wide = -((means - centre) ** 2 / variance + np.log(variance)) / 2
+    log_likelihood = np.logaddexp(close + np.log(CLOSE_SHARE), wide + np.log(1 - CLOSE_SHARE)).sum(axis=1)
+    return centre, float(np.sqrt(np.average(spreads**2, weights=np.exp(log_likelihood - log_likelihood.max()))))
 
 
 def _noisiest(raters: Ints, sizes: Floats) -> Ints:

@@ -104,14 +104,12 @@ class Comparison:
         """Reads × domains; NaN where either side has no score."""
         return self.scores - self.other_scores + (self.gap - self.mean + self.others)[:, None]
 
-    def centrality(self) -> tuple[Floats, Floats]:
-        """Return the score statistic for a flatter slope, and its information.
-
-        It lowers the mean's slope and the variance.
-        """
-        residual, share = self.mean - self.expected, self.quality_variance * self.weight
-        score = -residual * self.expected * self.weight - (residual**2 * self.weight - 1) * share
-        return score, self.expected**2 * self.weight + 2 * share**2
+    def centrality(self, slope: Floats | float = 1.0) -> tuple[Floats, Floats]:
+        """Return the score statistic for a slope flatter than b, and its information, where y ~ N(bŷ, b²v + σ²)."""
+        weight = (self.weight > 0) / (slope**2 * self.quality_variance + self.error)
+        residual, share = self.mean - slope * self.expected, slope * self.quality_variance * weight
+        score = -residual * self.expected * weight - (residual**2 * weight - 1) * share
+        return score, self.expected**2 * weight + 2 * share**2
 
     def compared_centrality(self) -> tuple[Floats, Floats]:
         """The same from the gaps alone."""

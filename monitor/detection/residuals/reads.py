@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -85,6 +85,12 @@ class RaterReads:
         return self.gather(lambda pool, reads: pool.usual_seconds[pool.pool.ledger.response[reads]])
 
     @property
+    def is_automated(self) -> bool:
+        """Whether the latest read is an automated scorer's."""
+        ledger = self.pool_scores[self.table.pool[-1]].pool.ledger
+        return bool(ledger.is_automated[self.table.read[-1]])
+
+    @property
     def is_check(self) -> Bools:
         return _read_only(self.table.is_check.view())
 
@@ -147,7 +153,15 @@ class RaterReads:
         signal = self._as_signal(
             everything, compared, signals.undo_centrality(self.table, sd), "centrality", spread and spread * sd
         )
-        return replace(signal, resembles="severity") if model.is_lopsided else signal
+        assert signal.compared is not None
+        near = partial(signals.centrality_near, self.table, sd)
+        return replace(
+            signal,
+            resembles="severity" * model.is_lopsided,
+            variance_ratio=signals.stretched_variance(sd),
+            measured_near=partial(near, self.table.is_scored),
+            compared=replace(signal.compared, measured_near=partial(near, self.table.is_compared)),
+        )
 
     @cached_property
     def disagreement(self) -> Disagreement:
@@ -155,7 +169,7 @@ class RaterReads:
         gaps = np.column_stack([main.gap, main.domain_gaps])
         usual = np.where(np.isnan(gaps), 0, main.usual_gaps * main.variance_ratio[:, None])
         quantiles = np.vstack([known, *[HEAVY_TAIL] * (gaps.shape[1] - len(known))])
-        typical = self.calibrations[0].disagreement if self.about == "person" else None
+        typical = self.calibrations[0].disagreement if self._is_one_of_the_raters else None
         singles = signals.predicted_singles(main, self.pool_scores[0].model.quality_variance)
         return Disagreement(np.nan_to_num(gaps), usual, main.dither, quantiles, typical, singles)
 
@@ -230,6 +244,11 @@ class RaterReads:
         vars(changed).update({name: value for name, value in vars(self).items() if name in kept})
         return changed
 
+    @property
+    def _is_one_of_the_raters(self) -> bool:
+        """How sound people differ says nothing of an automated scorer, a team or a pool."""
+        return self.about == "person" and not self.is_automated
+
     @cached_property
     def _order(self) -> Ints:
         return np.argsort(np.concatenate(self.places))
@@ -275,7 +294,7 @@ class RaterReads:
                 usual=signals.stratum_levels(
                     values, weights, self._strata, self.level_variance if is_person else np.inf
                 ),
-                spread=spread if is_person else None,
+                spread=spread if self._is_one_of_the_raters else None,
             )
 
         return signal(*compared) if self.about == "pool" else signal(*everything, signal(*compared))

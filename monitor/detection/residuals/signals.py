@@ -51,10 +51,27 @@ def centrality(
     return (values - widening[0], weights), (gaps - widening[1], gap_weights)
 
 
+def centrality_near(table: ReadTable, sd: float, counted: Bools, points: Floats) -> Measured:
+    """One step of Fisher scoring from `points`. `centrality` is the first step, and so is right only for small faults."""
+    slope = 1 / _stretch(points, sd)
+    score, information = table.centrality(slope)
+    values = sd * (1 - slope + score / (information + 1e-12) - table.usual_centrality)
+    return values, information * counted / table.variance_ratio / sd**2
+
+
 def undo_centrality(table: ReadTable, sd: float) -> Callable[[float], Floats]:
     """Half of a read's variance over its domains is the rater's own error, which centrality does not shrink."""
     about_the_mean = (table.scores + table.mean[:, None]) / 2
-    return lambda points: about_the_mean * (1 / max(1 - points / sd, 0.25) - 1)
+    return lambda points: about_the_mean * (_stretch(points, sd) - 1)
+
+
+def stretched_variance(sd: float) -> Callable[[float], float]:
+    """Stretching a central rater's scores stretches their error too, which is half of a gap's variance."""
+    return lambda points: (1 + max(float(_stretch(points, sd)), 1) ** 2) / 2
+
+
+def _stretch(points: Floats | float, sd: float) -> Floats:
+    return np.asarray(1 / np.maximum(1 - points / sd, 0.25))
 
 
 def flatness_change(table: ReadTable, correction: Floats) -> Floats | float:

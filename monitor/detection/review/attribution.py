@@ -96,7 +96,7 @@ def main_partner(reads: RaterReads, finding: Finding) -> str | None:
     """Return the person, or for a team the team, whose reads a finding most rests on, if they could be the cause."""
     table = reads.table
     is_key = reads.gather(lambda pool, each: pool.pool.ledger.is_criterion[each], table.partner_read)
-    weight = table.gap_weight * finding.affected
+    weight = finding.series.observations(None)[1] * finding.affected
     names, partner = np.unique(reads.partners if reads.about == "person" else reads.partner_teams, return_inverse=True)
     load = np.bincount(partner, weight * table.partner_share * ~is_key) * (names != "")
     return str(names[load.argmax()]) if load.max() > LEAST_PARTNER_SHARE * weight.sum() else None

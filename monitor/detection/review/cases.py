@@ -27,6 +27,8 @@ class Case(BaseModel):
     """How many it rested on when it was last reported, and how many second reads had been asked for."""
     good_news: bool = False
     wrong_key: bool = False
+    is_sign: bool = False
+    """It is a change that says nothing of the scores by itself, such as one of pace."""
     retrained: int | None = None
     """The latest arrival when the rater was retrained. Later work is not for rescoring."""
 
@@ -57,6 +59,10 @@ class History(BaseModel):
         self.cases.remove(case)
         if end is not None and case.pattern is not None:
             self.mended.append((case.pattern.onset, end))
+
+    @property
+    def signs(self) -> list[Moment]:
+        return [case.pattern.onset for case in self.cases if case.is_sign and case.pattern]
 
     @property
     def acting(self) -> list[Case]:

@@ -17,7 +17,8 @@ SAMPLE = 2048
 SMOOTHED_OVER = 300
 NOISY_Z, NOISY_SHARE = 2.0, 1 / 3
 """A peer this far above the rest has a fault of their own. No more than this share of them are set aside."""
-CLEAR_RISE = 1.15
+CLEAR_RISE = 1.2
+"""A smaller rise in the peers' disagreement accuses nobody. Its square is allowed for in full."""
 HARDER = "Other raters have come to disagree more too, so the responses may be harder to score."
 
 
@@ -42,11 +43,11 @@ def peer_reads(programme: Programme, subject: Subject, onset: Moment = BEGINNING
     return programme.tabulate(Subject("person", subject.name), parts, without=subject) if parts else None
 
 
-def against_peers(reads: RaterReads, peers: RaterReads, onset: Moment) -> tuple[RaterReads, float] | None:
+def against_peers(reads: RaterReads, peers: RaterReads, onset: Moment) -> RaterReads | None:
     """Measure the reads since an onset against the peers' disagreement at the time, where that is more than before.
 
-    Also returns by how many times the peers' has risen on average. With the onset at the beginning, it is measured
-    against what is usual. Noisier scores also spread more widely, which is taken out too.
+    Return None unless theirs has clearly risen. With the onset at the beginning, it is measured against what is usual.
+    Noisier scores also spread more widely, which is taken out too.
     """
     from scipy.ndimage import uniform_filter1d  # slow to import, and seldom needed
 
@@ -57,16 +58,17 @@ def against_peers(reads: RaterReads, peers: RaterReads, onset: Moment) -> tuple[
     if len(after) < 3 * LEAST_READS or (onset != BEGINNING and len(before) < 3 * LEAST_READS):
         return None
     level = sizes[before].mean() if len(before) else 1.0
-    running = (uniform_filter1d(sizes[after], SMOOTHED_OVER) / level).clip(min=1) ** 2
-    if (rise := float(sizes[after].mean() / level) ** 2) > CLEAR_RISE:  # the benefit of the doubt about how much
-        running *= np.exp(_error(sizes[after], min(len(after), SMOOTHED_OVER), max(len(before), len(after))))
+    if (allowed := min(2 * np.log(sizes[after].mean() / level) / np.log(CLEAR_RISE) - 1, 1)) <= 0:
+        return None
+    doubt = _error(sizes[after], min(len(after), SMOOTHED_OVER), max(len(before), len(after)))
+    running = ((uniform_filter1d(sizes[after], SMOOTHED_OVER) / level).clip(min=1) ** 2 * np.exp(doubt)) ** allowed
     affected = reads.sets.timeline.since(onset)
     ratio = np.where(affected, np.interp(reads.table.time, peers.table.time[after], running), 1)
-    if len(before) and rise > CLEAR_RISE:
+    if len(before):
         series = peers.centrality, peers.centrality.on_compared()
         everything, compared = (each.contrast(later, ~later).estimate for each in series)
-        reads = reads.widened(affected, (everything, compared))
-    return reads.allowing(Allowance(np.zeros((len(reads), 1)), ratio)), rise
+        reads = reads.widened(affected, (allowed * everything, allowed * compared))
+    return reads.allowing(Allowance(np.zeros((len(reads), 1)), ratio))
 
 
 def held_back(first: list[Look], allowed: list[Look]) -> list[Look]:

@@ -74,6 +74,7 @@ class Reporter:
         case.good_news, case.wrong_key = alert.good_news, alert.wrong_key
         if finding is not None:
             case.pattern, case.domain, case.responses = finding.pattern, finding.domain, finding.responses
+            case.is_sign = finding.pattern.shape == "change" and not finding.series.explains_scores
             case.points, case.effects = finding.size.mean, np.quantile(finding.draws, QUANTILES).tolist()
         last, is_person = reads.only(np.arange(len(reads)) == len(reads) - 1), self.subject.about == "person"
         case.rereads, words = self.rereads, [alert.message, look.doubt or (finding.doubt if finding else "")]
@@ -87,7 +88,7 @@ class Reporter:
                 key=concern_key(self.subject, case),
                 pools=tuple(sorted((finding and finding.pools) or reads.sets.pools)),
                 team=None if self.subject.about == "pool" else last.teams[0] or None,
-                is_automated=is_person and bool(last.gather(lambda pool, each: pool.pool.ledger.is_automated[each])[0]),
+                is_automated=is_person and reads.is_automated,
                 level=level,
                 message=" ".join(filter(None, words)),
                 advice=alert.advice
@@ -118,8 +119,9 @@ class Reporter:
                 self._end(case, "resolved", f"The latest {fresh:,} responses show that the problem has gone.", end)
         return len(self.history.cases) < before
 
-    def withdraw(self, looks: list[Look], reads: RaterReads, *, corrected: bool, in_full: bool) -> None:
-        """Close the cases whose evidence no longer stands."""
+    def withdraw(self, looks: list[Look], reads: RaterReads, *, corrected: bool, in_full: bool) -> bool:
+        """Close the cases whose evidence no longer stands. Return whether any was an `act`."""
+        before = len(self.history.acting)
         for case in list(self.history.cases):
             look = case.look_in(looks)
             if look is None:
@@ -141,6 +143,7 @@ class Reporter:
             else:
                 continue
             self._end(case, "withdrawn", reason)
+        return len(self.history.acting) < before
 
     def _end(
         self, case: Case, outcome: Literal["resolved", "withdrawn"], message: str, end: Moment | None = None

@@ -13,7 +13,7 @@ from monitor.detection.residuals.reads import RaterReads
 from monitor.detection.review.attribution import is_own_fault, main_partner, weigh
 from monitor.detection.review.cases import History
 from monitor.detection.review.detectors import Detectors, EnabledDetector, Look
-from monitor.detection.review.peers import CLEAR_RISE, against_peers, held_back, peer_reads
+from monitor.detection.review.peers import against_peers, held_back, peer_reads
 from monitor.detection.review.probation import WORDS, fresh_reads, probation_outcome
 from monitor.detection.review.reporting import Reporter
 from monitor.detection.review.schedule import Schedule
@@ -130,9 +130,8 @@ class Reviewer:
         if (onset := self._onset_at_stake(subject, looks, with_peers)) is not None:
             peers = peer_reads(self.programme, subject, onset)
             if peers and (allowed := against_peers(reads, peers, onset)):
-                reads, first, looks = allowed[0], looks, weigh(examine, able, allowed[0], acting)
-                if allowed[1] > CLEAR_RISE:
-                    looks = held_back([each for each in first if each.identity not in acting], looks)
+                reads, news = allowed, [each for each in looks if each.identity not in acting]
+                looks = held_back(news, weigh(examine, able, reads, acting))
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
         open_looks = [each for each in looks if each.identity not in acting and each.detector.common.level == "act"]
         shortfalls = (
@@ -141,7 +140,7 @@ class Reviewer:
             if (each.alert and not each.alert.good_news) or each.surplus < 0
         )
         self.schedule.looked_at(subject, len(reads), looks, min(shortfalls, default=np.inf))
-        self.suspicions.note(subject, reads, open_looks)
+        self.suspicions.note(subject, reads, [each for each in looks if each.identity not in acting])
         return looks, reads
 
     def _onset_at_stake(self, subject: Subject, looks: list[Look], is_confirming: bool) -> Moment | None:
@@ -163,33 +162,29 @@ class Reviewer:
         return abs(reads - self._reviewed.get(subject, -(10**9))) >= self.programme.settings.schedule.refit_every
 
     def _conclude(self, subject: Subject, reads: RaterReads, looks: list[Look], *, in_full: bool) -> None:
-        history = self.histories[subject]
-        reporter, before = (
-            Reporter(subject, history, self._conclusions, self._fit_id(subject, reads), self.suspicions.asked[subject]),
-            self._outline(history),
-        )
+        history, asked = self.histories[subject], self.suspicions.asked[subject]
+        reporter = Reporter(subject, history, self._conclusions, self._fit_id(subject, reads), asked)
+        before, corrected = self._outline(history), subject in self.schedule.corrected
         if in_full := in_full or self._is_review_due(subject, looks):
             self._reviewed[subject] = len(reads)
         if in_full and reporter.resolve(looks):
             self._set_aside(subject)
             self.look_again([subject])
+        elif reporter.withdraw(looks, reads, corrected=corrected, in_full=in_full) and corrected:
+            self.look_again([subject])  # these looks allowed for a fault that was never there
         else:
-            reporter.withdraw(looks, reads, corrected=subject in self.schedule.corrected, in_full=in_full)
             for look in looks:
                 if look.evidence and reporter.is_worth_reporting(look, in_full=in_full):
-                    if look.finding:
-                        final = self.detectors.run([(look.detector, look.evidence.anew(is_for_report=True))])
-                        look = next(
-                            (
-                                replace(look, alert=each.alert)
-                                for each in final
-                                if each.identity == look.identity and each.alert
-                            ),
-                            look,
-                        )
-                    reporter.report(look, reads)
+                    reporter.report(self._with_sampled_size(look), reads)
         if history.cases or before:
             self._allow_for(subject, reads, looks, has_changed=self._outline(history) != before)
+
+    def _with_sampled_size(self, look: Look) -> Look:
+        if look.finding and look.evidence:
+            for each in self.detectors.run([(look.detector, look.evidence.anew(is_for_report=True))]):
+                if each.alert and each.identity == look.identity:
+                    return replace(look, alert=each.alert)
+        return look
 
     def _allow_for(self, subject: Subject, reads: RaterReads, looks: list[Look], has_changed: bool = True) -> None:
         """A standing difference is in a rater's fitted values already.
@@ -257,17 +252,16 @@ class Reviewer:
     ) -> list[Look]:
         if len(reads) < LEAST_READS:
             return [Look(each) for each in detectors]
-        peers, cases = partial(peer_reads, self.programme, subject), self.histories[subject].cases
+        peers, history = partial(peer_reads, self.programme, subject), self.histories[subject]
 
         def evidence(detector: EnabledDetector) -> Evidence:
             known = [
                 case.pattern.scope
-                for case in cases
+                for case in history.cases
                 if case.pattern and case.detector == detector.name and case.level == "act"
             ]
-            return Evidence(
-                subject.name, reads, self.fits, peers, Terms(reads.detection, detector.budget, leftover, known)
-            )
+            terms = Terms(reads.detection, detector.budget, leftover, known, history.signs)
+            return Evidence(subject.name, reads, self.fits, peers, terms)
 
         return self.detectors.run([(each, evidence(each)) for each in detectors])
 

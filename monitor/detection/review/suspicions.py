@@ -45,15 +45,7 @@ class Suspicions:
     def note(self, subject: Subject, reads: RaterReads, looks: list[Look]) -> None:
         """Keep the most pressing of these looks that second reads bear on."""
         self._standing.pop(subject, None)
-        leads = [
-            each
-            for each in looks
-            if each.evidence and each.evidence.scan.pattern and not (each.alert and each.alert.good_news)
-        ]
-        # Ample evidence with no finding is of something too small to matter.
-        leads = [
-            each for each in leads if each.tested and each.tested.explains_scores and (each.alert or each.surplus < 0)
-        ]
+        leads = [each for each in looks if _is_open_question(each, reads)]
         if subject.about == "pool" or not leads:
             return
         look = max(leads, key=lambda each: each.surplus)
@@ -112,3 +104,12 @@ class Suspicions:
         ]
         value -= log(1 + compared[0] / ENOUGH_COMPARED) * (value < 0)
         self._standing[subject] = Suspicion(value, about_fairness, candidates, compared)
+
+
+def _is_open_question(look: Look, reads: RaterReads) -> bool:
+    if not (look.evidence and look.evidence.scan.pattern and look.tested) or (look.alert and look.alert.good_news):
+        return False
+    if not look.tested.explains_scores:  # such as a quicker pace: a few second reads show whether it does harm
+        return look.finding is not None and (look.finding.affected & reads.compared).sum() < ENOUGH_COMPARED
+    # Ample evidence with no finding is of something too small to matter.
+    return look.detector.common.level == "act" and (look.alert is not None or look.surplus < 0)

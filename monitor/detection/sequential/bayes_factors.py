@@ -25,8 +25,10 @@ SHIFTS = np.array([[2.0, 1.0, 0.85], [5.0, 3.0, 0.15]])
 TREND_SPEEDS = np.array([5.0, 25.0])
 """The SDs, in those units, of a change that builds up steadily over the expected reads."""
 VARIANCE_RATIOS = np.array([2.0, 3.0, 4.5])
-CLOSE_SHARE, WIDE = 0.9, 4.0
+CLOSE_SHARE, WIDE = 0.95, 5.0
 """The prior share of raters whose own level is within the pool's spread. That of the rest is so many times as wide."""
+ONE_SIDED = 0.6
+"""The prior share of gaps in which the other groups are scored as usual. In the rest, both sides have moved."""
 RATE_RATIOS = np.array([2.0, 4.0, 8.0])
 
 
@@ -73,12 +75,15 @@ class Standing(NamedTuple):
 
     level: float
     spread: float
+    trust: float = 1.0
+    """The prior share of faults that leave the other reads at the rater's own level."""
 
     def log_shares(self, error: Floats) -> Floats:
-        """Return the log chances that an unchanged rater's level is outside that spread, and that it is inside."""
+        """Return the log weights of a test that ignores the spread, and of one that takes the rater to be inside it."""
         close, wide = (_against_none(np.array(self.level), error, 0, each * self.spread) for each in (1, WIDE))
         odds = np.log(CLOSE_SHARE / (1 - CLOSE_SHARE)) + close - wide
-        return np.asarray(-np.logaddexp(0, np.stack([odds, -odds])))
+        outside, inside = np.log(self.trust) - np.logaddexp(0, np.stack([odds, -odds]))
+        return np.stack([np.logaddexp(outside, np.log(1 - self.trust + 1e-300)), inside])
 
 
 def for_shift(

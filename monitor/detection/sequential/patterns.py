@@ -15,10 +15,12 @@ Shape = Literal["change", "gap", "offset"]
 Group = tuple[str | None, str]
 """An attribute and one of its groups. A set of reads that a detector has picked out has no attribute."""
 
-ONE_POOL, LIVE_ONLY = 0.15, 0.15
+ONE_POOL, LIVE_ONLY = 0.12, 0.2
 """The prior shares of faults that are confined to some pools, and of those that spare the check papers."""
 FROM_THE_START = 0.8
 """The prior share of gaps between groups that are there from the first read."""
+AT_A_SIGN, NEAR_A_SIGN = 0.5, 10
+"""The prior share of changes that begin within so many reads of a warning sign, for a rater who has shown one."""
 MOST_POOLS = 8
 """Faults confined to one pool are sought in so many of a rater's busiest."""
 
@@ -57,6 +59,14 @@ class Faults(NamedTuple):
     def widest(self) -> "Faults":
         """The first pattern alone."""
         return Faults(self.patterns[:1], self.members[:1], self.among[:1], self.onsets, self.log_prior[:1])
+
+    def favouring(self, reads: list[int]) -> "Faults":
+        """Return these faults with part of the prior moved to the onsets near `reads`."""
+        distance = np.abs(self.onsets.reads[:, None] - reads).min(axis=1)
+        is_near = distance <= max(NEAR_A_SIGN, self.onsets.stride)
+        if not (share := np.exp(self.onsets.log_prior) @ is_near):
+            return self
+        return self._replace(log_prior=self.log_prior + np.log(1 - AT_A_SIGN + AT_A_SIGN * is_near / share))
 
 
 @dataclass(frozen=True, eq=False)

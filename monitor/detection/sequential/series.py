@@ -14,7 +14,7 @@ from monitor.detection.sequential.patterns import Faults
 
 OUTLIER = 3.0
 """No read counts for more than this many standard deviations."""
-NEIGHBOURS = 12
+NEIGHBOURS, REFINEMENTS = 12, 3
 SINGLES_SPREAD = 0.1
 """The SD among sound raters of the log variance of single reads, which is mostly the responses' own."""
 NORMAL_SCORES = np.linspace(0, 3.75, 16)
@@ -30,6 +30,14 @@ class Contrast(NamedTuple):
     def support(self, effect: float) -> float:
         """Return the log likelihood ratio of an effect against none."""
         return (self.estimate * effect - effect**2 / 2) / self.error**2
+
+    def anchored(self, baseline: "Contrast", spread: float) -> "Contrast":
+        """Draw the baseline towards the typical rater, the less so the farther it seems to be."""
+        if not np.isfinite(self.error):
+            return self
+        doubt = baseline.error**2 / (baseline.error**2 + spread**2 + baseline.estimate**2 / 2)
+        variance = max(self.error**2 - doubt * baseline.error**2, self.error**2 / 4)
+        return Contrast(self.estimate + doubt * baseline.estimate, float(np.sqrt(variance)))
 
 
 class Allowance(NamedTuple):
@@ -66,6 +74,10 @@ class Signal:
     """What is usual for each read, such as the rater's level on its prompt. Contrasts leave it out."""
     spread: float | None = None
     """The SD of sound raters' means about zero, if it is known."""
+    variance_ratio: Callable[[float], float] | None = None
+    """Given a fault's size, how many times as large the correction makes the variance of a gap to another read."""
+    measured_near: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    """If the values are right only for small effects: given a guess at each read's, better values and their weights."""
 
     @cached_property
     def precision(self) -> Floats:
@@ -102,7 +114,8 @@ class Signal:
         score = weight * self.winsorised
         terms = np.stack([self.informative, weight, score, weight**2, weight * score, score**2])
         inside, everything = faults.onsets.sums(terms, faults.members), (terms @ faults.among.T)[:, :, None]
-        standing = Standing(self.mean(self.informative), self.spread) if self.spread and faults.are_changes else None
+        trust = 1.0 if faults.are_changes else bayes_factors.ONE_SIDED
+        standing = Standing(self.mean(self.informative), self.spread, trust) if self.spread else None
         return bayes_factors.for_shift(inside, everything, self.prior_unit(least), direction, inflation, standing)
 
     def prior_unit(self, least: float) -> float:
@@ -126,14 +139,8 @@ class Signal:
         if (affected & compared.informative).sum() < LEAST_READS / 2:
             return 0.0
         seen = compared.contrast(affected, baseline)
-        if compared.spread and baseline is not None and np.isfinite(seen.error):
-            # The baseline is drawn towards the typical rater, the less so the farther it seems to be.
-            before = compared.contrast(baseline, None)
-            doubt = before.error**2 / (before.error**2 + compared.spread**2 + before.estimate**2 / 2)
-            seen = Contrast(
-                seen.estimate + doubt * before.estimate,
-                np.sqrt(max(seen.error**2 - doubt * before.error**2, seen.error**2 / 4)),
-            )
+        if compared.spread and baseline is not None:
+            seen = seen.anchored(compared.contrast(baseline, None), compared.spread)
         return seen.support(effect)
 
     def contrast(self, inside: Bools, outside: Bools | None) -> Contrast:
@@ -194,7 +201,18 @@ class Signal:
     def allowance(self, effect: float, affected: Bools) -> Allowance:
         correction = np.asarray(self.correction(effect) if self.correction else 0.0)
         by_read = correction if correction.ndim == 2 else np.broadcast_to(correction, len(affected))[:, None]
-        return Allowance(np.nan_to_num(by_read) * affected[:, None], np.ones(len(affected)))
+        ratio = self.variance_ratio(effect) if self.variance_ratio else 1.0
+        return Allowance(np.nan_to_num(by_read) * affected[:, None], np.where(affected, ratio, 1.0))
+
+    def refined(self, affected: Bools) -> Self:
+        """Return the signal measured near the means of the affected reads and of the rest, for a fault's size."""
+        if self.measured_near is None:
+            return self
+        signal = self
+        for _ in range(REFINEMENTS):
+            values, weights = self.measured_near(np.where(affected, signal.mean(affected), signal.mean(~affected)))
+            signal = replace(self, values=values, weights=weights)
+        return signal
 
     def about_running_mean(self) -> Self:
         """Return the signal with the level of each read's neighbours as what is usual for it."""
@@ -203,14 +221,11 @@ class Signal:
         total, weight = (
             np.convolve(each, window)[NEIGHBOURS:-NEIGHBOURS] - each for each in (values * weights, weights)
         )
-        return replace(self, usual=total / (weight + 1e-12))
+        return replace(self, usual=total / (weight + 1e-12), spread=None)
 
     def on_compared(self) -> "Signal":
-        return (
-            replace(self.compared, correction=self.correction, name=self.name, least=self.least)
-            if self.compared
-            else self
-        )
+        kept = {name: getattr(self, name) for name in ("correction", "variance_ratio", "name", "least")}
+        return replace(self.compared, **kept) if self.compared else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,9 +330,10 @@ class Disagreement:
 
     def confirmation(self, affected: Bools, baseline: Bools | None, effect: float) -> float:
         """Return the log odds, from the compared reads alone, of a middling effect in that direction against none."""
-        return self.contrast(affected, baseline).support(
-            np.sign(effect) * np.log(bayes_factors.VARIANCE_RATIOS[:2].mean())
-        )
+        seen = self.contrast(affected, baseline)
+        if self.typical and baseline is not None:
+            seen = seen.anchored(self.contrast(baseline, None), self.typical[1])
+        return seen.support(np.sign(effect) * np.log(bayes_factors.VARIANCE_RATIOS[:2].mean()))
 
     def contrast(self, inside: Bools, outside: Bools | None) -> Contrast:
         """Return the log ratio of disagreement over `inside` to that over `outside`, or to a typical rater's."""

@@ -13,7 +13,7 @@ from monitor.detection.sequential.bayes_factors import LEAST_READS, LEAST_RIVAL_
 from monitor.detection.sequential.findings import Finding, describe_onset, interval_of
 from monitor.detection.sequential.patterns import Faults, Pattern, ReadSets, median_onset
 from monitor.detection.sequential.series import Events, Series, Signal, has_enough
-from monitor.ratings.timeline import BEGINNING
+from monitor.ratings.timeline import BEGINNING, Moment
 from monitor.settings.detection import PoolDetectionSettings
 
 WATCH_SHORTFALL = log(10)
@@ -50,6 +50,8 @@ class Terms:
     """The size that another fault, already taken out of the reads, may have left behind."""
     known: Collection[Pattern] = ()
     """The scopes of the detector's standing alerts."""
+    signs: Collection[Moment] = ()
+    """When the subject changed in some way that is not in their scores, such as their pace."""
     is_for_report: bool = False
     """The alert will be recorded, so its size is worth sampling."""
 
@@ -74,10 +76,11 @@ class Tester:
 
     def find_change(self, series: Series, direction: Literal[-1, 0, 1] = 0) -> Finding | None:
         """Look for a lasting shift that began at some read: upward (1), downward (-1) or either."""
-        series = self._begin(series)
-        finding = self._find(
-            series if self._reads.is_dealt_evenly else series.on_compared(), self.sets.changes, direction
-        )
+        series, faults = self._begin(series), self.sets.changes
+        if series.explains_scores and self._terms.signs:
+            signs = [int(self.sets.timeline.since(each).argmax()) for each in self._terms.signs]
+            faults = [each.favouring(signs) for each in faults]
+        finding = self._find(series if self._reads.is_dealt_evenly else series.on_compared(), faults, direction)
         return finding if finding and finding.size.mean * direction >= 0 else None
 
     def find_gap(self, signal: Signal, among: Mapping[str, Bools] | None = None) -> Finding | None:
@@ -148,11 +151,11 @@ class Tester:
         if finding is None or series.compared is None:
             return finding
         pattern, effect = finding.pattern, finding.contrast.estimate
-        if self._reads.is_dealt_evenly and pattern.attribute and pattern.onset == BEGINNING:
-            return finding  # a contrast within the rater's own work, which weaker papers would not disturb
         support = series.confirmation(finding.affected, finding.baseline, effect)
         if support <= -CONFIRMED:
             return self._find(series.on_compared(), faults, direction)
+        if self._reads.is_dealt_evenly and pattern.attribute and pattern.onset == BEGINNING:
+            return finding  # a contrast within the rater's own work, which weaker papers would not disturb
         if pattern.shape == "gap" and finding.baseline is not None:
             others_since = finding.baseline & self.sets.timeline.since(pattern.onset)
             support = min(support, series.contrast(finding.affected, others_since).support(effect) + CONFIRMED - APART)

@@ -14,7 +14,7 @@ class DropSettings(DetectorSettings):
 
 class GainSettings(DetectorSettings):
     level: Literal["watch"] = "watch"
-    share: PositiveFloat = 0.005
+    share: PositiveFloat = 0.05
 
 
 def discrimination_drop(evidence: Evidence, settings: DropSettings) -> Alert | None:
