@@ -188,7 +188,7 @@ def _refit(
     rest, newest = older.plus(prior.about(older.point)), chunk(0)
     slope, curvature = rest.slope @ root, root.T @ rest.curvature @ root
 
-    def log_density(whitened: Array) -> Array:
+    def log_density(whitened: Array) -> Any:
         return log_likelihood(older.point + root @ whitened, *newest) + whitened @ (slope - curvature @ whitened / 2)
 
     none = Chains(noise.momentum, noise.slice, noise.slice < 0)

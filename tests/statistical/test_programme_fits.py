@@ -86,7 +86,7 @@ def with_engine(frame, score):
 def test_an_engines_bias_is_its_own(anchor):
     frame, severity = facets_world(np.random.default_rng(2), responses=900, raters=3)
     noise = np.random.default_rng(3).normal(0, 0.5, 2700)
-    ratings = with_engine(frame, lambda its: (its.score + noise - 0.3 - 0.6 * (its.group == "B")).clip(1, 4).round())
+    ratings = with_engine(frame, lambda its: (its.score + noise - 0.3 - 0.6 * (its.group == "B")).clip(1, 4))
     result = fit(ratings, anchor=anchor, draws=400)
     assert set(drf(result).query("flagged and parameter == 'drf_severity'").rater_id) == {"ENGINE"}
     people = sorted(row.mean for row in result.select("severity") if row.rater_id != "ENGINE")

@@ -136,8 +136,8 @@ def _locate(
         mean, square = np.tensordot(powers, score_probabilities(location, centrality, *scale), 1)
         return mean, square - mean**2
 
-    def total(values: Floats | Ints) -> Floats:
-        return np.bincount(owner, trust * (values * scored).sum(axis=0), len(prior_mean))
+    def total(values: Floats | Ints | Bools) -> Floats:
+        return np.bincount(owner, trust * (values * scored).sum(axis=0), len(prior_mean)).astype(float)
 
     grid = difficulty.mean() + np.linspace(-1, 1, 41) * (2 * np.abs(steps).max() + 8)
     typical, observed = moments(grid, np.zeros(1))[0].mean(axis=0), total(category)
