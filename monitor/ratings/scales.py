@@ -149,11 +149,16 @@ def infer_scale(scores: Floats) -> Scale:
 
 
 def likely_code(scores: Floats) -> float | None:
-    """Return an end of the inferred scale that is a usual code for "not rated", and far commoner than its neighbour."""
+    """Return an end of the inferred scale that looks like a code for "not rated".
+
+    It is a usual code or lies beyond unused categories, and is far commoner than its neighbour.
+    """
     tally = _Tally.of(scores)
     tally = tally.on(_infer(tally))
     for values, counts in ((tally.values, tally.counts), (tally.values[::-1], tally.counts[::-1])):
-        is_suspect = len(values) >= 4 and values[0] in (0, *WEAK_CODES, *MISSING_CODES)
+        is_suspect = len(values) >= 4 and (
+            values[0] in (0, *WEAK_CODES, *MISSING_CODES) or abs(values[0] - values[1]) > 2 * abs(values[1] - values[2])
+        )
         if is_suspect and counts[0] >= max(3 * counts[1], 0.1 * tally.total, 10) and counts[1] < counts[2:].max():
             return float(values[0])
     return None
