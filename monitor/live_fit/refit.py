@@ -20,6 +20,7 @@ from monitor._util.arrays import Floats
 from monitor.inference.compiled import FOR_SMALL_ARRAYS
 from monitor.inference.diagnostics import bulk_ess_and_rhat
 from monitor.inference.hmc import Chains, Noise, run_chains
+from monitor.inference.traces import kept_jit
 from monitor.live_fit.protocol import OwnReads, PoolFit, Tracker
 
 MOST_READS = 2048
@@ -147,7 +148,7 @@ def _padded(rows: Any) -> Any:
     return padded
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=FOR_SMALL_ARRAYS)
+@kept_jit(1, FOR_SMALL_ARRAYS)
 def _refit(
     tracker: Tracker,
     normal: tuple[Array, Array],
