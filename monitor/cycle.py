@@ -1,15 +1,17 @@
 """One pass from new ratings to alerts. `run`, `replay`, `plan` and the demo all go through it."""
 
 from collections.abc import Callable
+from contextlib import closing
 from datetime import datetime
 from functools import partial
 from typing import Self
 
+from monitor._util.arrays import Ints
 from monitor.alerts import lifecycle
 from monitor.context import Context
 from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.delivery.rereads import queue_rereads
-from monitor.detection.programme import Programme, Subject
+from monitor.detection.programme import MonitoredPool, Programme, Subject
 from monitor.detection.rereads import Rereads
 from monitor.detection.review.cases import History
 from monitor.detection.review.detectors import Detectors
@@ -22,16 +24,14 @@ from monitor.records.rereads import Reread
 from monitor.storage import fits, ratings
 from monitor.storage.alerts import probations
 from monitor.storage.rereads import all_rereads, save_rereads
+from monitor.storage.store import Store
 
 
 class Cycle:
     """If a pass raises, memory may be ahead of the store: close the cycle and make a new one."""
 
-    def __init__(self, context: Context, background: bool = False, stored: Rows | None = None) -> None:
-        """With `background`, pool fits run beside the passes, and a long backlog of refits is spread over several.
-
-        A caller that has read all the store's ratings, and wants only to look at the programme, gives them as `stored`.
-        """
+    def __init__(self, context: Context, background: bool = False) -> None:
+        """With `background`, pool fits run beside the passes, and a long backlog of refits is spread over several."""
         self._context, store = context, context.store
         self.programme = Programme(context.settings)
         self.fitter = Fitter(context.settings, context.plugins, background)
@@ -41,8 +41,9 @@ class Cycle:
         self._told: dict[str, str | None] = {each.key: each.message for each in active_alarms(store)}
         self._position = fits.position(store)
         self._known_arrival = self._position.arrival
-        if (saved := fits.saved_pools(store)) or stored is not None:
-            self._restore(saved, ratings.changes(store, 0)[0] if stored is None else stored)
+        if fits.saved_pools(store):
+            for monitored, touched in _restore(store, ratings.changes(store, 0)[0], self.fitter, self.reviewer):
+                self._rereads.note(monitored, touched)
 
     def __enter__(self) -> Self:
         return self
@@ -90,16 +91,6 @@ class Cycle:
 
     def close(self) -> None:
         self.fitter.close()
-
-    def _restore(self, saved: dict[str, fits.SavedPool], rows: Rows) -> None:
-        store, reviewer = self._context.store, self.reviewer
-        for monitored, touched, _ in self.programme.absorb(rows):
-            self.fitter.restore(monitored.pool, *saved.get(monitored.name, (None, {})))
-            self._rereads.note(monitored, touched)
-        for about, name, history in fits.histories(store):
-            reviewer.histories[Subject(about, name)] = History.model_validate_json(history)  # type: ignore[arg-type]
-        self.programme.fit_what_is_due()
-        reviewer.recall()
 
     def _review(self, rows: Rows, on_probation: list[Probation], now: datetime) -> tuple[Conclusions, list[Reread]]:
         for monitored, touched, corrected in self.programme.absorb(rows, self._known_arrival):
@@ -155,3 +146,25 @@ class Cycle:
         for name, pool in self.programme.pools.items():
             alarms[f"fit:{name}".rstrip(":")] = f"{pool.problem}." if pool.problem else self.fitter.problem(name)
         return alarms
+
+
+def stored_programme(context: Context, rows: Rows) -> Programme:
+    """Return the programme of the store's `rows`, with the faults that monitoring has found allowed for."""
+    programme = Programme(context.settings)
+    with closing(Fitter(context.settings, context.plugins, background=False)) as fitter:
+        reviewer = Reviewer(programme, fitter.pools, Detectors(context.settings, context.plugins))
+        _restore(context.store, rows, fitter, reviewer)
+    return programme
+
+
+def _restore(store: Store, rows: Rows, fitter: Fitter, reviewer: Reviewer) -> list[tuple[MonitoredPool, Ints]]:
+    """Take in the store's rows with what was concluded of them. Return each pool with its reads."""
+    saved, taken = fits.saved_pools(store), []
+    for monitored, touched, _ in reviewer.programme.absorb(rows):
+        fitter.restore(monitored.pool, *saved.get(monitored.name, (None, {})))
+        taken.append((monitored, touched))
+    for about, name, history in fits.histories(store):
+        reviewer.histories[Subject(about, name)] = History.model_validate_json(history)  # type: ignore[arg-type]
+    reviewer.programme.fit_what_is_due()
+    reviewer.recall()
+    return taken

@@ -170,8 +170,9 @@ def _print_raters(raters: list[dict[str, Any]]) -> None:
 
 
 def _notes(pools: list[dict[str, Any]], without: list[str] | None = None) -> list[str]:
-    notes = ((pool["pool"], note) for pool in pools for note in pool["notes"] if note not in (without or ()))
-    return [f"Pool {name}: {note}" if name else note for name, note in notes]
+    """Each starts with the name of its pool, once."""
+    named = ((f"Pool {pool['pool']}: " if pool["pool"] else "", note) for pool in pools for note in pool["notes"])
+    return [text for start, note in named if (text := start + note.removeprefix(start)) not in (without or ())]
 
 
 COMMANDS: list[click.Command] = [status, replay]

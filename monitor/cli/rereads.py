@@ -55,18 +55,20 @@ def rereads(config: Path, waiting_only: bool, output: str) -> None:
 @click.option("--format", "output", type=FORMATS, default="csv", show_default=True)
 def rescore(config: Path, alert_id: str | None, first: int | None, output: str) -> None:
     """List the responses to rescore, best first: the whole window's, or one alert's."""
+    most = first or (ROWS_IN_A_TABLE if output == "table" else None)
     if alert_id is None:
-        most = first or (ROWS_IN_A_TABLE if output == "table" else None)
         result = call_operation(config, "rescoring.rescoring_queue", output, first=first, most_rows=most)
     else:
         result = call_operation(config, "alerts.rescore", output, alert_id=alert_id)
-        result["rows"] = result["rows"][:first]
+        result["rows"] = result["rows"][:most]
     if output == "json":
         return print_json(result)
     if output == "csv":
         click.echo(csv_bytes(result["columns"], result["rows"]), nl=False)
     else:
         show_entries("To rescore", result["rows"], result["columns"])
+        if len(result["rows"]) < result["responses"]:
+            click.echo(f"These are the first {len(result['rows']):,} of {result['responses']:,}.")
     return print_summary(result, err=output == "csv")
 
 

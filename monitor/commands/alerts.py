@@ -137,7 +137,10 @@ def rescore(context: Context, alert_id: str) -> dict[str, Any]:
     store, found = context.store, find_alert(context.store, alert_id)
     listed = [] if found.state == "withdrawn" else rescore_list(store, found.id)
     if (rater_id := found.key.rater_id) is None and not listed:
-        raise MonitorError(f"Alert {found.id} is not about one rater's scores, so it has no rescore list.")
+        raise MonitorError(
+            f"Alert {found.id} is not about one rater's scores, so it has no rescore list. "
+            "For the whole window, run `rescore` without an alert."
+        )
     left_out = resolved_responses(store)
     if not context.settings.rescoring.count_requested:
         left_out |= {(pool, response) for pool, response, reader in requested_reads(store) if reader == rater_id}
@@ -145,21 +148,21 @@ def rescore(context: Context, alert_id: str) -> dict[str, Any]:
     rows = [blank | each.model_dump(mode="json") for each in listed if (each.pool, each.response_id) not in left_out]
     notes = [note] if rows and (note := wording.rescore_note(found.key)) else []
     if rows and context.settings.has_cut_score:
-        notes += _put_in_queue_order(context, rows)
+        notes += _put_in_queue_order(context, rater_id, rows)
     return {"responses": len(rows), "rows": rows, "columns": RESCORE_COLUMNS, "notes": notes}
 
 
-def _put_in_queue_order(context: Context, rows: list[dict[str, Any]]) -> list[str]:
+def _put_in_queue_order(context: Context, rater_id: str | None, rows: list[dict[str, Any]]) -> list[str]:
     """Give the rows the queue's chances, and return a note on any that it does not have."""
     from monitor.commands.rescoring import chances_of_wrong_results  # the models are slow to import
 
-    chances = chances_of_wrong_results(context)
+    chances = chances_of_wrong_results(context, rater_id)
     for row in rows:
         row["chance"] = chances.get((row["pool"], row["response_id"]), row["chance"])
     without_result = {key for row in rows if (key := (row["pool"], row["response_id"])) not in chances}
     rows.sort(key=lambda row: ((row["pool"], row["response_id"]) in without_result, -row["chance"]))
     note = (
-        f"There is no pass or fail for the last {counted(len(without_result), 'response')}, "
+        f"This rater's score has no part in a pass or fail for the last {counted(len(without_result), 'response')}, "
         "so there the chance is that the fault changed a score."
     )
     return [note] if without_result else []

@@ -10,7 +10,7 @@ from monitor._util.arrays import Bools, Floats, Ints, Texts
 from monitor._util.phrases import counted, listed
 from monitor.commands import operation
 from monitor.context import Context
-from monitor.cycle import Cycle
+from monitor.cycle import stored_programme
 from monitor.detection.misclassification.decisions import Decisions, decide, decision_numbers, with_resolutions
 from monitor.detection.misclassification.responses import ScoredResponses
 from monitor.errors import MonitorError
@@ -22,6 +22,7 @@ from monitor.storage.rereads import requested_reads
 COLUMNS = ("response_id", "pool", "chance", "score", "result", "candidate_id", "total", "not_by")
 USUAL_SHARE = 0.02
 """Of the queue, which the summary is about unless a number is given."""
+DECIMALS = 4
 
 
 @operation
@@ -43,11 +44,12 @@ def rescoring_queue(context: Context, first: int | None = None, most_rows: int |
     place[order] = np.arange(len(order))
     first = ceil(USUAL_SHARE * len(order)) if first is None else first
     figures = _Figures(number, now, before, responses.is_resolved, (place >= 0) & (place < first))
+    summary = figures.of(number >= 0)
     return {
         "responses": len(order),
         "columns": COLUMNS,
         "rows": _rows(responses, order[:most_rows], number, now, settings.rescoring.total_cut_score is not None),
-        "summary": (summary := figures.of(number >= 0)) | {"message": _message(summary)},
+        "summary": summary | {"message": _message(summary)} if summary["results"] else None,
         "groups": [
             {"attribute": attribute, "group": group} | figures.of((number >= 0) & (groups == group))
             for attribute, groups in sorted(responses.groups.items())
@@ -57,10 +59,16 @@ def rescoring_queue(context: Context, first: int | None = None, most_rows: int |
     }
 
 
-def chances_of_wrong_results(context: Context) -> dict[tuple[str, str], float]:
-    """Return the queue's chance for each response that has a result, by its pool and id."""
-    rows = rescoring_queue(context)["rows"]
-    return {(row["pool"] or "", row["response_id"]): row["chance"] for row in rows}
+def chances_of_wrong_results(context: Context, rater_id: str | None) -> dict[tuple[str, str], float]:
+    """Return the queue's chance, by pool and id, for each response whose result a rater's score has a part in."""
+    if (responses := _scored_responses(context)[0]) is None:
+        return {}
+    number = decision_numbers(responses, rule := context.settings.rescoring)
+    theirs = (number >= 0) & [rater_id in readers for readers in responses.counted_readers]
+    chance = decide(with_resolutions(responses), number, rule).chance[number[theirs]].round(DECIMALS)
+    return dict(
+        zip(zip(responses.pool[theirs], responses.response_id[theirs], strict=True), chance.tolist(), strict=True)
+    )
 
 
 def check_cut_scores(settings: Settings) -> None:
@@ -107,8 +115,7 @@ def _scored_responses(context: Context) -> tuple[ScoredResponses | None, list[st
     """Return the responses of the pools whose scores can be modelled, and notes on what is missing."""
     store = context.store
     (rows, change), requested = ratings.changes(store, 0), requested_reads(store)
-    with Cycle(context, stored=rows) as cycle:
-        pools = cycle.programme.pools
+    pools = stored_programme(context, rows).pools
     parts = [
         ScoredResponses.of(pools[name].scores, rows[which], requested, context.settings)
         for name, which in by_pool(rows)
@@ -131,7 +138,7 @@ def _rows(
     columns = (
         responses.response_id[order].tolist(),
         [pool or None for pool in responses.pool[order]],
-        now.chance[result].round(4).tolist(),
+        now.chance[result].round(DECIMALS).tolist(),
         responses.score[order].round(3).tolist(),
         np.where(now.passes[result], "pass", "fail").tolist(),
         [candidate or None for candidate in responses.candidate_id[order]],

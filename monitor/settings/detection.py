@@ -53,7 +53,7 @@ class RereadSettings(Section):
     """The part of them that is drawn at random."""
     channel: ChannelName | None = None
     """Is sent the requests. Without one, the platform fetches them."""
-    lapse_hours: PositiveFloat = 24
+    lapse_hours: float = Field(default=24, gt=0, le=366 * 24)
     """A request that has had no answer for so long is given up."""
 
 

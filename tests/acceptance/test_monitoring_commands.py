@@ -1,9 +1,14 @@
 """`replay` and `status`, as users run them."""
 
+import csv
 import subprocess
 import sys
 
+import pyarrow.csv
 import pytest
+
+from monitor.simulation.tables import as_table
+from tests.support.monitoring import small_window
 
 
 @pytest.mark.parametrize("name", ["guilford", "sirt_ratings1", "adultcontent_criterion"])
@@ -38,3 +43,23 @@ def test_quick_commands_do_not_load_jax(tmp_path, arguments):
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert "monitor.cli" in imports
     assert "jax" not in imports
+
+
+def test_replay_writes_the_rescoring_queue_and_never_over_its_input(cli, cli_json, tmp_path):
+    file, config, queue = (tmp_path / name for name in ("ratings.csv", "config.toml", "queue.csv"))
+    rows = small_window(raters=6, per_rater=60, checked=0.0).rows
+    pyarrow.csv.write_csv(as_table(rows), file)
+    assert "needs the lowest passing score" in cli("replay", file, "--rescore", queue, status=2).stderr
+    config.write_text("[scale]\ncut_score = 3\n")
+    assert "a file of its own" in cli("replay", file, "--config", config, "--rescore", file, status=2).stderr
+
+    result = cli_json("replay", file, "--config", config, "--rescore", queue, "--second-reads", 0.2)
+    listed, first = list(csv.DictReader(queue.read_text().splitlines())), rows[rows.read_type == "first"]
+    assert {row["response_id"] for row in listed} == set(first.response_id)
+    assert result["rescoring"]["summary"]["expected_wrong"] == pytest.approx(
+        sum(float(row["chance"]) for row in listed), abs=0.1
+    )
+    # Only the reads that were asked for are seen, and they change no score.
+    read_twice = {row["response_id"] for row in listed if "," in row["not_by"]}
+    assert read_twice == {each["response_id"] for each in result["rereads"] if each["state"] == "answered"} != set()
+    assert all(float(row["score"]) == first.score[first.response_id == row["response_id"]].mean() for row in listed)

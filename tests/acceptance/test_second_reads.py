@@ -3,11 +3,17 @@
 import csv
 import io
 from collections import Counter
+from datetime import UTC, datetime
 
 import numpy as np
 
+from monitor.delivery.rereads import queue_rereads
+from monitor.delivery.routing import digest_channels
+from monitor.records.rereads import Reread
 from monitor.simulation.tables import as_table
 from monitor.simulation.windows import Fault
+from rater_monitor_plugins.channels.slack import Slack
+from tests.support.alerting import CONSOLE, Office
 from tests.support.monitoring import small_window
 from tests.support.receivers import HttpReceiver, Reply
 from tests.support.service import Site
@@ -76,3 +82,18 @@ def test_requests_are_blind_sent_once_across_a_restart_and_matched_or_given_up(t
                 "pool": None,
                 "not_by": [first_reader[item["response_id"]]],
             }
+
+
+def test_a_long_list_reaches_slack_whole(tmp_path):
+    now = datetime.now(UTC)
+    requests = [Reread(pool="story", response_id=f"E{n:07d}", not_by=("R0001",), requested_at=now) for n in range(300)]
+    with HttpReceiver() as slack:
+        channels = {"desk": {"kind": "slack", "webhook_url": slack.url}, "leads": CONSOLE}
+        office = Office(tmp_path, channels=channels, rereads={"share": 0.1, "channel": "desk"})
+        queue_rereads(office.context, requests, now)
+        channel = Slack(office.context.settings.channels["desk"].settings)
+        for delivery in office.post():
+            channel.send(delivery.message)
+    shown = "".join(each.json["text"] for each in slack.accepted)
+    assert all(f"{each.response_id} in story (not by R0001)" in shown for each in requests)
+    assert digest_channels(office.context.settings) == ["leads"]

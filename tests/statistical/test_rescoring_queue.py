@@ -154,3 +154,17 @@ def test_an_alerts_list_is_its_part_of_the_queue_even_after_the_alert_has_closed
         monitor.feed(resolution(top := next(iter(listed)), [3, 3]))
         without_cut = replace(monitor.context, settings=empty_context(tmp_path).settings)
         assert by_response(rescore(without_cut, alert_id), "chance").keys() == listed.keys() - {top}
+
+
+def test_an_engines_list_has_the_queues_chances_only_where_its_score_counts(tmp_path):
+    fault = Fault("severity_drift", 0.8, onset=0.4, automated=True)
+    rows = small_window(fault, engine_error=1.0, **MOSTLY_SINGLE).rows
+    with Monitor(tmp_path, scale=CUT) as monitor:
+        monitor.feed(rows, batch=10**6)
+        alert_id = alerts(monitor.context, rater_id="ENGINE")["alerts"][-1]["id"]
+        as_evidence = rescore(monitor.context, alert_id)
+        counting = empty_context(tmp_path, scale=CUT, rescoring={"count_automated": True}).settings
+        counted = rescore(context := replace(monitor.context, settings=counting), alert_id)
+        assert by_response(counted, "chance").items() <= by_response(rescoring_queue(context), "chance").items()
+    assert counted["notes"] == []
+    assert f"no part in a pass or fail for the last {counted['responses']} responses" in as_evidence["notes"][0]

@@ -12,6 +12,7 @@ from monitor.detection.misclassification.final_scores import ReadKey, final_scor
 from monitor.detection.misclassification.quality import quality
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import mean_over_domains
+from monitor.ratings.ledger import Ledger
 from monitor.ratings.rows import Rows
 from monitor.settings import Settings
 
@@ -24,7 +25,8 @@ class ScoredResponses:
     response_id: Texts
     candidate_id: Texts
     readers: Texts
-    """Each is a list of those who have scored it."""
+    counted_readers: Texts
+    """Each is a list: of those who have scored it, and of those whose reads make its score."""
     groups: dict[str, Texts]
     score: Floats
     """From the reads, whether or not there has been a resolution since."""
@@ -72,7 +74,8 @@ class ScoredResponses:
             pool=np.full(len(live), ledger.pool, object),
             response_id=np.array(ledger.responses.labels, object)[live],
             candidate_id=candidate_id[live],
-            readers=_readers(scores, live),
+            readers=_readers(ledger, np.arange(len(ledger)))[live],
+            counted_readers=_readers(ledger, final.counted_reads)[live],
             groups={
                 name: np.array([*attribute.groups.labels, ""], object)[scores.groups(name, live)]
                 for name, attribute in ledger.attributes.items()
@@ -103,11 +106,11 @@ class ScoredResponses:
         return cls(groups=groups, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
-def _readers(scores: PoolScores, responses: Ints) -> Texts:
-    ledger = scores.pool.ledger
+def _readers(ledger: Ledger, reads: Ints) -> Texts:
+    """Return, for every response, a list of the raters of those of its reads that are given."""
     readers = np.fromiter(([] for _ in ledger.responses.labels), object)
     for response, rater in dict.fromkeys(
-        zip(ledger.response[: len(ledger)].tolist(), ledger.rater[: len(ledger)].tolist(), strict=True)
+        zip(ledger.response[reads].tolist(), ledger.rater[reads].tolist(), strict=True)
     ):
         readers[response].append(ledger.raters.labels[rater])
-    return readers[responses]
+    return readers
