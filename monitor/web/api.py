@@ -69,8 +69,7 @@ def pool() -> Response:
 @api.get("/daily")
 def daily() -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    pool, team = request.args.get("pool") or None, request.args.get("team") or None
-    table = daily_report.table(content.daily_lines(g.access, day, ["pool", "team", "rater"], True, pool, team))
+    table = daily_report.table(content.daily_lines(g.access, content.Whose.asked_for(request.args), day))
     return _json({"lines": [dict(zip(table.columns, row, strict=True)) for row in table.rows]})
 
 

@@ -1,9 +1,10 @@
 """Gathers what each page shows. The JSON API and the reports take the same."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -86,6 +87,24 @@ class PoolDetail:
     raters: list[ShownRater]
     alerts: list[StoredAlert]
     estimates: pa.Table
+
+
+@dataclass(frozen=True)
+class Whose:
+    """What a daily report covers; None is all."""
+
+    pool: str | None = None
+    team: str | None = None
+    rater: str | None = None
+
+    @classmethod
+    def asked_for(cls, query: Mapping[str, str]) -> Self:
+        return cls(*(query.get(name) or None for name in ("pool", "team", "rater")))
+
+    @property
+    def units(self) -> list[Unit]:
+        """A pool's line would hold only one team's scores, or a team's only one rater's, so those are left out."""
+        return ["rater"] if self.rater else ["team", "rater"] if self.team else ["pool", "team", "rater"]
 
 
 def overview(access: Access) -> Overview:
@@ -200,11 +219,14 @@ def chosen_day(text: str | None, days: list[date]) -> date | None:
 
 
 def daily_lines(
-    access: Access, day: date | None, units: list[Unit], by_day: bool, pool: str | None = None, team: str | None = None
+    access: Access, whose: Whose, day: date | None, by_day: bool = True, unit: Unit | None = None
 ) -> list[Line]:
-    """With a `team`, a pool's line would hold only that team's scores, so there is none."""
-    report = DailyReport(access.context, Selection(pools=one_or_all(pool), team=team, days=[day] if day else None))
-    lines = access.report_lines(report.lines([unit for unit in units if unit != "pool" or not team], by_day))
+    """Return the lines of one `unit`, or of all."""
+    units = [unit] if unit else whose.units
+    selection = Selection(
+        pools=one_or_all(whose.pool), team=whose.team, rater_ids=one_or_all(whose.rater), days=[day] if day else None
+    )
+    lines = access.report_lines(DailyReport(access.context, selection).lines(units, by_day))
     return sorted(
         lines,
         key=lambda line: (

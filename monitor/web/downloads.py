@@ -21,15 +21,14 @@ def rescore_list(alert_id: str, kind: str) -> Response:
 @downloads.get(f"/daily.{FORMAT}")
 def daily(kind: str) -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    pool, team = request.args.get("pool") or None, request.args.get("team") or None
-    lines = content.daily_lines(g.access, day, ["pool", "team", "rater"], True, pool, team)
+    lines = content.daily_lines(g.access, content.Whose.asked_for(request.args), day)
     return _file(f"daily-report-{day or 'all'}", kind, daily_report.table(lines))
 
 
 @downloads.get("/daily.html")
 def daily_document() -> str:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    return reports.daily_report(g.access, day, request.args.get("pool") or None, request.args.get("team") or None)[0]
+    return reports.daily_report(g.access, content.Whose.asked_for(request.args), day)[0]
 
 
 @downloads.get(f"/scorecard.{FORMAT}")

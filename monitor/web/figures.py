@@ -1,9 +1,11 @@
 """The plots, as SVG images that a page or a report embeds. Shape and line style repeat whatever colour says."""
 
+import re
 import threading
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from functools import wraps
 from io import BytesIO
@@ -293,18 +295,28 @@ def _figure(axes: Axes) -> Figure:
 
 def _distinct(names: Sequence[str], length: int = 16) -> list[str]:
     """Return labels that XML can carry, and that are as short as they can be while no two are the same."""
-    names = [one_line(name) for name in names]
-    if len({_short(name, length) for name in names}) < len(set(names)):  # leave out what all of them share
-        start = _shared_length(names)
-        end = _shared_length([name[start:][::-1] for name in names])
-        names = ["…" * bool(start) + name[start : len(name) - end] + "…" * bool(end) for name in names]
-    while len({_short(name, length) for name in names}) < len(set(names)):
-        length += 4
-    return [_short(name, length) for name in names]
+    names, alike = [one_line(name) for name in names], defaultdict(set)
+    for name in names:
+        alike[_short(name, length)].add(name)
+    labels = {name: _short(part, length) for some in alike.values() for name, part in _telling_parts(some).items()}
+    return [labels[name] for name in names] if len({*labels.values()}) == len(labels) else _distinct(names, length + 4)
 
 
-def _shared_length(names: Sequence[str]) -> int:
-    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
+def _telling_parts(names: Collection[str]) -> dict[str, str]:
+    """Leave out the words and numbers that several names all start or end with."""
+    if len(names) == 1:
+        return {name: name for name in names}
+    words = {name: re.findall(r"\d+|[^\W\d_]+|.", name) for name in names}
+    start = _shared_length(words.values())
+    end = _shared_length(each[start:][::-1] for each in words.values())
+    return {
+        name: "…" * bool(start) + "".join(each[start : len(each) - end]) + "…" * bool(end)
+        for name, each in words.items()
+    }
+
+
+def _shared_length(names: Iterable[list[str]]) -> int:
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))
 
 
 def _short(text: str, length: int) -> str:

@@ -71,7 +71,8 @@ def team() -> str:
 def pools() -> ResponseReturnValue:
     if len(g.access.pools) == 1:
         return redirect(url_for("pages.pool", name=min(g.access.pools) or None))
-    return render("pools.html", **vars(content.overview(g.access)))
+    raters = Counter(pool for person in g.access.people() if person.is_rater for pool in person.by_pool)
+    return render("pools.html", **vars(content.overview(g.access)), raters=raters)
 
 
 @pages.get("/pool")
@@ -81,15 +82,18 @@ def pool() -> str:
 
 @pages.get("/daily")
 def daily() -> str:
-    days, pool, team = content.days(g.access), request.args.get("pool") or None, request.args.get("team") or None
+    days, whose = content.days(g.access), content.Whose.asked_for(request.args)
     view = request.args["by"] if request.args.get("by") in DAILY_VIEWS else "pool"
     day = None if view == "day" else content.chosen_day(request.args.get("day"), days)
-    unit = "team" if team and DAILY_VIEWS[view] == "pool" else DAILY_VIEWS[view]
-    lines = content.daily_lines(g.access, day, [unit], view == "day", pool, team)
+    unit = DAILY_VIEWS[view] if DAILY_VIEWS[view] in whose.units else whose.units[0]
+    lines = content.daily_lines(g.access, whose, day, view == "day", unit)
     if view in ("team", "rater"):
         lines.sort(key=lambda line: not line.failed)
     failing = sum(bool(line.failed) for line in lines)
-    return render("daily.html", days=days, day=day, view=view, views=DAILY_VIEWS, page=page_of(lines), failing=failing)
+    page = page_of(lines)
+    return render(
+        "daily.html", whose=whose, days=days, day=day, view=view, views=DAILY_VIEWS, page=page, failing=failing
+    )
 
 
 @pages.get("/scorecard")

@@ -26,7 +26,7 @@ def report(
     if day is None:
         html, tables = reports.window_report(access, origin, pool, warnings)
     else:
-        html, tables = reports.daily_report(access, content.chosen_day(day, content.days(access)), pool)
+        html, tables = reports.daily_report(access, content.Whose(pool), content.chosen_day(day, content.days(access)))
     return {"html": html, "tables": {table.title: table.as_csv() for table in tables}}
 
 

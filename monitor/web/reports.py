@@ -12,6 +12,7 @@ from monitor.storage.agreement import AgreementCounts
 from monitor.storage.scores import Selection, one_or_all, stored_scales
 from monitor.web import content, feedback, tables, templating
 from monitor.web.access import Access
+from monitor.web.content import Whose
 
 
 def window_report(
@@ -35,20 +36,18 @@ def window_report(
         warnings=[*warnings, *(alarm["message"] for alarm in access.health()["troubles"])],
         pools=pools,
         alerts=alerts,
-        by_day=content.daily_lines(access, None, ["pool"], True, pool),
-        by_rater=content.daily_lines(access, None, ["rater"], False, pool),
+        by_day=content.daily_lines(access, Whose(pool), None, unit="pool"),
+        by_rater=content.daily_lines(access, Whose(pool), None, by_day=False, unit="rater"),
         retrainings=[each for each in access.retrainings if set(each.pools) & set(names)],
     )
-    lines = content.daily_lines(access, None, ["pool", "team", "rater"], True, pool)
+    lines = content.daily_lines(access, Whose(pool), None)
     by_day = daily.table(lines).model_copy(update={"title": "daily_report"})
     return html, [*tables.of_report(pools, alerts, by_rater, counts.by("pool", "day")), by_day]
 
 
-def daily_report(
-    access: Access, day: date | None, pool: str | None = None, team: str | None = None
-) -> tuple[str, list[Table]]:
+def daily_report(access: Access, whose: Whose, day: date | None) -> tuple[str, list[Table]]:
     """Return one day's report or, without a day, the whole window's. Nothing in it is about groups or alerts."""
-    lines = content.daily_lines(access, day, ["pool", "team", "rater"], day is not None, pool, team)
+    lines = content.daily_lines(access, whose, day, by_day=day is not None)
     html = _render("daily_report.html", access, day=day, lines=lines)
     return html, [daily.table(lines).model_copy(update={"title": "daily_report"})]
 

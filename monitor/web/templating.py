@@ -52,6 +52,7 @@ _environment.filters.update(
     topics=wording.topics,
     team_name=messages.team_name,
     pool_name=messages.pool_name,
+    pools=wording.pools,
     words=wording.words,
 )
 

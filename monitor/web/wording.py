@@ -1,8 +1,9 @@
 """Numbers, times and names as the pages and reports put them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from math import exp
+from typing import Any
 
 from monitor._util.phrases import counted
 from monitor.records.alerts import StoredAlert
@@ -49,12 +50,13 @@ AGAINST = {
     "resolution": "The resolution",
 }
 THRESHOLDS = {
-    "min_exact": "exact",
-    "min_adjacent": "adjacent",
-    "min_kappa": "kappa",
-    "max_standardised_mean_difference": "standardised difference",
-    "max_resolution_rate": "resolution rate",
+    "min_exact": ("exact", "at least {1:g}%"),
+    "min_adjacent": ("adjacent", "at least {1:g}%"),
+    "min_kappa": ("kappa", "at least {0:g}"),
+    "max_standardised_mean_difference": ("standardised difference", "within ±{0:g}"),
+    "max_resolution_rate": ("resolution rate", "at most {1:g}%"),
 }
+"""Each one's figure, and how to give its limit: as it is, or in per cent."""
 SILENCES = {
     "2 hours": timedelta(hours=2),
     "1 day": timedelta(days=1),
@@ -104,6 +106,10 @@ def group_name(attribute: str | None, group: str | None) -> str:
     return f"group {group}" if attribute in (None, "group") else f"group {group} ({attribute})"
 
 
+def pools(names: Sequence[str]) -> str:
+    return count(len(names), "pool") if len(names) > 3 else ", ".join(filter(None, names))
+
+
 def points(size: float) -> str:
     rounded = f"{max(abs(size), 0.1):.1f}".removesuffix(".0")
     return "1 point" if rounded == "1" else f"{rounded} points"
@@ -128,15 +134,25 @@ def number(value: float | None, signed: bool = False) -> str:
     return f"{value:{'+' if signed and round(value, 2) else ''}z.2f}".replace("-", "−")
 
 
-def size(detector: str, value: float) -> str:
-    """Give an alert's size as a bare number in the unit that `size_unit` names."""
+def size(detector: str, size: Interval) -> tuple[str, str]:
+    """Give an alert's size in its own unit, and the interval. The headline says which way it goes."""
+    ends = size.mean, size.lower, size.upper
     if detector == "pace":
-        return f"{exp(value):.1f}"
-    return f"{100 * value:.0f}" if detector == "code_rate" else number(value)
+        unit, figures = "times as fast", [f"{exp(end):.1f}" for end in ends]
+    elif detector == "code_rate":
+        unit, figures = "more in 100", [f"{100 * end:.0f}" for end in ends]
+    else:
+        unit, figures = "points", list(map(number, ends if size.mean >= 0 else (-size.mean, -size.upper, -size.lower)))
+    return f"{figures[0]} {unit}", f"({figures[1]} to {figures[2]})"
 
 
-def size_unit(detector: str) -> str:
-    return {"pace": "times as fast", "code_rate": "more codes in 100"}.get(detector, "points")
+def requirements(thresholds: Iterable[tuple[str, Any]]) -> str:
+    """Say what some thresholds ask for."""
+    return ", ".join(
+        " ".join(THRESHOLDS[name]).format(limit, 100 * limit)
+        for name, limit in thresholds
+        if name in THRESHOLDS and limit is not None
+    )
 
 
 def percent(share: float | None, places: int = 0) -> str:

@@ -260,8 +260,14 @@ def test_a_large_pools_plot_names_and_links_whoever_has_an_alert(tmp_path):
     page = client_of(context).get("/pool").text
     names = [label for label in plot_labels(page)[0] if "…" in label]
     assert len(set(names)) == len(names) == 40
-    assert "…57…" in names
+    assert "…0057…" in names
     assert re.search(r'With an alert about this: <a href="/rater\?id=northern.scoring.centre.0057', page)
+
+
+def test_two_long_ids_among_short_ones_are_told_apart_briefly():
+    ids = ["R1", *(f"scoring.contractor.{place}.0041@example.org" for place in ("north", "south"))]
+    [labels] = plot_labels(figures.intervals_by_rater(dict.fromkeys(ids, around(0)), (), "") + '"')
+    assert labels[-3:] == ["R1", "…north…", "…south…"]
 
 
 def test_a_pools_page_keeps_attributes_apart_and_starts_with_a_group_that_has_an_alert(tmp_path):
