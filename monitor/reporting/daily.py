@@ -76,10 +76,14 @@ class DailyReport:
             if row.against in COMPARISONS:
                 compared[place(row)][row.against] = row
         thresholds = {pool: self._settings.for_pool(pool) for pool in {pool for pool, *_ in compared}}
+        unused: dict[str, dict[float, int]] = {}  # so that a score has its column even on a day when nobody gave it
+        for (pool, _), scale in self._scales.items():
+            unused.setdefault(pool, {}).update({round(point, 9): 0 for point in scale.points})
         for (pool, day, team, rater_id), agreement in compared.items():
             if unit == "team" and team is None:
                 continue
             distribution = given.get((pool, day, team, rater_id)) or Distribution()
+            distribution.scores.update(unused.get(pool, {}) | distribution.scores)
             outcomes = {
                 name: judge(row, getattr(thresholds[pool], name), self._settings) for name, row in agreement.items()
             }

@@ -51,9 +51,12 @@ def _entries(path: Path) -> Iterator[ScorecardEntry]:
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}") from None
     separator = re.search(r"[,;\t]", "".join(lines[:1]))
-    rows = csv.DictReader(lines, delimiter=separator[0] if separator else ",")
+    rows = csv.DictReader(lines, delimiter=separator[0] if separator else ",", skipinitialspace=True)
     try:
-        if not {"key", "responses", "unresolved", "recovered", "about_groups"} <= set(rows.fieldnames or ()):
+        if lines and lines[0].startswith("sep="):
+            next(rows.reader)
+        rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
+        if not {"key", "responses", "unresolved", "recovered", "about_groups"} <= set(rows.fieldnames):
             raise ValueError(f"{path} does not have a scorecard's columns. {REMEDY}")
         yield from (ScorecardEntry.model_validate(_fields(row)) for row in rows if row["key"])
     except (ValidationError, csv.Error) as error:
@@ -63,12 +66,15 @@ def _entries(path: Path) -> Iterator[ScorecardEntry]:
 
 def _fields(row: dict[str, str]) -> dict[str, Any]:
     def number(column: str) -> str | None:
-        return (row.get(column) or "").replace(",", ".") or None
+        return (row.get(column) or "").replace(",", ".").replace("−", "-") or None
+
+    def count(column: str) -> str | int:
+        return re.sub(r"[,.\s'](?=\d{3}\b)", "", row.get(column) or "") or 0
 
     fields: dict[str, Any] = {"rater_id": row["key"].removeprefix(KEY_PREFIX), "team": row.get("team") or None}
     fields["has_enough_evidence"] = row.get("outcome") != "not enough evidence"
     fields |= {name: (row[name] or "").split() for name in ("unresolved", "recovered", "about_groups")}
-    fields |= {name: number(name) or 0 for name in ("responses", "days", "retrainings")}
+    fields |= {name: count(name) for name in ("responses", "days", "retrainings")}
     fields |= {name: number(name) for name in ("median_seconds", "code_rate")}
     for name in ("severity", "centrality", "discrimination", "partners_exact", "expert_exact"):
         if number(name):

@@ -22,6 +22,14 @@ def estimates(store: Store, pool: str) -> pa.Table:
     return store.cursor().sql(sql, params=[pool]).to_arrow_table()
 
 
+def rereads(store: Store) -> pa.Table:
+    """Return the second reads that were asked for, latest first. There may be too many to read as records."""
+    sql = """SELECT response_id, pool, from_json(not_by, '["text"]') AS scored_by, about, name,
+            timezone('UTC', requested_at) AS requested_at, state, answered_by, about_fairness
+        FROM rereads ORDER BY rereads.requested_at DESC, pool, response_id"""
+    return store.cursor().sql(sql).to_arrow_table()
+
+
 def placements(store: Store) -> list[tuple[str, str, str | None]]:
     """Return each rater's id, pool and team there. This is far quicker than reading their summaries."""
     return store.cursor().execute("SELECT rater_id, pool, summary ->> 'team' FROM raters").fetchall()

@@ -6,6 +6,7 @@ sees findings or figures about groups of writers. What a user may not see is tre
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,8 @@ from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings
 from monitor.storage.scores import Selection
+from monitor.web.rescoring import Queue, Queues
+from monitor.web.responses import only_of, replaced, texts
 
 DIRECTOR = UserSettings(role="director")
 SMALLEST_GROUP = 10
@@ -97,11 +100,11 @@ class Access:
     def teams(self) -> list[str]:
         return sorted({team for team in self._team_of.values() if team and self.sees_team(team)}, key=natural_order)
 
-    def team(self, name: str) -> list[Person]:
-        """Return its present members."""
+    def members(self, name: str) -> list[str]:
+        """Return the ids of a team's present members."""
         if name not in self.teams:
             raise NotFoundError(f"There is no team {name!r}{self._for_this_user}.")
-        return self.people(rater_id for rater_id, team in self._team_of.items() if team == name)
+        return [rater_id for rater_id, team in self._team_of.items() if team == name]
 
     @cached_property
     def pools(self) -> dict[str, PoolSummary]:
@@ -132,8 +135,7 @@ class Access:
         table = views.estimates(self._store, pool.pool)
         if self.is_director:
             return table
-        is_seen = pc.is_in(table["rater_id"], pa.array(filter(self.has_page, self._team_of), pa.string()))
-        return table.filter(pc.and_(is_seen, pc.is_null(table["group"])))
+        return table.filter(pc.field("rater_id").isin(self._seen_ids) & pc.field("group").is_null())
 
     def agreement_by_group(self, person: Person) -> list[Agreement]:
         if not self.is_director:
@@ -199,9 +201,31 @@ class Access:
             if (event.alert_id not in self._hidden_ids if event.alert_id else self._sees_steps_on(event.rater_id))
         ]
 
-    def rescore_list(self, alert: StoredAlert) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = alert_commands.rescore(self.context, alert.id)["rows"]
-        return rows if self.is_director else [{name: row[name] for name in row if name != "group"} for row in rows]
+    def rescore_list(self, alert: StoredAlert) -> tuple[list[str], list[dict[str, Any]]]:
+        """Return its columns and rows."""
+        found = alert_commands.rescore(self.context, alert.id)
+        return [name for name in found["columns"] if self.is_director or name != "group"], found["rows"]
+
+    def rereads(self) -> pa.Table:
+        """Those that were asked for to settle a question about a group are left out for all but a director."""
+        table = views.rereads(self._store)
+        if not self.is_director:
+            table = table.filter(~pc.field("about_fairness"))
+        if self.role == "lead":
+            about, name, reader = pc.field("about"), pc.field("name"), table["answered_by"]
+            subjects = pc.if_else(about == "team", name.isin(texts(self.teams)), name.isin(self._seen_ids))
+            table = replaced(table, answered_by=pc.if_else(pc.is_in(reader, self._seen_ids), reader, None))
+            table = only_of(table.filter(about.is_null() | subjects), self._seen_ids)
+        return table.drop_columns("about_fairness")
+
+    def rescoring_queue(self, queues: Queues, first: int | None, patience: float) -> Queue | None:
+        """A bias moves its rater's work up the queue, so only a director sees who scored a response or who wrote it."""
+        queue = queues.latest(self.context, first, patience)
+        if queue is None or self.is_director:
+            return queue and replace(queue, groups=[row for row in queue.groups if row["results"] >= SMALLEST_GROUP])
+        if self.role == "lead":
+            queue = replace(queue, rows=only_of(queue.rows, self._seen_ids), notes=[])
+        return replace(queue, rows=queue.rows.drop_columns(["scored_by", "candidate_id", "total"]), groups=[])
 
     # The monitor itself
 
@@ -271,6 +295,10 @@ class Access:
         moved = [name for name, teams in named.items() if len(teams) > 1]
         latest = views.latest_teams(self._store, moved) if moved else {}
         return {name: latest.get(name) or min(teams, default=None) for name, teams in named.items()}
+
+    @cached_property
+    def _seen_ids(self) -> pa.Array:
+        return texts(filter(self.has_page, self._team_of))
 
     @cached_property
     def _alerts(self) -> list[StoredAlert]:

@@ -3,6 +3,7 @@
 from dataclasses import is_dataclass
 from typing import Any
 
+import pyarrow as pa
 from flask import Blueprint, Response, g, request
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -63,7 +64,7 @@ def team() -> Response:
 def pool() -> Response:
     detail = content.pool_detail(g.access, request.args.get("name", ""))
     by_day = content.daily_agreement(g.access, detail.pool)
-    return _json(vars(detail) | {"estimates": detail.estimates.to_pylist(), "daily_agreement": by_day})
+    return _json(vars(detail) | {"daily_agreement": by_day})
 
 
 @api.get("/daily")
@@ -71,6 +72,17 @@ def daily() -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
     table = daily_report.table(content.daily_lines(g.access, content.Whose.asked_for(request.args), day))
     return _json({"lines": [dict(zip(table.columns, row, strict=True)) for row in table.rows]})
+
+
+@api.get("/second-reads")
+def second_reads() -> Response:
+    found = filters.find_rereads(g.access, request.args)
+    return _json({"reasons": content.reasons(found), "second_reads": found})
+
+
+@api.get("/rescoring")
+def rescoring() -> Response:
+    return _json(content.finished_queue(g.access, g.queues, request.args))
 
 
 @api.get("/scorecard")
@@ -126,6 +138,8 @@ def _published(value: Any) -> Any:
             return {name: getattr(value, name) for name in OF_PERSON} | {"pools": list(value.by_pool.values())}
         case ScorecardEntry():
             return vars(value) | {"outcome": value.outcome}
+        case pa.Table():
+            return value.to_pylist()
         case list():
             return [_published(each) for each in value]
         case dict():

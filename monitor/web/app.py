@@ -14,6 +14,7 @@ from monitor.web.api import api
 from monitor.web.downloads import downloads
 from monitor.web.pages import pages
 from monitor.web.rendering import render
+from monitor.web.rescoring import Queues
 from monitor.web.sign_in import SignIns
 from monitor.web.sign_in_pages import ask_to_sign_in, sign_in_pages
 from monitor.web.steps import forms
@@ -28,14 +29,14 @@ STATUSES: dict[type[MonitorError], type[HTTPException]] = {
 
 def create_app(get_context: Callable[[], Context]) -> Flask:
     """Return the dashboard. Each request asks for the context anew, so reloaded settings take effect at once."""
-    app, sign_ins = Flask("monitor.web"), SignIns()
+    app, sign_ins, queues = Flask("monitor.web"), SignIns(), Queues()
     app.config["MAX_CONTENT_LENGTH"] = 64 * 1024
 
     @app.before_request
     def admit() -> ResponseReturnValue | None:
         """Views are given the store only as `g.access`, which holds what the user's role may see."""
         context = get_context()
-        g.settings, g.sign_ins, web = context.settings, sign_ins, context.settings.web
+        g.settings, g.sign_ins, g.queues, web = context.settings, sign_ins, queues, context.settings.web
         guards.check_request(web)
         if request.path == "/healthz" or request.endpoint == "static" or request.blueprint == sign_in_pages.name:
             return None

@@ -1,5 +1,6 @@
 """Gathers what each page shows. The JSON API and the reports take the same."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from datetime import date
 from typing import Any, Self
 
 import pyarrow as pa
+from werkzeug.exceptions import ServiceUnavailable
 
 from monitor._util.phrases import quoted
 from monitor.errors import MonitorError
@@ -20,6 +22,7 @@ from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.distributions import scoring_days
 from monitor.storage.scores import Selection, one_or_all
 from monitor.web.access import Access, NotFoundError
+from monitor.web.rescoring import Queue, Queues, number_asked_for
 from monitor.web.work import Work, work
 
 WHOLE_WINDOW = "all"
@@ -178,7 +181,7 @@ def team_summaries(access: Access) -> list[TeamSummary]:
 
 
 def team_detail(access: Access, team: str, pool: str | None = None) -> TeamDetail:
-    people = access.team(team)
+    people = access.people(access.members(team))
     pools = sorted({each for person in people for each in person.by_pool}, key=natural_order)
     pool = pool if pool in pools and pool is not None else pools[0]
     about = {("team", team), *(("person", person.rater_id) for person in people)}
@@ -236,6 +239,22 @@ def daily_lines(
             natural_order(line.rater_id or line.team or ""),
         ),
     )
+
+
+def reasons(rereads: pa.Table) -> list[dict[str, Any]]:
+    """Count the requests in each state, for each person or team and for chance. The most come first."""
+    counts = defaultdict[tuple[str, str], Counter[str]](lambda: Counter(waiting=0, answered=0, lapsed=0))
+    for row in rereads.group_by(["about", "name", "state"]).aggregate([([], "count_all")]).to_pylist():
+        counts[row["about"], row["name"]].update({row["state"]: row["count_all"], "asked": row["count_all"]})
+    rows: list[dict[str, Any]] = [{"about": about, "name": name, **states} for (about, name), states in counts.items()]
+    return sorted(rows, key=lambda row: (-row["asked"], row["name"] or ""))
+
+
+def finished_queue(access: Access, queues: Queues, query: Mapping[str, str]) -> Queue:
+    """A program or a download can wait longer for the queue than a page can."""
+    if queue := access.rescoring_queue(queues, number_asked_for(query), patience=20):
+        return queue
+    raise ServiceUnavailable("The rescoring queue is being worked out. Ask again in a minute.", retry_after=60)
 
 
 def scorecard(access: Access) -> list[ScorecardEntry]:

@@ -5,7 +5,7 @@ from flask import Blueprint, Response, g, request
 from monitor.records.messages import Table
 from monitor.reporting import daily as daily_report
 from monitor.reporting.files import as_file
-from monitor.web import content, reports, tables
+from monitor.web import content, filters, reports, tables
 
 downloads = Blueprint("downloads", __name__)
 FORMAT = "<any(csv, xlsx):kind>"
@@ -15,7 +15,19 @@ MEDIA_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-office
 @downloads.get(f"/alerts/<alert_id>/rescore.{FORMAT}")
 def rescore_list(alert_id: str, kind: str) -> Response:
     alert = g.access.alert(alert_id)
-    return _file(f"rescore-{alert.id}", kind, tables.of_rows("Rescore list", g.access.rescore_list(alert)))
+    return _file(f"rescore-{alert.id}", kind, tables.of_rows("Rescore list", *g.access.rescore_list(alert)))
+
+
+@downloads.get(f"/second-reads.{FORMAT}")
+def second_reads(kind: str) -> Response:
+    found = filters.find_rereads(g.access, request.args)
+    return _file("second-reads", kind, tables.of_rows("Second reads", found.column_names, found.to_pylist()))
+
+
+@downloads.get(f"/rescoring.{FORMAT}")
+def rescoring(kind: str) -> Response:
+    rows = content.finished_queue(g.access, g.queues, request.args).rows
+    return _file("rescoring-queue", kind, tables.of_rows("Rescoring queue", rows.column_names, rows.to_pylist()))
 
 
 @downloads.get(f"/daily.{FORMAT}")

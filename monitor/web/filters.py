@@ -5,11 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from monitor._util.phrases import quoted
 from monitor.delivery.wording import team_name
 from monitor.errors import MonitorError
 from monitor.records.alerts import StoredAlert
 from monitor.reporting.people import STANDINGS, Person, ShownRater, natural_order
+from monitor.web.access import Access
+from monitor.web.responses import is_scored_by, texts
 
 Row = TypeVar("Row", Person, ShownRater)
 ORDERS: dict[str, Callable[[Any], Any]] = {
@@ -56,6 +61,22 @@ def find_alerts(alerts: Iterable[StoredAlert], query: Mapping[str, str]) -> list
         for each in alerts
         if _has(query, level=[each.level], state=[each.state], team=[team_of(each)], pool=each.concern.pools)
     ]
+
+
+def find_rereads(access: Access, query: Mapping[str, str]) -> pa.Table:
+    """Apply `state`, `pool`, `team` and `search`: a first reader's id, or else part of theirs or of a response's."""
+    table = access.rereads()
+    for name in ("state", "pool"):
+        table = table.filter(pc.field(name) == query[name]) if query.get(name) else table
+    if team := query.get("team"):
+        table = table.filter(is_scored_by(table, texts(access.members(team))))
+    if search := query.get("search", "").strip():
+        raters = pc.unique(pc.list_flatten(table["scored_by"])).to_pylist()
+        if search in raters:
+            return table.filter(is_scored_by(table, texts([search])))
+        is_theirs = is_scored_by(table, texts(each for each in raters if _plain(search) in _plain(each)))
+        table = table.filter(pc.or_(is_theirs, pc.match_substring(table["response_id"], search, ignore_case=True)))
+    return table
 
 
 def team_of(alert: StoredAlert) -> str | None:

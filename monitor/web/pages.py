@@ -2,15 +2,18 @@
 
 from collections import Counter
 from dataclasses import replace
+from datetime import date
 
 from flask import Blueprint, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from monitor.errors import MonitorError
 from monitor.reporting.daily import Unit
 from monitor.reporting.people import STANDINGS
 from monitor.reporting.scorecard import with_counts
 from monitor.web import content, filters, reports
 from monitor.web.rendering import page_of, render
+from monitor.web.rescoring import MOST_ROWS, number_asked_for
 
 pages = Blueprint("pages", __name__)
 DAILY_VIEWS: dict[str, Unit] = {"pool": "pool", "day": "pool", "team": "team", "rater": "rater"}
@@ -80,6 +83,27 @@ def pool() -> str:
     return render("pool.html", detail=content.pool_detail(g.access, request.args.get("name", "")))
 
 
+@pages.get("/second-reads")
+def second_reads() -> str:
+    found = filters.find_rereads(g.access, request.args)
+    wanted = {name: request.args.get(name) or None for name in ("search", "state", "team", "pool")}
+    has_any = len(found) or any(wanted.values())
+    return render(
+        "second_reads.html", page=page_of(found), reasons=content.reasons(found), wanted=wanted, has_any=has_any
+    )
+
+
+@pages.get("/rescoring")
+def rescoring() -> ResponseReturnValue:
+    first, queue, problem = number_asked_for(request.args), None, None
+    try:
+        queue = g.access.rescoring_queue(g.queues, first, patience=0.5)
+    except MonitorError as error:
+        problem = str(error)
+    page = render("rescoring.html", queue=queue, problem=problem, page=queue and page_of(queue.rows), most=MOST_ROWS)
+    return page, {} if queue or problem else {"Refresh": "3"}
+
+
 @pages.get("/daily")
 def daily() -> str:
     days, whose = content.days(g.access), content.Whose.asked_for(request.args)
@@ -89,6 +113,8 @@ def daily() -> str:
     lines = content.daily_lines(g.access, whose, day, view == "day", unit)
     if view in ("team", "rater"):
         lines.sort(key=lambda line: not line.failed)
+    elif view == "day":
+        lines.sort(key=lambda line: line.day or date.min, reverse=True)
     failing = sum(bool(line.failed) for line in lines)
     page = page_of(lines)
     return render(

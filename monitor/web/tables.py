@@ -51,8 +51,8 @@ def of_scorecard(entries: Iterable[ScorecardEntry]) -> Table:
     return _table("Scorecard", SCORECARD, rows)
 
 
-def of_rows(title: str, rows: Sequence[dict[str, Any]]) -> Table:
-    return _table(title, " ".join(rows[0]) if rows else "pool response_id", rows)
+def of_rows(title: str, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> Table:
+    return _table(title, " ".join(columns), rows)
 
 
 def _table(title: str, names: str, records: Iterable[dict[str, Any]]) -> Table:
@@ -79,4 +79,4 @@ def _cells(fields: list[str], record: dict[str, Any]) -> Iterator[object]:
         if field in INTERVALS:
             yield from (value.mean, value.lower, value.upper) if value else (None,) * 3
         else:
-            yield value
+            yield "; ".join(value) if field == "scored_by" else value  # an id may have spaces

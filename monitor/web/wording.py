@@ -64,6 +64,7 @@ SILENCES = {
     "1 week": timedelta(weeks=1),
 }
 HOLDS = {"held": "On hold", "waiting": "Hold waits for the hourly cap", "trial": "Would be on hold (trial mode)"}
+REREADS = {"waiting": "Waiting", "answered": "Answered", "lapsed": "Lapsed"}
 OUTCOMES = {
     None: "On probation",
     "too_early": "On probation, too early to say",

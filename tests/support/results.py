@@ -10,6 +10,7 @@ from monitor.context import Context
 from monitor.loading.settings import check_settings
 from monitor.ratings.rows import Rows
 from monitor.records.concerns import Concern, Conclusions
+from monitor.records.rereads import Reread
 from monitor.records.results import (
     Curve,
     Estimate,
@@ -23,6 +24,7 @@ from monitor.records.results import (
 )
 from monitor.storage.inserting import insert
 from monitor.storage.ratings import add_rows
+from monitor.storage.rereads import save_rereads
 from monitor.storage.store import Store
 from tests.support.alerting import key
 
@@ -55,6 +57,12 @@ def raise_alerts(context, *concerns):
     row = {"response_id": "=E1", "rated_at": START, "group": "B", "score": 2, "score_without_fault": 3, "chance": 0.9}
     lists = {each.key: [row | {"pool": each.pools[0]}] for each in concerns if each.key.detector == "severity_drift"}
     record(context, Conclusions(list(concerns), rescore_lists=lists), now=START + timedelta(days=6), ratings_seen=1000)
+
+
+def ask_again(context, number, scored_by, pool="", **fields):
+    """Record a request for a second read of a response."""
+    where = {"pool": pool, "response_id": f"E{number:07d}", "requested_at": START + timedelta(minutes=number)}
+    save_rereads(context.store, [Reread(**where, not_by=[scored_by], **fields)])
 
 
 def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, teams=2, engine=False, team_of=None):

@@ -73,7 +73,12 @@ def as_a_german_spreadsheet_saves_it(written):
     return text.getvalue().encode("cp1252")
 
 
-@pytest.mark.parametrize("save", [bytes, as_a_german_spreadsheet_saves_it])
+def as_someone_tidied_it(written):
+    header, _, rows = written.decode("utf-8-sig").partition("\n")
+    return f"sep=,\n{header.upper()}\n{rows.replace('-', '−')}".replace(",", ", ").encode()
+
+
+@pytest.mark.parametrize("save", [bytes, as_a_german_spreadsheet_saves_it, as_someone_tidied_it])
 def test_the_next_window_reads_the_scorecard_back(window, written, tmp_path, save):
     (tmp_path / "spring.csv").write_bytes(save(written))
     past = empty_context(tmp_path, scorecard={"past": ["spring.csv"]}).settings.scorecard
@@ -84,15 +89,22 @@ def test_the_next_window_reads_the_scorecard_back(window, written, tmp_path, sav
     assert vars(loaded.severity) == pytest.approx(vars(entry.severity), abs=1e-4)
 
 
+@pytest.mark.parametrize("count", ["1500", '"1,500"', "1.500", "1\u00a0500"])
+def test_a_count_may_have_its_thousands_marked(tmp_path, count):
+    (tmp_path / "spring.csv").write_text(f"key,responses,unresolved,recovered,about_groups\nid:A,{count},,,\n", "utf-8")
+    past = empty_context(tmp_path, scorecard={"past": "spring.csv"}).settings.scorecard
+    assert past.past_of("A")["spring"].responses == 1500
+
+
 def test_a_persons_page_shows_their_past_but_groups_only_to_a_director(written, tmp_path):
     (tmp_path / "spring.csv").write_bytes(written)
     context = fill(
         empty_context(tmp_path, scorecard={"past": "spring.csv"}, web={"users": USERS}), 8, rename=number_only
     )
     director, lead = (client_of(context, user) for user in ("director", "lead"))
-    assert "spring Unresolved Still stood: severity for one group" in words(director.get("/rater?id=007").text)
+    assert "spring Unresolved Alert about: severity for one group" in words(director.get("/rater?id=007").text)
     assert "spring No alert 80" in words(lead.get("/rater?id=007").text)
-    assert "Still stood: a change in severity" in words(lead.get("/rater?id=001").text)
+    assert "Alert about: a change in severity" in words(lead.get("/rater?id=001").text)
 
 
 @pytest.mark.parametrize(

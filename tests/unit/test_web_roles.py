@@ -10,7 +10,7 @@ from monitor.records.concerns import ConcernKey, Conclusions, Verdict
 from monitor.records.results import Example
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts
 from tests.support.pages import OWN_PAGE, USERS, alert_id, client_of, plot_labels, words
-from tests.support.results import START, concern, empty_context, fill, raise_alerts
+from tests.support.results import START, ask_again, concern, empty_context, fill, raise_alerts
 from tests.support.scores import add_reads, read
 
 ABOUT_GROUPS = re.compile(r'Fluent|Learner|drf_|DRF|group B|"B"')
@@ -22,6 +22,7 @@ def programme(folder, with_bias=True):
         folder,
         web={"users": USERS},
         retraining={"detectors": ["severity_drift", "drf_severity"], "max_holds_per_hour": 9},
+        scale={"cut_score": 3},
     )
     fill(context, raters=4, engine=True, rename=lambda text: {"A": "Fluent", "B": "Learner"}.get(text, text))
     examples = [Example(response_id="E0000000", group="Learner", score=2, expected=3)]
@@ -37,6 +38,11 @@ def programme(folder, with_bias=True):
             if with_bias
         ),
     )
+    ask_again(context, 0, "R0001", about="person", name="R0001", state="answered", answered_by="R0002")
+    ask_again(context, 1, "R0002", about="team", name="Team 2")
+    ask_again(context, 3, "R0004")
+    if with_bias:
+        ask_again(context, 2, "R0003", about="person", name="R0003", about_fairness=True)
     return context
 
 
@@ -48,11 +54,12 @@ def context(tmp_path):
 def everything(context, user):
     """Return the reply to every address that the application has, asked about every alert, rater and team."""
     client, replies = client_of(context, user), {}
+    client.get("/api/v1/rescoring")  # which waits for the queue, as its page does not
     queries = {
         "rater": [f"id={name}" for name in ("R0001", "R0002", "R0003", "ENGINE")],
         "feedback": ["id=R0001", "id=R0002"],
         "team": ["name=Team 1", "name=Team 2"],
-        "daily": ["by=rater&day=all", "by=team&team=Team 2"],
+        "daily": ["by=rater&day=all", "by=team&team=Team 2", "by=day&rater=R0002"],
     }
     for rule in client.application.url_map.iter_rules():
         if "GET" in rule.methods and rule.endpoint != "static":
@@ -80,10 +87,11 @@ def test_only_a_director_sees_groups_and_a_lead_sees_only_their_own_teams(contex
     def pages_with(pattern, user):
         return {address.partition("?")[0] for address, text in seen[user].items() if pattern.search(text)}
 
-    assert pages_with(ABOUT_GROUPS, "director") >= {"/", "/rater", "/pool", "/feedback", "/api/v1/pool"}
+    assert pages_with(ABOUT_GROUPS, "director") >= {"/", "/rater", "/pool", "/feedback", "/api/v1/pool", "/rescoring"}
     assert pages_with(ABOUT_GROUPS, "viewer") == pages_with(ABOUT_GROUPS, "lead") == set()
-    assert pages_with(OTHER_TEAM, "viewer") >= {"/", "/daily", "/daily.csv", "/pool", "/api/v1/raters"}
-    del seen["lead"]["/daily?by=team&team=Team 2"]  # its links repeat the address
+    assert pages_with(OTHER_TEAM, "viewer") >= {"/", "/daily", "/daily.csv", "/pool", "/api/v1/raters", "/second-reads"}
+    for query in ("by=team&team=Team 2", "by=day&rater=R0002"):  # the page's links repeat the address
+        assert "There are no ratings to report" in seen["lead"].pop(f"/daily?{query}")
     assert pages_with(OTHER_TEAM, "lead") == set()
     assert {"/rater?id=R0001", f"/alerts/{alert_id(context, 'R0001', 'severity_drift')}/rescore.csv?"} < set(
         seen["lead"]
@@ -93,8 +101,26 @@ def test_only_a_director_sees_groups_and_a_lead_sees_only_their_own_teams(contex
 def test_a_bias_finding_and_its_hold_change_nothing_that_a_lead_sees(context, tmp_path):
     holds.retrained(context, "R0003", "director")
     with_it, without = (client_of(each, "lead") for each in (context, programme(tmp_path, with_bias=False)))
-    for path in ("/", "/rater?id=R0003", "/team?name=Team 1", "/pool", "/api/v1/people"):
+    for path in ("/", "/rater?id=R0003", "/team?name=Team 1", "/pool", "/second-reads", "/api/v1/people"):
         assert words(with_it.get(path).text) == words(without.get(path).text), path
+
+
+def test_second_reads_and_the_rescoring_queue_follow_the_role(context):
+    clients = {user: client_of(context, user) for user in USERS}
+    asked = {user: client.get("/api/v1/second-reads").json["second_reads"] for user, client in clients.items()}
+    assert {user: [int(row["response_id"][1:]) for row in rows] for user, rows in asked.items()} == {
+        "director": [3, 2, 1, 0],
+        "viewer": [3, 1, 0],
+        "lead": [0],
+    }
+
+    director, lead, viewer = (client.get("/api/v1/rescoring?first=40").json for client in clients.values())
+    own = [row["place"] for row in director["rows"] if {"R0001", "R0003"} & set(row["scored_by"])]
+    assert 0 < len(own) < len(viewer["rows"]) == 40
+    assert [row["place"] for row in lead["rows"]] == own
+    assert (
+        set(lead["rows"][0]) == set(viewer["rows"][0]) == {"place", "response_id", "pool", "chance", "score", "result"}
+    )
 
 
 def test_steps_follow_the_role(context):
