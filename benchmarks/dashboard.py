@@ -21,6 +21,16 @@ from tests.support.receivers import free_port
 from tests.support.results import concern, empty_context, fill, raise_alerts
 
 POOLS_A_RATER, TEAM_SIZE = 3, 10
+# Ratings lie in the order of their times, and not pool by pool. A tenth of the first reads were asked to be reread.
+AS_IN_A_WINDOW = """
+CREATE OR REPLACE TEMP TABLE in_order AS FROM rating_versions ORDER BY rated_at;
+DELETE FROM rating_versions;
+INSERT INTO rating_versions FROM in_order;
+DROP TABLE in_order;
+INSERT INTO rereads SELECT DISTINCT pool, response_id, to_json([rater_id]), rated_at, 'lapsed', NULL,
+    if(hash(rater_id) % 2 = 0, 'person', NULL) AS about, if(about IS NULL, NULL, rater_id), false
+FROM ratings WHERE read_type = 'first' AND hash(response_id) % 10 = 0
+"""
 
 
 def fill_programme(context, raters, pools, per_rater):
@@ -33,6 +43,8 @@ def fill_programme(context, raters, pools, per_rater):
 
         fill(context, in_a_pool, per_rater, f"P{pool + 1}", rename, team_of=team_of)
         raise_alerts(context, concern(rename("R0001"), pool=f"P{pool + 1}"))
+    with context.store.transaction() as cursor:
+        cursor.execute(AS_IN_A_WINDOW)
 
 
 def team_of(rater_id):
@@ -62,12 +74,17 @@ def measure(folder, arguments):
             "alerts": "/alerts",
             "an alert": f"/alerts/{find_alerts(store)[0].id}",
             "a person": "/rater?id=R0001",
+            "teams": "/teams",
             "a team": "/team?name=Team 1",
             "a pool": "/pool?name=P1",
             "a feedback sheet": "/feedback?id=R0001",
             "the daily report, by pool": "/daily",
             "the daily report of one pool, by rater": "/daily?by=rater&pool=P1",
+            "the daily report, by rater": "/daily?by=rater",
+            "the daily report, by day": "/daily?by=day",
             "the daily report as CSV": "/daily.csv",
+            "second reads": "/second-reads",
+            "second reads, searched": "/second-reads?search=R000",
             "the scorecard": "/scorecard",
         }
         print(f"{ratings.count(store):,} ratings.\n\n| | median, s | CPU, s |\n| --- | --- | --- |")

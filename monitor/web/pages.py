@@ -7,7 +7,6 @@ from datetime import date
 from flask import Blueprint, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from monitor.errors import MonitorError
 from monitor.reporting.daily import Unit
 from monitor.reporting.people import STANDINGS
 from monitor.reporting.scorecard import with_counts
@@ -95,13 +94,10 @@ def second_reads() -> str:
 
 @pages.get("/rescoring")
 def rescoring() -> ResponseReturnValue:
-    first, queue, problem = number_asked_for(request.args), None, None
-    try:
-        queue = g.access.rescoring_queue(g.queues, first, patience=0.5)
-    except MonitorError as error:
-        problem = str(error)
-    page = render("rescoring.html", queue=queue, problem=problem, page=queue and page_of(queue.rows), most=MOST_ROWS)
-    return page, {} if queue or problem else {"Refresh": "3"}
+    first, has_cut_score = number_asked_for(request.args), g.settings.has_cut_score
+    queue = g.access.rescoring_queue(g.queues, first, patience=0.5) if has_cut_score else None
+    page = render("rescoring.html", queue=queue, page=queue and page_of(queue.rows), most=MOST_ROWS)
+    return page, {"Refresh": "3"} if has_cut_score and not queue else {}
 
 
 @pages.get("/daily")

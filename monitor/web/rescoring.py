@@ -44,23 +44,26 @@ class Queues:
 
     def latest(self, context: Context, first: int | None, patience: float) -> Queue | None:
         """Start on a newer queue if one is due, and wait so many seconds for it. None means that none is ready yet."""
-        from monitor.commands.rescoring import check_cut_scores
-
-        check_cut_scores(context.settings)
         state = arrivals.latest(context.store), fits.position(context.store), context.settings
         with self._lock:
-            if (ended := self._job) and ended.done():
-                self._job = None
-                ended.result()
+            self._end_job()
             queue, its_state, rest_ends = self._kept.get(first, (None, None, None))
             if rest_ends and (its_state == state or datetime.now(UTC) < rest_ends):
                 return queue
             job = self._job = self._job or in_thread(partial(self._work_out, context, first, state))
         wait([job], patience)
+        with self._lock:
+            self._end_job()
         return self._kept.get(first, [None])[0]
 
+    def _end_job(self) -> None:
+        """Raise its error, once."""
+        if (job := self._job) and job.done():
+            self._job = None
+            job.result()
+
     def _work_out(self, context: Context, first: int | None, state: object) -> None:
-        from monitor.commands.rescoring import rescoring_queue
+        from monitor.commands.rescoring import rescoring_queue  # the models are slow to import
 
         started = datetime.now(UTC)
         found = rescoring_queue(context, first, first or MOST_ROWS)

@@ -79,4 +79,4 @@ def _cells(fields: list[str], record: dict[str, Any]) -> Iterator[object]:
         if field in INTERVALS:
             yield from (value.mean, value.lower, value.upper) if value else (None,) * 3
         else:
-            yield "; ".join(value) if field == "scored_by" else value  # an id may have spaces
+            yield ", ".join(value) if field == "scored_by" else value  # an id may have spaces

@@ -106,7 +106,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
         refits.append(key | {"fit_id": "", "min_ess": 200.0, "trend": to_json(points).decode()})
     with context.store.transaction():
         insert(context.store, "pools", [{"pool": pool, "summary": summary.model_dump_json(), "refits": 1}])
-        insert(context.store, "raters", [row | {"state": ""} for row in stored])
+        insert(context.store, "raters", [row | {"state": "{}"} for row in stored])
         insert(context.store, "rater_refits", refits)
     return context
 

@@ -131,7 +131,8 @@ def test_a_code_agrees_only_with_the_same_code(stored):
     [line] = DailyReport(context, Selection()).lines(["pool"])
     row = line.agreement["partners"]
     assert (row.scores, row.exact, row.discrepant, row.mean_difference) == (8, 0.25, 0.5, 0)
-    assert (line.distribution.codes, line.distribution.scores) == ({"blank": 4, "off topic": 1}, {1: 1, 2: 1, 3: 1})
+    assert line.distribution.codes == {"blank": 4, "off topic": 1}
+    assert line.distribution.scores == {1: 1, 2: 1, 3: 1, 4: 0, 5: 0}
 
 
 def test_an_automated_scorer_is_compared_for_each_group(stored):

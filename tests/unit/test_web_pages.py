@@ -134,7 +134,7 @@ def test_a_persons_page_sets_their_work_beside_the_rooms(tmp_path):
     page = words(client_of(context).get("/rater?id=R0001").text)
     assert "Exact on live work 25% of 8 scores Exact on check papers 100% of 2 scores" in page
     assert "Overturned in a back read 50% of 4 scores" in page
-    assert "second 5 (others 4) 20 (others 100) 90 (others –)" in page
+    assert "second 5 (others 4) 20 s (others 100) 90 s (others –)" in page
     assert "blank 2 25.0% 0.0%" in page
     assert "3 100% 25%" in page
     assert "Exact on live work 25% of 8 scores" in words(client_of(context).get("/team?name=Team 1").text)

@@ -57,7 +57,7 @@ def test_second_reads_are_counted_by_reason_filtered_and_downloaded(context):
 def test_the_queue_is_the_commands_on_its_page_and_in_its_file(context):
     client, expected = client_of(context), rescoring.rescoring_queue(context, first=12, most_rows=12)
     rows = rows_of(client.get("/rescoring.csv?first=12"))
-    assert [(row["response_id"], float(row["chance"]), row["scored_by"].split("; ")) for row in rows] == [
+    assert [(row["response_id"], float(row["chance"]), row["scored_by"].split(", ")) for row in rows] == [
         (row["response_id"], row["chance"], row["not_by"]) for row in expected["rows"]
     ]
     page = words(client.get("/rescoring?first=12").text)
