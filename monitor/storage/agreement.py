@@ -156,5 +156,5 @@ def scores_against_expert(store: Store, scales: Scales, selection: Selection) ->
 
 
 def _pairs(sql: str, scales: Scales, selection: Selection, by_group: bool = False) -> tuple[str, dict[str, Any]]:
-    start, parameters = selection.sql(scales, compared=True)
+    start, parameters = selection.sql(scales, "compared")
     return start + PAIRS + sql, parameters | {"by_group": by_group}

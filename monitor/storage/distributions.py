@@ -12,7 +12,7 @@ from monitor.storage.store import Store
 DISTRIBUTIONS = """
 , reread AS (
     SELECT response, bool_or(kind = 'resolution') AS is_resolved FROM scores
-    WHERE kind IN ('live', 'automated', 'resolution') AND response IN (SELECT response FROM pooled WHERE is_chosen)
+    WHERE kind IN ('live', 'automated', 'resolution')
     GROUP BY response HAVING is_resolved OR min(hash(rater_id)) != max(hash(rater_id))
 )
 SELECT {keys} count(DISTINCT response) AS responses,
@@ -56,7 +56,7 @@ class Distribution(Record):
 
 def distributions(store: Store, scales: Scales, selection: Selection, *keys: Key) -> list[Distribution]:
     """Return a row for each value of the keys. Only people are added up across raters."""
-    start, parameters = selection.sql(scales)
+    start, parameters = selection.sql(scales, "related")
     kinds = "'live', 'automated'" if "rater_id" in keys else "'live'"
     sql = start + DISTRIBUTIONS.format(keys=columns(keys), kinds=kinds)
     return [Distribution(**row) for row in store.query(sql, parameters)]

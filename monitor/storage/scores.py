@@ -37,11 +37,12 @@ WITH pooled AS NOT MATERIALIZED (
 ), untyped_checks AS (
     SELECT response FROM untyped WHERE has_criterion AND pool IN (SELECT pool FROM untyped WHERE NOT has_criterion)
     GROUP BY response HAVING count(DISTINCT rater_id) > 2
-), shared AS (
-    SELECT response FROM pooled WHERE response IN (SELECT response FROM pooled WHERE is_chosen)
-    GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
-), compared AS MATERIALIZED (
-    FROM pooled WHERE response IN (FROM shared)
+), related AS MATERIALIZED (
+    FROM pooled WHERE response IN (SELECT response FROM pooled WHERE is_chosen)
+), compared AS (
+    FROM related WHERE response IN (
+        SELECT response FROM related GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
+    )
 ), answers AS (
     SELECT hash(hash(pool, response_id), answered_by) AS read, about IS NULL AS is_random FROM rereads
     WHERE answered_by IS NOT NULL
@@ -78,12 +79,14 @@ class Selection:
     days: Collection[date] | None = None
     after_arrival: int | None = None
 
-    def sql(self, scales: Scales, compared: bool = False) -> tuple[str, dict[str, Any]]:
+    def sql(
+        self, scales: Scales, source: Literal["pooled", "related", "compared"] = "pooled"
+    ) -> tuple[str, dict[str, Any]]:
         """Return the start of a query, and its parameters.
 
         It defines `scores`: the pools' ratings, each with its `day`, its `kind` of read, and whether it `is_chosen`.
         Where `scales` has its scale, a score has a `position` in steps from the lowest, and the nearest `category`.
-        With `compared`, it has only the responses that have a chosen score and more than one reader.
+        From `related` it has only the responses with a chosen score, and from `compared` those with several readers.
         """
         days = (
             f"rated_at >= '{self._start(day)}' AND rated_at < '{self._start(day + DAY)}'" for day in self.days or ()
@@ -100,9 +103,7 @@ class Selection:
             for (pool, domain), scale in scales.items()
             if scale
         ]
-        sql = SCORES.format(
-            pooled=_among("pool", self.pools), chosen=chosen, source="compared" if compared else "pooled"
-        )
+        sql = SCORES.format(pooled=_among("pool", self.pools), chosen=chosen, source=source)
         return sql, {"zone": self.zone.key, "scales": to_json(described).decode()}
 
     def _start(self, day: date) -> datetime:
@@ -110,10 +111,10 @@ class Selection:
 
 
 def _among(column: str, values: Collection[str] | None) -> str:
-    """Written out, the values let DuckDB skip most of the table."""
+    """Unlike IN, this form lets DuckDB leave the other columns of unwanted rows unread."""
     if values is None:
         return "true"
-    return f"{column} IN ({', '.join(map(literal, values))})" if values else "false"
+    return f"list_position([{', '.join(map(literal, values))}], {column}) IS NOT NULL" if values else "false"
 
 
 def one_or_all(pool: str | None) -> list[str] | None:
@@ -129,11 +130,10 @@ def stored_scales(store: Store, settings: ScaleSettings) -> Scales:
         if points
     }
     unfitted = store.query(
-        """SELECT pool, list(domain) AS domains, list(scores) AS scores FROM (
+        f"""SELECT pool, list(domain) AS domains, list(scores) AS scores FROM (
             SELECT pool, domain, list(score) AS scores FROM ratings
-            WHERE pool NOT IN (SELECT unnest(?::VARCHAR[])) AND score IS NOT NULL AND NOT is_automated GROUP BY ALL
+            WHERE NOT {_among("pool", {pool for pool, _ in scales})} AND score IS NOT NULL AND NOT is_automated GROUP BY ALL
         ) GROUP BY pool""",
-        [list({pool for pool, _ in scales})],
     )
     for row in unfitted:
         scores = np.full((max(map(len, row["scores"])), len(row["domains"])), np.nan)
