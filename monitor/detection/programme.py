@@ -162,14 +162,15 @@ class Programme:
         reads = np.concatenate([pool.pool.reads_of(rater) for rater in sorted(self.members[subject][pool.name])])
         return np.asarray(reads[self._are_by(subject, pool, reads) & ~ledger.is_criterion[reads]])
 
-    def reads_of(self, subject: Subject, without: Subject | None = None) -> RaterReads | None:
-        """Return a subject's reads, if need be as they would look `without` someone's.
+    def reads_of(self, subject: Subject, without: Subject | None = None, after: int | None = None) -> RaterReads | None:
+        """Return a subject's reads, or those that arrived `after` some row. A pool is set beside the expert.
 
-        A pool is set beside the expert.
+        `without` names someone whose reads are not to be compared with.
         """
         parts = []
         for pool in self.pools_of(subject):
             reads = self.own_reads(subject, pool)
+            reads = reads if after is None else reads[pool.pool.ledger.arrival[reads] > after]
             if len(reads := reads[~pool.pool.is_set_aside[reads]]):
                 parts.append((pool, reads))
         return self.tabulate(subject, parts, without) if parts else None

@@ -24,7 +24,6 @@ from monitor.records.results import Curve, Estimate, GroupGap, Interval, PoolSum
 RECENT_READS = 50
 MOST_TREND_POINTS = 24
 CURVE_POINTS = 14
-USELESS_SLOPE = 0.25
 LACKING: dict[Need, str] = {
     "groups": "There are not two groups of writers",
     "criterion": "There are no expert scores",
@@ -85,8 +84,8 @@ def _limits(monitored: MonitoredPool, detectors: Detectors) -> Iterator[str]:
             "them is judged. "
             "If they are in the order of scoring, say so with --in-order, or with in_order under [detection]."
         )
-    automated = [rater for rater in range(len(ledger.raters)) if pool.is_automated(rater)]
-    if useless := [ledger.raters.labels[each] for each in automated if scores.model.raters.slope[each] < USELESS_SLOPE]:
+    readers = np.flatnonzero(scores.model.is_useless(np.arange(len(ledger.raters)))).tolist()
+    if useless := [ledger.raters.labels[each] for each in readers if pool.is_automated(each)]:
         yield (
             f"The automated scores of {listed(useless)} say almost nothing of how people score, so nobody is "
             f"judged by them."

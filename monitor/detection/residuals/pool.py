@@ -85,7 +85,7 @@ class PoolScores:
     def others(self, reads: Ints) -> tuple[Ints, Ints]:
         """Return the other reads that `reads` can be compared with, and whose each is."""
         other, owner = self.pool.references.others(self.pool.ledger, reads, self.pool.is_set_aside)
-        usable = ~np.isnan(self.mean[other])
+        usable = ~np.isnan(self.mean[other]) & ~self.model.is_useless(self.pool.ledger.rater[other])
         return other[usable], owner[usable]
 
     def compare(self, reads: Ints, others: tuple[Ints, Ints], as_given: bool = False) -> Comparison:

@@ -23,6 +23,8 @@ from monitor.ratings.scales import Scale
 MOST_FEATURES = 48
 STEPS_IN_A_SCALE = 5
 """On a scale with more steps than this, default sizes are shares of its range."""
+USELESS = 0.12
+"""A reader whose score has less than this share of the typical rater's precision is no one's comparison."""
 
 
 class Features(NamedTuple):
@@ -122,6 +124,9 @@ class ScoreModel:
             if len(scale) > 1
         ]
         return bool(abs(np.mean(places or [0.5]) - 0.5) > 0.25)
+
+    def is_useless(self, raters: Ints) -> Bools:
+        return np.asarray(self.raters.slope[raters] ** 2 / self.raters.error[raters] < USELESS / self.error)
 
     def is_usable(self, scores: Floats, is_automated: Bools) -> Bools:
         """A score one step beyond the scale counts at once: it is likelier a new category than a code."""

@@ -52,7 +52,7 @@ def centrality(
 
 
 def centrality_near(table: ReadTable, sd: float, counted: Bools, points: Floats) -> Measured:
-    """One step of Fisher scoring from `points`. `centrality` is the first step, and so is right only for small faults."""
+    """One step of Fisher scoring from `points`. `centrality` steps from zero, so it is right only for small faults."""
     slope = 1 / _stretch(points, sd)
     score, information = table.centrality(slope)
     values = sd * (1 - slope + score / (information + 1e-12) - table.usual_centrality)

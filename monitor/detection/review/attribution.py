@@ -53,8 +53,11 @@ def weigh(
         winner = reduce(lambda best, each: best if lead(best, each) >= 0 else each, rivals)
         best = _finding(winner)
         alike = [each for each in rivals if _cause(_finding(each)) == _cause(best)]
-        margin = min((lead(winner, each) for each in rivals if each not in alike), default=np.inf)
-        is_clear = margin >= LEAD
+        is_clear = all(
+            lead(winner, each) >= LEAD or _stands_without(examine, reads, winner, each)
+            for each in rivals
+            if each not in alike
+        )
         settled += [each if is_clear or each.identity in acting else each.doubted(NEARLY_AS_WELL) for each in alike]
         after = "act" if "act" in (after, winner.level) else "watch"
         waits = winner.level != "act" or not (is_clear or winner.identity in acting)
@@ -143,6 +146,12 @@ def _lead(examine: Examine, reads: RaterReads, one: Look, other: Look) -> float:
             for look, rival in pairs
         )
     return float(np.nan_to_num(one.log_evidence - other.log_evidence))
+
+
+def _stands_without(examine: Examine, reads: RaterReads, look: Look, rival: Look) -> bool:
+    """Two faults may be about as evident as each other, and both be there."""
+    leftover = LEFTOVER * abs(_finding(rival).size.mean)
+    return examine([look.detector], without(reads, _finding(rival)), leftover)[0].level == "act"
 
 
 def _allowance(reads: RaterReads, finding: Finding) -> Allowance:

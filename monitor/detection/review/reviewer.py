@@ -39,6 +39,7 @@ class Reviewer:
         """Those whose history may have changed since it was last saved."""
         self._probations: dict[Subject, Probation] = {}
         self._reviewed: dict[Subject, int] = {}
+        self._allowed_until: dict[Subject, int] = {}
         self._conclusions = Conclusions()
 
     def review(self, probations: Sequence[Probation]) -> Conclusions:
@@ -48,6 +49,7 @@ class Reviewer:
         for subject, probation in self._probations.items():
             if subject in self.schedule.unseen or known.get(subject) != probation:
                 self.schedule.hasten(subject)
+        self._allow_for_new_reads([each for each in self.schedule.overdue() if self.histories[each].acting])
         due = self.schedule.due()
         for about in WIDEST_FIRST:
             self._look_at([each for each in due if each.about == about])
@@ -63,15 +65,20 @@ class Reviewer:
         """After a restart, allow for the faults that stand before anyone is judged beside them."""
         for subject in self.histories:
             self._set_aside(subject)
-        for subject in sorted(self.histories, key=lambda each: (WIDEST_FIRST[each.about], each.name)):
-            if self.histories[subject].cases and (reads := self.programme.reads_of(subject)):
-                self._allow_for(subject, reads, self.looks_for_cases(subject, reads))
             if any(case.detector not in self.detectors.enabled for case in self.histories[subject].cases):
                 self.schedule.hasten(subject)
+        self._allow_for_new_reads([subject for subject, history in self.histories.items() if history.cases])
 
     def looks_for_cases(self, subject: Subject, reads: RaterReads) -> list[Look]:
         names = {case.detector for case in self.histories[subject].cases}
         return self._examine(subject, [each for each in self._able(subject) if each.name in names], reads, 0.0)
+
+    def _allow_for_new_reads(self, subjects: list[Subject]) -> None:
+        """A fault carries on in reads that have not been looked at yet, and must not show in their partners."""
+        for subject in sorted(subjects, key=lambda each: (WIDEST_FIRST[each.about], each.name)):
+            until = self._allowed_until.get(subject)
+            if (reads := self.programme.reads_of(subject, after=until)) and len(reads) >= LEAST_READS:
+                self._allow_for(subject, reads, self.looks_for_cases(subject, reads), has_changed=until is None)
 
     def _look_at(self, subjects: list[Subject]) -> None:
         accused = []
@@ -140,7 +147,7 @@ class Reviewer:
             if (each.alert and not each.alert.good_news) or each.surplus < 0
         )
         self.schedule.looked_at(subject, len(reads), looks, min(shortfalls, default=np.inf))
-        self.suspicions.note(subject, reads, [each for each in looks if each.identity not in acting])
+        self.suspicions.note(subject, reads, looks, acting)
         return looks, reads
 
     def _onset_at_stake(self, subject: Subject, looks: list[Look], is_confirming: bool) -> Moment | None:
@@ -204,6 +211,7 @@ class Reviewer:
                     total.correction + allowance.correction, total.variance_ratio * allowance.variance_ratio
                 )
         self.programme.allow_for(subject, reads, total)
+        self._allowed_until[subject] = int(reads.table.arrival.max())
         for pool in self.programme.pools_of(subject):
             if subject.about == "pool":
                 pool.suspect([case.subject for case in history.cases if case.wrong_key])

@@ -57,6 +57,10 @@ class Schedule:
     def due(self) -> set[Subject]:
         return {each for each, unseen in self.unseen.items() if unseen >= self._patience.get(each, 0)} | self.corrected
 
+    def overdue(self) -> list[Subject]:
+        """Return those with more new reads than usual: after a backlog, or with a long history."""
+        return [each for each, unseen in self.unseen.items() if unseen > 1.5 * MOST_UNSEEN[each.about]]
+
     def due_detectors(self, subject: Subject, detectors: Sequence[EnabledDetector]) -> list[EnabledDetector]:
         waits = {} if subject in self.corrected else self._waits.get(subject, {})
         return [each for each in detectors if waits.get(each.name, 0) <= self.unseen.get(subject, np.inf)]

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from math import log
 
@@ -19,6 +19,8 @@ ENOUGH_COMPARED = 40
 """A suspicion that has had so many compared reads, and still stands, is worth half as much."""
 WAITING_COST = 0.25
 """Each read that is awaited lowers the log value of another by this."""
+ALREADY_FLAGGED = 4.0
+"""A second fault in someone who has an alert is worth this much less: the first is being dealt with."""
 SETTLED_SURPLUS = -2.0
 """Beyond this log evidence, relative to an alert's, suspicions are alike: each is likelier true than not."""
 
@@ -42,19 +44,18 @@ class Suspicions:
         """How many second reads have been asked for on account of each subject."""
         self._standing: dict[Subject, Suspicion] = {}
 
-    def note(self, subject: Subject, reads: RaterReads, looks: list[Look]) -> None:
-        """Keep the most pressing of these looks that second reads bear on."""
+    def note(self, subject: Subject, reads: RaterReads, looks: list[Look], acting: Collection[object]) -> None:
+        """Keep the most pressing look that second reads bear on. `acting` has the identities of alerts already sent."""
         self._standing.pop(subject, None)
-        leads = [each for each in looks if _is_open_question(each, reads)]
+        leads = [each for each in looks if each.identity not in acting and _is_open_question(each, reads)]
         if subject.about == "pool" or not leads:
             return
         look = max(leads, key=lambda each: each.surplus)
         assert look.evidence and look.evidence.scan.pattern  # noqa: PT018
         pattern = look.evidence.scan.pattern
         affected, baseline = look.evidence.sets.split(pattern)
-        self._keep(
-            subject, reads, min(look.surplus, SETTLED_SURPLUS), [affected, baseline], pattern.attribute is not None
-        )
+        value = min(look.surplus, SETTLED_SURPLUS) - ALREADY_FLAGGED * bool(acting)
+        self._keep(subject, reads, value, [affected, baseline], pattern.attribute is not None)
 
     def note_probation(self, subject: Subject, reads: RaterReads, fresh: Bools) -> None:
         """A verdict is as pressing as the firmest suspicion, however many reads it has had."""

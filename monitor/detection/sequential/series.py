@@ -377,6 +377,9 @@ class Disagreement:
     def allowance(self, effect: float, affected: Bools) -> Allowance:
         return Allowance(np.zeros((len(affected), 1)), np.exp(effect * affected))
 
+    def refined(self, affected: Bools) -> Self:
+        return self
+
     def on_compared(self) -> "Disagreement":
         return self.compared or self
 

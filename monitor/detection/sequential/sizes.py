@@ -47,7 +47,6 @@ class _Problem(NamedTuple):
 def sample_size(series: Series, sets: ReadSets, pattern: Pattern, least: float) -> tuple[Interval, Floats]:
     """Return a fault's size in score points, and draws of it in the series' own units."""
     is_spread, (affected, baseline) = isinstance(series, Disagreement), sets.split(pattern)
-    series = series if isinstance(series, Disagreement) else series.refined(affected)
     values, weights = series.observations(baseline)
     terms = np.stack([weights > 0, weights, weights * values, weights * values**2])
     members, others = sets.split(pattern.scope)

@@ -238,19 +238,19 @@ class Tester:
         contrast = part.contrast(affected, baseline)
         if not np.isfinite(contrast.error) or abs((size := interval_of(part, contrast, baseline)).mean) < least:
             return None
+        refined = part.refined(affected)
         if self._terms.is_for_report:
-            from monitor.detection.sequential.sizes import (
-                sample_size,
-            )  # loads JAX, which listing plugins can do without
+            from monitor.detection.sequential.sizes import sample_size  # slow, since it loads JAX
 
-            size, draws = sample_size(part, self.sets, scan.pattern, series.least or self.detection.min_points)
+            size, draws = sample_size(refined, self.sets, scan.pattern, series.least or self.detection.min_points)
         else:
-            draws = np.array([contrast.estimate])
+            draws = np.array([refined.contrast(affected, baseline).estimate])
+        is_firm = scan.log_evidence + log(self._terms.budget) >= 0 and size.lower * size.upper > 0
         counted = self.sets.timeline.since(scan.pattern.onset) & part.informative
         counted &= self.sets.split(Pattern("offset", pools=scan.pattern.pools))[0]
         since, when = describe_onset(self._reads.rated_at, scan.onset, self.detection.time_zone)
         return Finding(
-            level="act" if scan.log_evidence + log(self._terms.budget) >= 0 else "watch",
+            level="act" if is_firm else "watch",
             size=size,
             since=since,
             when=when,
