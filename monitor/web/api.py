@@ -70,7 +70,7 @@ def pool() -> Response:
 @api.get("/daily")
 def daily() -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    table = daily_report.table(content.daily_lines(g.access, content.Whose.asked_for(request.args), day))
+    table = daily_report.table(content.daily_lines(g.access, content.Whose.asked_for(request.args), day and [day]))
     return _json({"lines": [dict(zip(table.columns, row, strict=True)) for row in table.rows]})
 
 

@@ -1,7 +1,7 @@
 """Gathers what each page shows. The JSON API and the reports take the same."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -222,13 +222,11 @@ def chosen_day(text: str | None, days: list[date]) -> date | None:
 
 
 def daily_lines(
-    access: Access, whose: Whose, day: date | None, by_day: bool = True, unit: Unit | None = None
+    access: Access, whose: Whose, days: Sequence[date] | None, by_day: bool = True, unit: Unit | None = None
 ) -> list[Line]:
-    """Return the lines of one `unit`, or of all."""
+    """Return the lines of one `unit` or of all, for some `days` or for all."""
     units = [unit] if unit else whose.units
-    selection = Selection(
-        pools=one_or_all(whose.pool), team=whose.team, rater_ids=one_or_all(whose.rater), days=[day] if day else None
-    )
+    selection = Selection(pools=one_or_all(whose.pool), team=whose.team, rater_ids=one_or_all(whose.rater), days=days)
     lines = access.report_lines(DailyReport(access.context, selection).lines(units, by_day))
     return sorted(
         lines,

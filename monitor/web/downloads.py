@@ -33,7 +33,7 @@ def rescoring(kind: str) -> Response:
 @downloads.get(f"/daily.{FORMAT}")
 def daily(kind: str) -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    lines = content.daily_lines(g.access, content.Whose.asked_for(request.args), day)
+    lines = content.daily_lines(g.access, content.Whose.asked_for(request.args), day and [day])
     return _file(f"daily-report-{day or 'all'}", kind, daily_report.table(lines))
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import date
+from math import ceil
 
 from flask import Blueprint, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
@@ -17,6 +18,7 @@ from monitor.web.rescoring import MOST_ROWS, number_asked_for
 pages = Blueprint("pages", __name__)
 DAILY_VIEWS: dict[str, Unit] = {"pool": "pool", "day": "pool", "team": "team", "rater": "rater"}
 """The unit of each view of the daily report. The view by day has all the days."""
+ROWS_BY_DAY = 20
 
 
 @pages.get("/")
@@ -106,16 +108,15 @@ def daily() -> str:
     view = request.args["by"] if request.args.get("by") in DAILY_VIEWS else "pool"
     day = None if view == "day" else content.chosen_day(request.args.get("day"), days)
     unit = DAILY_VIEWS[view] if DAILY_VIEWS[view] in whose.units else whose.units[0]
-    lines = content.daily_lines(g.access, whose, day, view == "day", unit)
-    if view in ("team", "rater"):
-        lines.sort(key=lambda line: not line.failed)
-    elif view == "day":
-        lines.sort(key=lambda line: line.day or date.min, reverse=True)
-    failing = sum(bool(line.failed) for line in lines)
-    page = page_of(lines)
-    return render(
-        "daily.html", whose=whose, days=days, day=day, view=view, views=DAILY_VIEWS, page=page, failing=failing
-    )
+    if view == "day":  # only the page's own days are counted, and with many pools it has few
+        rows_a_day = max(len(g.access.pools), 1) if whose == content.Whose() else 1
+        page = page_of(days[::-1], ceil(ROWS_BY_DAY / rows_a_day))
+        lines = content.daily_lines(g.access, whose, page.rows if page.last > 1 else None, unit=unit)
+        page = replace(page, rows=sorted(lines, key=lambda line: line.day or date.min, reverse=True))
+    else:
+        lines = content.daily_lines(g.access, whose, day and [day], by_day=False, unit=unit)
+        page = page_of(sorted(lines, key=lambda line: unit != "pool" and not line.failed))
+    return render("daily.html", whose=whose, days=days, day=day, view=view, views=DAILY_VIEWS, page=page, lines=lines)
 
 
 @pages.get("/scorecard")

@@ -11,8 +11,6 @@ from flask import g, request, url_for
 from monitor.web import templating
 from monitor.web.sign_in import proxy_user
 
-ROWS_ON_A_PAGE = 50
-
 
 @dataclass(frozen=True)
 class Page:
@@ -39,10 +37,10 @@ def render(template: str, **values: object) -> str:
     )
 
 
-def page_of(rows: Sequence[Any]) -> Page:
-    last = max(ceil(len(rows) / ROWS_ON_A_PAGE), 1)
+def page_of(rows: Sequence[Any], size: int = 50) -> Page:
+    last = max(ceil(len(rows) / size), 1)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
-    return Page(rows[(number - 1) * ROWS_ON_A_PAGE : number * ROWS_ON_A_PAGE], number, last, len(rows))
+    return Page(rows[(number - 1) * size : number * size], number, last, len(rows))
 
 
 def _link(**changes: object) -> str:

@@ -16,9 +16,9 @@ from monitor.storage.alerts import audit_trail, current_holds, find_alerts
 from monitor.web import create_app
 from monitor.web.report_command import report
 from tests.support.browser import PATIENCE_MS, chromium
-from tests.support.results import concern, empty_context, fill, raise_alerts
+from tests.support.results import ask_again, concern, empty_context, fill, raise_alerts
 
-ZONE = "America/Chicago"
+ZONE, LONG_ID = "America/Chicago", "a.long.name.with.no.spaces@scoring.example.org"
 CUT_OFF = """[document.documentElement, ...document.querySelectorAll(".scroll")]
     .filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.ariaLabel)"""
 
@@ -30,13 +30,18 @@ def browser():
 
 
 @pytest.fixture
-def context(tmp_path):
-    context = empty_context(tmp_path, retraining={"detectors": ["severity_drift"]}, detection={"time_zone": ZONE})
+def settings():
+    return {"retraining": {"detectors": ["severity_drift"]}, "detection": {"time_zone": ZONE}}
+
+
+@pytest.fixture
+def context(tmp_path, settings):
+    context = empty_context(tmp_path, **settings)
     for pool in ("Grade 7/8", "Grade 9"):
         fill(
             context,
             pool=pool,
-            rename=lambda text: text.replace("R0006", "a.long.name.with.no.spaces@scoring.example.org"),
+            rename=lambda text: text.replace("R0006", LONG_ID),
         )
     raise_alerts(context, concern("R0001", pool="Grade 7/8"))
     return context
@@ -122,7 +127,8 @@ def test_nothing_is_cut_off_on_a_laptop_or_a_phone_and_pages_load_only_their_own
     page.on("request", lambda request: requests.append(request.url))
     paths = ["/", "/alerts", f"/alerts/{find_alerts(context.store)[0].id}", "/rater?id=R0001", "/feedback?id=R0001"]
     paths += ["/teams", "/team?name=Team 2", "/pools", "/pool?name=Grade 9", "/daily?by=rater", "/scorecard"]
-    for path in paths:
+    ask_again(context, 1, LONG_ID, "Grade 9", about="person", name=LONG_ID, state="answered", answered_by=LONG_ID)
+    for path in [*paths, "/second-reads"]:
         assert page.goto(path).ok
         for width in (1280, 360):
             page.set_viewport_size({"width": width, "height": 740})
@@ -130,6 +136,17 @@ def test_nothing_is_cut_off_on_a_laptop_or_a_phone_and_pages_load_only_their_own
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0 && image.alt)"), path
     assert complaints == []
     assert all(url.startswith((f"http://127.0.0.1:{server.port}/", "data:")) for url in requests)
+
+
+@pytest.mark.parametrize("settings", [{"scale": {"cut_score": 3}}])
+def test_the_rescoring_queue_appears_when_it_is_ready_and_follows_the_number_given(page):
+    page.goto("/rescoring")
+    page.get_by_label("How many rescores?").fill("7")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("region", name="The rescoring queue").get_by_role("row")).to_have_count(1 + 7)
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 740})
+        assert page.evaluate(CUT_OFF) == []
 
 
 def test_the_first_page_keeps_up_and_says_when_it_cannot(page, server, context):

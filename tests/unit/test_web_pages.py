@@ -163,6 +163,22 @@ def test_the_daily_report_is_the_same_on_its_page_and_in_its_files(tmp_path):
         assert "is not a day" in client.get(f"/daily?day={day}").text
 
 
+def test_the_view_by_day_is_paged_by_whole_days_and_states_its_thresholds(tmp_path):
+    thresholds = {"partners": {"min_exact": 0.555}, "pools": {"b": {"max_resolution_rate": 0.05}}}
+    context = empty_context(tmp_path, daily_report=thresholds)
+    for pool in "abc":
+        fill(context, raters=2, per_rater=50, pool=pool)
+    client = client_of(context)
+
+    def days(query):
+        return list(dict.fromkeys(re.findall(r'"row">\w+ (\d+) Mar', client.get(f"/daily?by=day&{query}").text)))
+
+    assert (sorted(map(int, days(""))), sorted(map(int, days("page=2")))) == (list(range(5, 12)), [2, 3, 4])
+    assert len(days("pool=a")) == len(days("rater=R0001")) == 10
+    page = words(client.get("/daily").text)
+    assert "human reads: exact at least 55.5% Resolutions, in b: resolution rate at most 5%" in page
+
+
 def test_what_pools_cannot_show_is_listed_for_all_of_them(tmp_path):
     client = client_of(fill(fill(empty_context(tmp_path), per_rater=4, pool="a"), per_rater=4, pool="b"))
     assert 'href="/pools#limits"' in client.get("/").text
