@@ -11,8 +11,10 @@ from monitor._util.phrases import counted, listed
 from monitor.commands import operation
 from monitor.context import Context
 from monitor.cycle import stored_programme
+from monitor.delivery.wording import pool_name
 from monitor.detection.misclassification.decisions import Decisions, decide, decision_numbers, with_resolutions
 from monitor.detection.misclassification.responses import ScoredResponses
+from monitor.detection.residuals.fitting import ERROR_PRIOR_READS
 from monitor.errors import MonitorError
 from monitor.ratings.ledger import by_pool
 from monitor.settings import Settings
@@ -121,11 +123,14 @@ def _scored_responses(context: Context) -> tuple[ScoredResponses | None, list[st
         for name, which in by_pool(rows)
         if pools[name].scores.is_modelled
     ]
-    notes = [
-        f"{f'Pool {name}' if name else 'Everything'} is left out: {pool.problem or 'there are too few scores'}."
-        for name, pool in pools.items()
-        if not pool.scores.is_modelled
-    ]
+    notes = []
+    for name, pool in pools.items():
+        if not pool.scores.is_modelled:
+            notes.append(f"{pool_name(name)} is left out: {pool.problem or 'there are too few scores'}.")
+        elif pool.pool.compared < ERROR_PRIOR_READS:
+            notes.append(
+                f"{pool_name(name)} has too few second reads to measure raters' error, so its chances are rough."
+            )
     if context.vitals is None and store.path and change > fits.position(store).change:
         notes.append("Some ratings have not been monitored, so a fault in them is not allowed for. Use `run --once`.")
     return ScoredResponses.joined(parts) if any(parts) else None, notes

@@ -168,3 +168,8 @@ def test_an_engines_list_has_the_queues_chances_only_where_its_score_counts(tmp_
         assert by_response(counted, "chance").items() <= by_response(rescoring_queue(context), "chance").items()
     assert counted["notes"] == []
     assert f"no part in a pass or fail for the last {counted['responses']} responses" in as_evidence["notes"][0]
+
+
+def test_without_second_reads_the_chances_are_said_to_be_rough(tmp_path, sound):
+    assert queue_of(tmp_path, sound, scale=CUT)["notes"] == []
+    assert "chances are rough" in queue_of(tmp_path, sound[sound.read_type == "first"], scale=CUT)["notes"][0]
