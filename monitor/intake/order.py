@@ -40,12 +40,12 @@ def _misplaced_corrections(space: Workspace) -> Iterator[tuple[int, int]]:
     """
     found = space.all(
         f"""SELECT position, epoch_us(above), time_bucket(INTERVAL 15 MINUTE, above),
-            above > $future AND rated_at <= $future AS is_misdated
+            above > $1 AND rated_at <= $1 AS is_misdated
         FROM (
             SELECT position, rated_at, max(rated_at) OVER (PARTITION BY hash({KEY}) ORDER BY position) AS above
             FROM accepted WHERE hash({KEY}) IN (SELECT hash({KEY}) FROM accepted GROUP BY 1 HAVING count(*) > 1))
         WHERE is_misdated OR (rated_at < above AND rated_at >= above - INTERVAL 1 HOUR)""",
-        {"future": utc(datetime.now(UTC) + timedelta(days=1))},
+        [utc(datetime.now(UTC) + timedelta(days=1))],
     )
     for position, time, quarter_hour, is_misdated in found:
         if is_misdated or is_repeated(quarter_hour):

@@ -83,7 +83,8 @@ def merge_again(store: Store, batch: int, name: str, first_batch: int | None) ->
                 AND earlier.read_id IN ('', new.read_id)))"""
     rows = f"""SELECT * REPLACE (coalesce(place - {next_number(store)}, rank) AS rank)
         FROM filled LEFT JOIN (SELECT key, max(number) AS place FROM earlier GROUP BY key) ON key = hash({KEY})
-        WHERE (is_last OR place IS NULL) AND {_is_unseen("rowid NOT IN (SELECT id FROM leaving)")}"""
+        WHERE if(place IS NULL, {_is_unseen("rowid NOT IN (SELECT id FROM leaving)")},
+            is_last AND hash({KEY}, {VALUES}) NOT IN (SELECT hash({KEY}, {VALUES}) FROM earlier))"""
     with (
         temporary(store, "earlier", earlier),
         temporary(store, "filled", _filled(before)),
@@ -113,10 +114,15 @@ def _filled(standing: str) -> str:
 
 
 def _is_unseen(among: str = "true") -> str:
-    """Return a condition on the table `filled`: no version says the same, or gave this score before a correction."""
+    """Return a condition on the table `filled`: no version says the same, or gave this score before a correction.
+
+    A rating's last row also meets it if it corrects a row above it that does.
+    """
     seen = f"FROM rating_versions WHERE NOT is_withdrawn AND {among}"
-    return f"""(hash({KEY}, {VALUES}) NOT IN (SELECT hash({KEY}, {VALUES}) {seen}) AND NOT (is_rescored
+    is_new = f"""(hash({KEY}, {VALUES}) NOT IN (SELECT hash({KEY}, {VALUES}) {seen}) AND NOT (is_rescored
         AND hash({KEY}, {SCORE}, own_time) IN (SELECT hash({KEY}, {SCORE}, unnest([rated_at, NULL])) {seen})))"""
+    corrected = f"SELECT hash({KEY}, own_time) FROM filled WHERE NOT is_last AND {is_new}"
+    return f"({is_new} OR (is_last AND hash({KEY}, own_time) IN ({corrected})))"
 
 
 def _outcome(store: Store, effect: Effect, ignored: str = "false") -> Merged:

@@ -104,9 +104,10 @@ def test_a_row_that_is_dated_before_the_score_that_stands_is_an_alarm_for_a_day(
         [("a", "1,a,2", "2,a,1"), ("b", "1,a,4"), ("c", "1,a,2")],
         [("a", "1,a,2", "2,a,1", "3,a,1"), ("a", "1,a,4", "2,a,1", "3,a,1", ""), ("a", "1,a,2", "2,a,1", "3,a,1")],
         [("a", "1,a,2"), ("a", "1,a,2", "1,a,4"), ("a", "1,a,2", "1,a,4", "1,a,2")],
+        [("a", "1,a,2"), ("a", "1,a,2", "1,a,4", "1,a,2")],
         [("a", "1,a,2", "2,a,1"), ("b", "1,a,4", "2,a,1", "3,a,1"), ("c", "1,a,2", "2,a,1", "3,a,1", "4,a,1")],
     ],
-    ids=["separate files", "one file rewritten", "one file that grows", "exports of everything"],
+    ids=["separate files", "one file rewritten", "one file that grows", "twice between polls", "exports of everything"],
 )
 def test_a_score_can_go_back(drop, files):
     for name, *lines in files:
@@ -153,6 +154,15 @@ def test_files_are_read_again_when_the_columns_are_corrected_and_later_correctio
     drop.restart(columns={"score": "final"})
     drop.poll()
     assert (drop.table('DISTINCT "group"'), drop.alarms) == ([("",)], {})
+
+
+def test_a_score_that_went_back_stays_back_when_the_files_are_read_again(drop):
+    for name, score in zip("abc", (2, 4, 2), strict=True):
+        put(drop, f"{name}.csv", f"1,a,{score},F", header=f"{HEADER},cohort")
+    for columns, group in (({"group": "cohort"}, "F"), ({}, "")):
+        drop.restart(columns=columns)
+        drop.poll()
+        assert drop.table('score, "group"') == [(2, group)]
 
 
 @pytest.mark.parametrize("columns", [{"domain": "part"}, {"rater_id": "part"}])
