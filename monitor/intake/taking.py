@@ -23,6 +23,8 @@ LONG_RUN = 100
 SHORTEST_RUN = 10
 LARGE_SHARE = 0.2
 """A loss of this much of a table, and of `LONG_RUN` scores or more, is never passed over in silence."""
+STRAY_SHARE = 0.01
+"""Earlier deletions that are less than this much of a purge were no part of it."""
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,11 @@ def _weigh_loss(context: Context, name: str, differences: Differences, loss: Los
     large = max(LONG_RUN, LARGE_SHARE * all_scores)
     if all_lost > settings.max_deleted_share * all_scores:
         following.keep_lost(store)
-        following.reinstate_lost(store, differences.feed, batch)
-        clear_alarm(context, DELETED, now)
+        if loss.withdrawn_earlier < STRAY_SHARE * all_lost:
+            all_lost -= loss.withdrawn_earlier
+        else:
+            following.reinstate_lost(store, differences.feed, batch)
+            clear_alarm(context, DELETED, now)
         report_kept_rows(context, name, all_lost, now)
     elif loss.latest_run >= long_run or loss.oldest_run >= large:
         following.keep_lost(store)

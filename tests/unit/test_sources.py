@@ -247,6 +247,13 @@ def test_purges_of_the_oldest_rows_withdraw_nothing(large, hours):
         assert (ratings.count(large.store), large.news(), list(large.alarms)) == (2000, [], ["vanished rows"])
 
 
+def test_a_purge_does_not_bring_back_a_row_that_was_deleted_by_itself(large):
+    for deleted in ("response_id = 1500", "response_id < 1200"):
+        large.write(f"DELETE FROM ratings WHERE {deleted}")
+        large.poll()
+    assert large.news() == [("1500", "007", None)]
+
+
 def test_scattered_deletions_are_an_alarm_and_are_given_back_once_half_has_gone(large):
     before = large.table()
     large.write("DELETE FROM ratings WHERE response_id % 5 < 2")
