@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from monitor.intake.layout import NUMBER
-from monitor.intake.vocabulary import ATTRIBUTES, DOUBTFUL, HEADERS, RATER_STEMS, RATER_WORDS, plain
+from monitor.intake.vocabulary import DOUBTFUL, HEADERS, RATER_STEMS, RATER_WORDS, is_attribute, plain
 from monitor.settings.intake import NAMED_FIELD, ColumnSettings, field_name
 
 SCORE_FIELDS = {"score", "raters", "domains", "responses"}
@@ -26,7 +26,7 @@ def guess_columns(header: list[str], like_scores: Collection[str] = ()) -> Colum
     for field, names in HEADERS.items():
         if name := next((singles[x] for x in names if x in singles and singles[x] not in guess.values()), None):
             guess[field] = name
-    guess |= {f"group_{field_name(name)}": name for key, name in singles.items() if key in ATTRIBUTES}
+    guess |= {f"group_{field_name(name)}": name for name in singles.values() if is_attribute(name)}
 
     def wildcard(pattern: str) -> list[str]:
         """Return a series as one name with `*`, unless that would match other columns too."""

@@ -1,5 +1,6 @@
 """Writes settings to start from, by looking at a file. What it had to guess is marked TO DO."""
 
+import re
 import textwrap
 import tomllib
 from collections import Counter
@@ -47,6 +48,8 @@ MEANINGS = {
     "domains": "each of these columns holds one domain's scores",
     "responses": "each of these columns holds one response's scores",
 }
+IN_DOUBT = re.compile(r" rejected\b|taken as a correction")
+"""Finds the warnings that other settings may answer. Unknown read types get a question of their own."""
 OFFERED = ("response_id", "rater_id", "score", "domain", "group", "rated_at", "is_criterion", "pool", "team")
 
 
@@ -69,7 +72,7 @@ def starter_settings(path: Path, given: Settings) -> Starter:
         except UnmappedColumnError as error:
             found = found.with_id_part(error.column)
             reading = _try(path, found, given)
-        doubts = reading.warnings if reading.rejected or reading.corrected else []
+        doubts = [text for text in reading.warnings if IN_DOUBT.search(text) and "[read_types]" not in text]
     except IntakeError as error:
         doubts = [str(error)] if found.layout.slots else []
     return Starter(_settings(path, replace(found, doubts=[*found.doubts, *doubts]), given), reading)

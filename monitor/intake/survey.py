@@ -20,6 +20,7 @@ from monitor.settings.intake import MAX_CATEGORIES, ColumnSettings, IntakeSectio
 
 SAMPLE_ROWS = 20_000
 SAMPLE_CELLS = 2_000_000
+MOST_GROUPS = 12
 ENGINE_NAME = re.compile(r"system|machine|engine|auto|model|erater|gpt|llm|^ai|^aes")
 
 Values = dict[str, Counter[str]]
@@ -85,7 +86,7 @@ def survey(path: Path, given: IntakeSections) -> Survey:
     found = Survey(header, values, columns, automated, [])
     if found.layout.slots:
         guess = {key: name for key, name in columns.model_dump(exclude_defaults=True).items() if key not in chosen}
-        return replace(found, doubts=list(_doubts(found, guess, like_scores)))
+        return replace(found, doubts=list(_doubts(found, guess, like_scores, _like_attributes(found, rows))))
     problem = (
         "the layout was not recognised"
         if has_header
@@ -118,7 +119,20 @@ def _could_be_scores(values: Counter[str]) -> bool:
     return _are_numbers(values) and len(values) <= MAX_CATEGORIES + 10 and not (is_constant or is_varied)
 
 
-def _doubts(found: Survey, guess: dict[str, Any], like_scores: list[str]) -> Iterator[str]:
+def _like_attributes(found: Survey, rows: list[tuple[str, ...]]) -> list[str]:
+    """Return the unused columns that sort the responses into a few groups."""
+    ids = [tuple(row[index] for index in indexes(found.layout.slots[0]["response_id"])) for row in rows]
+    responses = len(set(ids))
+
+    def is_steady(name: str) -> bool:
+        index = found.header.index(name)
+        return len({(key, row[index]) for key, row in zip(ids, rows, strict=True)}) == responses
+
+    few = [name for name in found.unused if 2 <= len(found.values[name]) <= min(MOST_GROUPS, responses / 5)]
+    return list(filter(is_steady, few))
+
+
+def _doubts(found: Survey, guess: dict[str, Any], like_scores: list[str], like_attributes: list[str]) -> Iterator[str]:
     """Yield a question about each guess that the header does not bear out."""
     field, names = found.columns.spread
     stems = RATER_STEMS if field == "rater_id" else HEADERS.get(field, ())
@@ -137,3 +151,5 @@ def _doubts(found: Survey, guess: dict[str, Any], like_scores: list[str]) -> Ite
     ]
     if others and guess.keys() & SCORE_FIELDS:
         yield f"these columns were left out, but could be scores: {listed(map(repr, others), 40)}."
+    if names := tuple(name for name in like_attributes if name not in others):
+        yield f"if any of these divides the writers into groups, map it as group_NAME: {listed(map(repr, names), 40)}."

@@ -26,6 +26,9 @@ WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *", re.IGNORE
 NUMERIC_DAY = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?")
 ORDERS = ("dmy", "mdy", "ymd")
 OFFSET = re.compile(r"(?:UTC?|GMT)? ?([+-])(\d\d?)(?::?(\d\d))?(?: ?[(\[]?[A-Za-z].*| [+-]\d+)?")
+US_ZONE = re.compile(r"(?:Eastern|Central|Mountain|Pacific)(?: Standard| Daylight)? Time|[ECMP]T", re.IGNORECASE)
+US_ZONES = {"E": "America/New_York", "C": "America/Chicago", "M": "America/Denver", "P": "America/Los_Angeles"}
+"""Windows calls each of these Standard Time all the year round."""
 HOURS_EAST = {
     **dict.fromkeys(("Z", "UT", "UTC", "GMT", "WET"), 0),
     "EST": -5,
@@ -114,6 +117,8 @@ def _zone(text: str, configured: str | None) -> str | None:
         return ""
     if offset := OFFSET.fullmatch(name):
         return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
+    if US_ZONE.fullmatch(name):
+        return f" {US_ZONES[name[0].upper()]}"
     if "/" in name:
         return f" {name}" if name in _zone_names() else None
     seasons = [datetime(2026, month, 1, tzinfo=ZoneInfo(configured or "UTC")) for month in (1, 7)]

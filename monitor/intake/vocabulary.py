@@ -19,8 +19,18 @@ ATTRIBUTES = (
     *("gender", "sex", "ethnicity", "race", "raceethnicity", "language", "homelanguage", "firstlanguage", "l1"),
     *("nativelanguage", "ell", "ellstatus", "el", "lep", "eal", "englishlearner", "iep", "sped", "sen", "disability"),
     *("disabilitystatus", "ses", "frl", "frpl", "fsm", "economicallydisadvantaged", "agegroup", "nationality"),
+    *("ethnic", "lunch", "lunchstatus", "mothertongue", "pupilpremium", "specialeducation"),
 )
 """Headers that suggest an attribute of the writer."""
+
+
+def is_attribute(header: str) -> bool:
+    """Return whether a header such as `Student Gender` or `ELL flag` names an attribute of the writer."""
+    stem = re.sub(
+        r"^(student|pupil|candidate|writer|is)|(flag|status|code|group|category|indicator)$", "", plain(header)
+    )
+    return plain(header) in ATTRIBUTES or stem in ATTRIBUTES
+
 
 HEADERS = {
     "response_id": [
@@ -28,7 +38,7 @@ HEADERS = {
         *("textid", *_with_ids("student pupil candidate examinee person testtaker")),
         *("pid", "idstud", "id", "username", *_with_ids("text participant subject")),
     ],
-    "rater_id": [*_with_ids(RATER_WORDS), "gradedby", "markedby", "scoredby", "ratedby"],
+    "rater_id": [*_with_ids(RATER_WORDS), "gradedby", "markedby", "scoredby", "ratedby", "yourname"],
     "score": ["score", "rating", "mark", "points", "rawscore", "scorevalue", "resp", "value", "band", "grade"],
     "domain": _with_ids("domain trait dimension criterion criteria aspect"),
     "group": _with_ids("group subgroup"),
@@ -38,7 +48,7 @@ HEADERS = {
     ],
     "is_criterion": ["iscriterion", "isexpert", "isgold", "expert"],
     "pool": _with_ids("pool prompt task item question"),
-    "team": _with_ids("team"),
+    "team": _with_ids("team teamleader teamlead tableleader"),
     "read_id": ["readid"],
     "read_type": ["readtype", "scoretype", "readkind", "ratingtype"],
     "is_void": ["isvoid", "void", "voided", "isdeleted", "deleted"],

@@ -92,6 +92,7 @@ def test_times_as_common_tools_write_them(tmp_path):
         *("2026-03-14 10:30:00 America/Chicago", "14-MAR-26 03.30.00.000000 PM", "14MAR2026:15:30:00"),
         *("20260314T153000Z", "Saturday, 14 March 2026, 3:30 PM", "Mar 14 2026  3:30PM", "Sat 14/03/2026 15.30"),
         *("2026-03-14 15:30:00 UTC", "2026-03-15 02:00 ACDT", "1773502200000000", "2026-03-14 15:30:00.0000000 +00:00"),
+        *("2026-03-14 11:30 ET", "3/14/2026 8:30 AM Pacific Daylight Time", "2026-03-14 10:30 Central Standard Time"),
     ]
     text = f"{HEADER},rated_at\n" + as_csv([spelling, "a", 3, spelling] for spelling in spellings)
     found = dict(columns(read(tmp_path, text).rows, "response_id", "rated_at"))
@@ -237,8 +238,8 @@ def starter(folder, text):
 
 def test_init_maps_every_attribute_and_knows_the_usual_read_types(tmp_path):
     lines = as_csv([n, "a", 3, "F", "x", "y", kind] for n, kind in enumerate(["R1", "R2", "RES", "Calibration"]))
-    found = starter(tmp_path, "Essay,Marker,Mark,Gender,Ethnicity,group_age,Read Type\n" + lines)
-    assert (list(found.reading.rows.groups), found.questions) == (["age", "ethnicity", "gender"], 0)
+    found = starter(tmp_path, "Essay,Marker,Mark,Student Gender,ELL Flag,group_age,Read Type\n" + lines)
+    assert (list(found.reading.rows.groups), found.questions) == (["age", "ell_flag", "student_gender"], 0)
     assert found.reading.rows.read_type.tolist() == ["first", "second", "resolution", "calibration"]
 
 
@@ -252,6 +253,7 @@ def test_init_maps_every_attribute_and_knows_the_usual_read_types(tmp_path):
         ("Essay,Marker,Mark\n1,a,3\n1,a,4\n", "taken as a correction"),
         ("Essay,Marker,Mark,Scored At\n1,a,3,01/02/2026\n", "date_order"),
         ("ann,e1,3\nann,e2,4\n", "no header"),
+        ("Essay,Marker,Mark,Region\n" + as_csv([n, "a", 3, "NS"[n % 2]] for n in range(10)), "group_NAME: 'Region'"),
         (SITTINGS, "differ in 'sitting'"),
     ],
 )
