@@ -1,8 +1,9 @@
 """Times taking in a million ratings, from a file and from a platform's database, each beside DuckDB's own work.
 
-Run as `python -m benchmarks.intake`.
+Run as `python -m benchmarks.intake [--raters N]`. Each rater gives about 2,500 scores.
 """
 
+import argparse
 import resource
 import subprocess
 import sys
@@ -86,7 +87,7 @@ def time_loading(folder, file):
     show("ingest, less start-up", ours, peer, "DuckDB's reader")
     show("ingest of one row (start-up)", start_up)
     ingest(file)()
-    show("ingest of the same million again, whole process", timed(ingest(file)), peer, "DuckDB's reader")
+    show("ingest of the same file again, whole process", timed(ingest(file)), peer, "DuckDB's reader")
     dry_run = timed(lambda: python("-m", "monitor", "ingest", file, "--dry-run"))
     show("ingest --dry-run, whole process", dry_run, peer, "DuckDB's reader")
 
@@ -98,9 +99,7 @@ def time_reading(file):
     ledger = Ledger("")
     ledger.absorb(read_ratings(file, Settings()).rows)
     scores, domains = ledger.scores[: len(ledger)], tuple(ledger.domains.labels)
-    show(
-        "inferring the scales of a million scores", timed(lambda: choose_scales(scores, "", domains, Settings().scale))
-    )
+    show("inferring the scales", timed(lambda: choose_scales(scores, "", domains, Settings().scale)))
 
 
 def time_polling(folder, file):
@@ -133,7 +132,7 @@ def time_polling(folder, file):
             ),
             "a poll with 100 changed and 100 deleted rows": (
                 "UPDATE ratings SET score = score % 5 + 1 WHERE rowid // 100 = {n}; "
-                "DELETE FROM ratings WHERE rowid // 100 = 5000 + {n}",
+                "DELETE FROM ratings WHERE rowid // 100 = 500 + {n}",
                 200,
             ),
         }
@@ -149,10 +148,13 @@ def time_polling(folder, file):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--raters", type=int, default=400)
+    raters = parser.parse_args().raters
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_csv(simulate(Design(raters=400, per_rater=600), seed=61).rows, folder / "ratings.csv")
+        write_csv(simulate(Design(raters=raters, per_rater=600), seed=61).rows, folder / "ratings.csv")
         time_loading(folder, folder / "ratings.csv")
         time_reading(folder / "ratings.csv")
         time_polling(folder, folder / "ratings.csv")
