@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from monitor._util.arrays import Bools, Floats
 from monitor.analysis.results import ParameterEstimate
 from monitor.errors import ModelError
-from monitor.inference.diagnostics import PARAMETERS_A_CALL, bulk_ess, geweke_z, rhat, tail_ess
+from monitor.inference.diagnostics import PARAMETERS_A_CALL, bulk_ess_and_rhat, geweke_z, quantiles, tail_ess
 from monitor.inference.posterior import ModelPosterior
 from monitor.inference.sampler import CHAINS
 from monitor.inference.target import Quantity
@@ -82,14 +82,15 @@ def _exists(quantity: Quantity) -> Bools:
 
 def _statistics(draws: Floats) -> dict[str, Floats]:
     chains, fixed = draws.reshape(CHAINS, -1, draws.shape[1]), np.ptp(draws, axis=0) == 0
-    lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+    lower, upper = quantiles(np.ascontiguousarray(draws.T), [0.025, 0.975])
+    ess, rhat = bulk_ess_and_rhat(chains)
     return {
         "mean": np.where(fixed, draws[0], draws.mean(axis=0)),
         "sd": np.where(fixed, 0, draws.std(axis=0, ddof=1)),
         "lower": lower,
         "upper": upper,
-        "ess": np.where(fixed, len(draws), bulk_ess(chains)),
+        "ess": np.where(fixed, len(draws), ess),
         "tail_ess": np.where(fixed, len(draws), tail_ess(chains)),
-        "rhat": np.where(fixed, np.nan, rhat(chains)),
+        "rhat": np.where(fixed, np.nan, rhat),
         "geweke_z": np.where(fixed, np.nan, geweke_z(chains)),
     }

@@ -48,6 +48,11 @@ def value_and_gradient(log_density: LogDensity, layout: PositionLayout, flat: Ar
     return result
 
 
+def in_single_precision(arrays: Any) -> Any:
+    """Return a pytree with its floating-point arrays as NumPy's `float32`."""
+    return jax.tree.map(lambda its: np.asarray(its, np.float32) if its.dtype == float else its, arrays)
+
+
 class Density:
     """Evaluates a log density and its gradient at NumPy vectors."""
 

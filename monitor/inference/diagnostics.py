@@ -27,7 +27,7 @@ def bulk_ess(draws: Floats) -> Floats:
 def tail_ess(draws: Floats) -> Floats:
     """Return the smaller of the effective sample sizes for each parameter's 5% and 95% quantiles."""
     halves = _halves(draws)
-    lower, upper = np.quantile(halves, [0.05, 0.95], axis=(1, 2), keepdims=True)
+    lower, upper = quantiles(halves.reshape(len(halves), -1), [0.05, 0.95])[..., None, None]
     return np.minimum(_ess_and_rhat(halves <= lower)[0], _ess_and_rhat(halves >= upper)[0])
 
 
@@ -39,7 +39,7 @@ def rhat(draws: Floats) -> Floats:
 def bulk_ess_and_rhat(draws: Floats) -> tuple[Floats, Floats]:
     """Return both, for the cost of R-hat alone."""
     halves = _halves(draws)
-    folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+    folded = np.abs(halves - quantiles(halves.reshape(len(halves), -1), [0.5])[0, :, None, None])
     ess, reduction = _ess_and_rhat(_normal_scores(np.concatenate([halves, folded])))
     return ess[: len(halves)], reduction.reshape(2, -1).max(axis=0)
 
@@ -55,18 +55,28 @@ def geweke_z(draws: Floats) -> Floats:
     return z
 
 
+def quantiles(values: Floats, shares: list[float]) -> Floats:
+    """Return `np.quantile` along the last axis, in a third of the time: NumPy sorts sooner than it selects."""
+    ordered, place = np.sort(values), np.multiply(shares, values.shape[-1] - 1)
+    below, above = ordered[..., np.floor(place).astype(int)], ordered[..., np.ceil(place).astype(int)]
+    return np.moveaxis(below + (above - below) * (place % 1), -1, 0)
+
+
 def ranks(values: Floats) -> Floats:
     """Return ranks along the last axis, from 1 for the lowest. Equal values share their mean rank.
 
     This is ours because importing `scipy.stats`, or sorting in XLA, adds over a tenth to a small fit's time.
     """
-    order = values.argsort(axis=-1)
-    ordered = np.take_along_axis(values, order, axis=-1)
-    starts = np.flatnonzero(np.diff(ordered, axis=-1, prepend=np.nan) != 0)
+    size = values.shape[-1]
+    order = (values.reshape(-1, size).argsort() + np.arange(0, values.size, size)[:, None]).ravel()
+    ordered, is_new = values.take(order), np.ones(values.size, bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    is_new[::size] = True
+    starts = np.flatnonzero(is_new)
     ties = np.diff(starts, append=values.size)
-    result = np.empty(values.shape)
-    np.put_along_axis(result, order, (starts % values.shape[-1] + (ties + 1) / 2).repeat(ties).reshape(order.shape), -1)
-    return result
+    result = np.empty(values.size)
+    result[order] = (starts % size + (ties + 1) / 2).repeat(ties)
+    return result.reshape(values.shape)
 
 
 def _halves(draws: Floats) -> Floats:
@@ -78,7 +88,8 @@ def _halves(draws: Floats) -> Floats:
 def _normal_scores(chains: Floats) -> Floats:
     """Return Φ⁻¹((rank − 3/8) / (draws + 1/4)), with each parameter ranked over all its chains."""
     size = chains.shape[1] * chains.shape[2]
-    scores: Floats = ndtri((ranks(chains.reshape(-1, size)) - 3 / 8) / (size + 1 / 4))
+    by_doubled_rank = ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    scores: Floats = by_doubled_rank.take((2 * ranks(chains.reshape(-1, size))).astype(int))
     return scores.reshape(chains.shape)
 
 

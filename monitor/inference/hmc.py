@@ -34,7 +34,7 @@ class Noise(NamedTuple):
     """Uniform: chains × draws. A proposal is accepted if its ratio of densities is at least `slice`."""
 
 
-def kick_rotate_kick(log_density: WhitenedDensity, kinetic_energy: object) -> Callable[[Any, Array], Any]:
+def kick_rotate_kick(log_density: WhitenedDensity) -> Callable[[Any, Array], Any]:
     """Return a BlackJAX integrator that follows a standard normal exactly, and steps only through what is left.
 
     This is split HMC (Shahbaba, Lan, Johnson and Neal, 2014). The closer the density is to that normal, the longer the
@@ -54,10 +54,19 @@ def kick_rotate_kick(log_density: WhitenedDensity, kinetic_energy: object) -> Ca
     return step
 
 
-def hmc_step(log_density: WhitenedDensity, key: Array, state: Any, step_size: ArrayLike, steps: ArrayLike) -> Any:
-    """Return BlackJAX's next state, and its account of the transition."""
-    kernel = hmc.build_kernel(kick_rotate_kick)
-    return kernel(key, state, log_density, step_size, jnp.ones_like(state.position), steps)
+def hmc_step(
+    log_density: WhitenedDensity, state: Any, momentum: Array, slice: Array, step_size: ArrayLike, steps: ArrayLike
+) -> tuple[Any, Any]:
+    """Return the next `IntegratorState`, and BlackJAX's account of the transition."""
+
+    def kinetic_energy(momentum: Array, position: object = None) -> Array:
+        return (momentum**2).sum() / 2
+
+    propose = hmc.hmc_proposal(
+        kick_rotate_kick(log_density), kinetic_energy, step_size, steps, sample_proposal=nonreversible_slice_sampling
+    )
+    state, info, _ = propose(slice, state._replace(momentum=momentum))
+    return state, info
 
 
 def sample_whitened(
@@ -87,16 +96,9 @@ def run_chains(
 ) -> Chains:
     """Do as `sample_whitened` does, with random numbers that have been drawn already."""
 
-    def kinetic_energy(momentum: Array, position: object = None) -> Array:
-        return (momentum**2).sum() / 2
-
     def advance(state: Any, noise: Noise) -> tuple[Any, Chains]:
         size = step_size * (1 + JITTER * (2 * noise.jitter - 1))
-        integrator = kick_rotate_kick(log_density, kinetic_energy)
-        propose = hmc.hmc_proposal(
-            integrator, kinetic_energy, size, steps, sample_proposal=nonreversible_slice_sampling
-        )
-        state, info, _ = propose(noise.slice, state._replace(momentum=noise.momentum))
+        state, info = hmc_step(log_density, state, noise.momentum, noise.slice, size, steps)
         return state, Chains(state.position, info.acceptance_rate, info.is_divergent)
 
     def chain(position: Array, noise: Noise) -> Chains:

@@ -7,7 +7,8 @@ low-rank correction for the directions in which the blocks are most wrong.
 This is ours because BlackJAX's adaptation has no blocks, and needs a long warm-up to learn what the curvature gives.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ PROBES = 24
 """To measure their blocks, raters are divided into this many sets, and one gradient serves a whole set."""
 WIDEST_SD = 20.0
 """The SD that is assumed in a direction where the log density is flat."""
+ADAPTED_DIRECTIONS = 16
 MOST_SLOW_DIRECTIONS, LEAST_LAGGED_COVARIANCE = 4, 0.5
 
 Gradient = Callable[[Floats], Floats]
@@ -53,6 +55,10 @@ class LowRank(NamedTuple):
     def times(self, vectors: Any, transposed: bool = False) -> Any:
         return vectors + (vectors @ self.directions.T * (self.stretch - 1)) @ self.directions
 
+    @property
+    def inverse(self) -> "LowRank":
+        return self._replace(stretch=1 / self.stretch)
+
 
 class Metric(NamedTuple):
     """L = factors[0] × factors[1] × ..., over the parameters in `order`: rater by rater, and then the shared ones."""
@@ -77,10 +83,13 @@ class Metric(NamedTuple):
         return gradient
 
 
-def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: Ints) -> Metric:
+def curvature_metric(
+    gradient: Gradient, mode: Floats, scale: Floats, by_rater: Ints, each: Callable[..., Iterable[Floats]] = map
+) -> Metric:
     """Return the metric with L = H^−½, for the curvature H at the mode. `by_rater` has each rater's places in `mode`.
 
-    H comes from finite differences: H × nudge ≈ gradient(mode) − gradient(mode + nudge).
+    H comes from finite differences: H × nudge ≈ gradient(mode) − gradient(mode + nudge). `each` maps a function over
+    the nudges, perhaps in several threads.
     """
     if len(mode) <= MOST_DENSE or not by_rater.size:
         by_rater = np.zeros((0, 0), np.int64)
@@ -88,18 +97,18 @@ def curvature_metric(gradient: Gradient, mode: Floats, scale: Floats, by_rater: 
     order = np.concatenate([by_rater.ravel(), shared])
     slope, rng = gradient(mode), np.random.default_rng(0)
 
-    def fall(places: Ints, nudge: Floats) -> Floats:
-        moved = mode.copy()
+    def column(places: Ints, signs: Floats | float, rows: Ints) -> Floats:
+        """Return the curvature's `rows` in the columns at `places`, which are all nudged at once."""
+        moved, nudge = mode.copy(), 1e-4 * scale[places] * signs
         moved[places] += nudge
-        return np.nan_to_num(slope - gradient(moved))
+        return np.asarray(np.nan_to_num(slope - gradient(moved))[rows] / nudge[..., None])
 
     raters, size = by_rater.shape
     blocks = np.zeros((raters, size, size))
     for chosen in np.array_split(rng.permutation(raters), PROBES)[:raters]:
-        for slot, places in enumerate(by_rater[chosen].T):
-            nudge = 1e-4 * scale[places] * rng.choice([-1, 1], len(places))  # other raters' effects tend to cancel
-            blocks[chosen, slot] = fall(places, nudge)[by_rater[chosen]] / nudge[:, None]
-    square = np.array([fall(place, 1e-4 * scale[place])[shared] / (1e-4 * scale[place]) for place in shared])
+        signs = rng.choice([-1, 1], (size, len(chosen)))  # so that other raters' effects tend to cancel
+        blocks[chosen] = np.stack(list(each(partial(column, rows=by_rater[chosen]), by_rater[chosen].T, signs)), axis=1)
+    square = np.array(list(each(partial(column, signs=1, rows=shared), shared)))
     square = square.reshape(len(shared), len(shared))
     factor = BlockDiagonal(*(_power(block, -0.5, least=WIDEST_SD**-2) for block in (blocks, square)))
     metric = Metric(mode, order, np.argsort(order), (factor,))
@@ -117,14 +126,15 @@ def _corrected(metric: Metric, correction: LowRank) -> Metric:
     """Return L × correction.
 
     A dense metric absorbs the correction, so that nothing needs compiling again. Any other gets it as a factor,
-    followed by identity blocks, because `adapted` changes the last factor.
+    followed by two identity factors for `adapted` to change.
     """
     first = metric.factors[0]
     assert isinstance(first, BlockDiagonal)
     if not len(first.raters):
         return metric._replace(factors=(first._replace(shared=correction.times(first.shared)),))
     unchanged = BlockDiagonal(*(np.broadcast_to(np.eye(block.shape[-1]), block.shape) for block in first))
-    return metric._replace(factors=(*metric.factors, correction, unchanged))
+    unstretched = LowRank(np.zeros((ADAPTED_DIRECTIONS, len(metric.centre))), np.ones(ADAPTED_DIRECTIONS))
+    return metric._replace(factors=(*metric.factors, correction, unchanged, unstretched))
 
 
 def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
@@ -151,23 +161,49 @@ def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
 def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric, Callable[[Floats], Floats]]:
     """Return the metric that fits these draws and their gradients best, and the map from old positions to new.
 
-    In each block, let C be the covariance of the draws and G that of their gradients. The new covariance solves
-    Σ G Σ = C, so Σ = G^−½ (G^½ C G^½)^½ G^−½, and the new centre is the mean draw + Σ × the mean gradient. This
-    minimises the Fisher divergence from a standard normal, and leaves an exact metric alone however few the draws.
+    The last blocks are refitted by `_best_root`. So are the few directions in which gradient + position varies most,
+    since for a standard normal it is zero. The new centre is the mean draw + the new covariance × the mean gradient.
     """
-    *outer, last = metric.factors
+    factors, old = list(metric.factors), LowRank(np.zeros((0, len(metric.centre))), np.zeros(0))
+    if isinstance(factors[-1], LowRank):  # it is found afresh, once the blocks before it have been refitted
+        old = factors.pop()
+        whitened, gradients = old.times(whitened), old.inverse.times(gradients)
+    last = factors.pop()
     assert isinstance(last, BlockDiagonal)
-    changes = []
-    for draws, slopes in zip(last.split(whitened), last.split(gradients), strict=True):
-        root = _power(_covariance(slopes), 0.5)
-        inverse_root = np.linalg.inv(root)
-        changes.append(_power(inverse_root @ _power(root @ _covariance(draws) @ root, 0.5) @ inverse_root, 0.5))
-    change, undo = BlockDiagonal(*changes), BlockDiagonal(*map(np.linalg.inv, changes))
-    shift = whitened.mean(axis=0) + change.times(change.times(gradients.mean(axis=0)))
+    change = BlockDiagonal(*map(_best_root, last.split(whitened), last.split(gradients)))
+    undo = BlockDiagonal(*map(np.linalg.inv, change))
+    mean, slope = whitened.mean(axis=0), change.times(gradients.mean(axis=0))
+
+    draws, slopes = undo.times(whitened - mean), change.times(gradients) - slope
+    basis = _main_directions(draws + slopes)
+    stretch, vectors = np.linalg.eigh(_best_root(draws @ basis.T, slopes @ basis.T, shrink=False))
+    new = LowRank(vectors.T @ basis, stretch)
+
+    shift, last = mean + change.times(new.times(new.times(slope))), BlockDiagonal(*map(np.matmul, last, change))
+    refitted = (last, new) if len(last.raters) else (last._replace(shared=new.times(last.shared)),)
     metric = metric._replace(
-        centre=metric.centre + metric.push(shift), factors=(*outer, BlockDiagonal(*map(np.matmul, last, change)))
+        centre=metric.centre + metric.push(old.inverse.times(shift)), factors=(*factors, *refitted)
     )
-    return metric, lambda positions: undo.times(positions - shift)
+    return metric, lambda positions: new.inverse.times(undo.times(old.times(positions) - shift))
+
+
+def _best_root(draws: Floats, gradients: Floats, shrink: bool = True) -> Floats:
+    """Return Σ^½ for the normal distribution that is nearest these draws, in Fisher divergence.
+
+    With C the covariance of the draws and G that of their gradients, Σ G Σ = C, so Σ = G^−½ (G^½ C G^½)^½ G^−½. For a
+    standard normal G = C, so an exact metric is left alone however few the draws.
+    """
+    root = _power(_covariance(gradients, shrink), 0.5)
+    inverse_root = np.linalg.inv(root)
+    return _power(inverse_root @ _power(root @ _covariance(draws, shrink) @ root, 0.5) @ inverse_root, 0.5)
+
+
+def _main_directions(vectors: Floats) -> Floats:
+    """Return orthonormal rows that span about the directions of most variance, by a few rounds of power iteration."""
+    basis: Floats = np.random.default_rng(0).normal(size=(vectors.shape[1], ADAPTED_DIRECTIONS))
+    for _ in range(5):
+        basis = np.linalg.qr(vectors.T @ (vectors @ basis))[0]
+    return basis.T
 
 
 def widened(metric: Metric, chains: Floats) -> tuple[Metric, Callable[[Floats], Floats]] | None:
@@ -188,11 +224,11 @@ def widened(metric: Metric, chains: Floats) -> tuple[Metric, Callable[[Floats], 
     return _corrected(metric, LowRank(directions, stretch)), LowRank(directions, 1 / stretch).times
 
 
-def _covariance(draws: Floats) -> Floats:
+def _covariance(draws: Floats, shrink: bool) -> Floats:
     """Return the draws' covariance, shrunk towards its diagonal when the draws are few."""
     count, size = len(draws), draws.shape[-1]
     centred = np.moveaxis(draws - draws.mean(axis=0), 0, -1)
-    trust = count / (count + 4 * size)
+    trust = count / (count + 4 * size * shrink)
     covariance: Floats = (centred @ centred.mT + np.eye(size)) / count * (trust + (1 - trust) * np.eye(size))
     return covariance
 

@@ -4,8 +4,8 @@ A response's log likelihood is log Σ_q exp(Σ_r table[r, q]), where r runs over
 Responses with the same rows are one pattern with a count. Row 0 of the table is zero, and pads short patterns.
 """
 
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,12 +14,15 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from monitor._util.arrays import Floats, Ints
+from monitor._util.arrays import Bools, Floats, Ints
+from monitor.inference.facets import IMPOSSIBLE
 
-CHUNK_CELLS = 2**13
+CHUNK_CELLS = 2**14
 """Patterns × points in one chunk. So few stay in the processor's cache."""
-MOST_UNROLLED = 9
-"""The rows of a wider pattern are taken in a loop, which is a little slower but compiles quickly."""
+ROWS_AT_ONCE = 9
+"""The rows of a wider pattern are taken in a loop, so that the code compiles quickly."""
+LANES = 8
+"""Single-precision numbers in a vector register. A table with fewer columns is quicker padded to this many."""
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 LogTable = Float[Array, "rows points"]
@@ -94,27 +97,40 @@ def collapse(
     response, row = response[order], row[order]
     sizes = np.bincount(response)
     position = np.arange(len(row)) - (sizes.cumsum() - sizes)[response]
-    tiers, members, narrower = [], [], 0
-    while narrower < sizes.max(initial=0):
-        width = 3 if narrower == 0 else 4 * narrower - 3  # 2, 8, 32, ... reads, and one row for the prior
-        inside = (sizes > narrower) & (sizes <= width)
-        narrower = width
-        if not inside.any():
-            continue
+    tiers, members = [], []
+    for inside, width in _by_width(sizes, padded):
         pairs = inside[response]
-        matrix = np.zeros((inside.sum(), width if padded else sizes[inside].max()), np.int64, order="F")
+        matrix = np.zeros((inside.sum(), width), np.int64, order="F")
         matrix[(inside.cumsum() - 1)[response[pairs]], position[pairs]] = row[pairs]
         rows, place = distinct_rows(matrix)
+        shuffle = np.random.default_rng(0).permutation(
+            len(rows)
+        )  # adding to one row twice running stalls the processor
+        rows, place = rows[shuffle], np.argsort(shuffle)[place]
         finer = refine(np.flatnonzero(inside)) if refine else None
-        tiers.append(_in_chunks(rows, np.bincount(place), points, finer))
+        tiers.append(_in_chunks(rows, np.bincount(place), points, finer, padded))
         members.append((np.flatnonzero(inside), place))
     return CollapsedResponses(tuple(tiers), members)
 
 
-def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None) -> Patterns:
+def _by_width(sizes: Ints, padded: bool) -> Iterator[tuple[Bools, int]]:
+    """Yield each tier's responses and its width, from how many rows each response has."""
+    left, width = sizes > 0, 3  # 2, 8, 32, ... reads, and one row for the prior
+    while left.any():
+        inside, wider = left & (sizes <= width), 4 * width - 3
+        joins_the_next = not padded and 8 * inside.sum() < (left & (sizes <= wider)).sum()
+        if inside.any() and not joins_the_next:
+            yield inside, width if padded else sizes[inside].max()
+            left = left & ~inside
+        width = wider
+
+
+def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None, padded: bool) -> Patterns:
     patterns, width = rows.shape
-    length = max(1, CHUNK_CELLS // (max(points, 16) * -(-width // MOST_UNROLLED)))
+    length = max(1, CHUNK_CELLS // (max(points, 32) * -(-width // (4 * ROWS_AT_ONCE))))
     chunks = -(-patterns // length)
+    if not padded:  # as short as will do, in few enough lengths that pools often share their compiled code
+        length = min(length, 32 * -(-patterns // (32 * chunks)))
     room = ladder(chunks, ratio=8, least=64)
     spare = room * length - patterns
     return Patterns(
@@ -136,22 +152,29 @@ def _derivative(
     primals: tuple[LogTable, tuple[Patterns, ...]], tangents: tuple[LogTable, object]
 ) -> tuple[Array, Array]:
     value, gradient = _value_and_gradient(*primals)
-    return value, (gradient * tangents[0]).sum()
+    return value, (gradient * tangents[0]).sum().astype(value.dtype)
 
 
 def _value_and_gradient(table: LogTable, tiers: tuple[Patterns, ...]) -> tuple[Array, LogTable]:
-    """The derivative by table[r, q] is Σ count × P(q | pattern), over the patterns that use row r."""
-    points = table.shape[1]
+    """The derivative by table[r, q] is Σ count × P(q | pattern), over the patterns that use row r.
+
+    The work is done in the precision of the counts, but the value is always summed in double precision.
+    """
+    points, precision = table.shape[1], tiers[0].counts.dtype if tiers else table.dtype
+    columns = max(points, LANES) if precision == np.float32 and all(its.refine is None for its in tiers) else points
+    table = jnp.pad(table.astype(precision), ((0, 0), (0, columns - points)), constant_values=IMPOSSIBLE)
 
     def add_chunk(tier: Patterns, chunk: Array, totals: tuple[Array, LogTable]) -> tuple[Array, LogTable]:
         rows, counts = jnp.asarray(tier.rows)[chunk], jnp.asarray(tier.counts)[chunk]
-        joint = _fold(lambda joint, row: joint + table.at[row].get(**IN_BOUNDS), jnp.zeros((len(counts), points)), rows)
+        zeros = jnp.zeros((len(counts), columns), precision)
+        joint = _fold(lambda joint, row: joint + table.at[row].get(**IN_BOUNDS), zeros, rows)
         if tier.refine is not None:
             joint = joint @ tier.refine
         top = joint.max(1, keepdims=True)
-        weights = jnp.exp(joint - top)
+        flat = jax.lax.optimization_barrier((joint - top).ravel())  # XLA vectorises one long row better than many short
+        weights = jnp.exp(flat).reshape(joint.shape)
         total = weights.sum(1)
-        value = (counts * (top[:, 0] + jnp.log(total * (points / joint.shape[1])))).sum()
+        value = (counts * (top[:, 0] + jnp.log(total * (columns / joint.shape[1])))).sum(dtype=float)
         weights *= (counts / total)[:, None]
         if tier.refine is not None:
             weights = weights @ tier.refine.T
@@ -161,15 +184,12 @@ def _value_and_gradient(table: LogTable, tiers: tuple[Patterns, ...]) -> tuple[A
     totals = jnp.zeros(()), jnp.zeros_like(table)
     for tier in tiers:
         totals = jax.lax.fori_loop(0, tier.chunks, partial(add_chunk, tier), totals)
-    return totals
+    return totals[0], totals[1][:, :points]
 
 
 def _fold(add: Callable[[Array, Array], Array], start: Array, rows: Array) -> Array:
     """Add a chunk's first rows, then its second, and so on. XLA takes twice as long over all of them at once."""
-    if len(rows) <= MOST_UNROLLED:
-        return reduce(add, rows, start)
-    total: Array = jax.lax.fori_loop(0, len(rows), lambda place, total: add(total, rows[place]), start)
-    return total
+    return jax.lax.scan(lambda total, row: (add(total, row), None), start, rows, unroll=ROWS_AT_ONCE)[0]
 
 
 def draw_from(chances: Floats, rng: np.random.Generator) -> Ints:

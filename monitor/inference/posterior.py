@@ -43,6 +43,7 @@ class ModelPosterior:
     def __init__(self, target: Target, seed: np.random.SeedSequence) -> None:
         self.layout = PositionLayout.of(target.start)
         self._scale = self.layout.flatten({name: (target.scale or {}).get(name, 1.0) for name in target.start})
+        self._threads = ThreadPoolExecutor(min(CHAINS, os.cpu_count() or 1), "chain")
         self._use(target)
         position = self.layout.flatten(target.start)
         value, slope = self._density(POSTERIOR)(position)
@@ -57,13 +58,13 @@ class ModelPosterior:
         self.draws: Floats = np.zeros((CHAINS, 0, len(self.mode)))
         self.divergences = 0
         self._log_densities: list[Floats] = []
-        self._threads = ThreadPoolExecutor(min(CHAINS, os.cpu_count() or 1), "chain")
         self._sampler: Sampler | None = None
 
     def sample(self, draws: int, progress: Callable[[float], None] = lambda share: None) -> None:
         """Draw until there are `draws` in all, rounded up to whole batches."""
         if self._sampler is None:
-            self._sampler = Sampler(self._density(POSTERIOR), self._metric, self.rng, self._threads)
+            density = self._density(POSTERIOR)
+            self._sampler = Sampler(density, self._metric, self.rng, self._threads, self.target.single_precision)
             self._sampler.warm_up()
         whitened = []
         for done in range(self.count, draws, CHAINS * BATCH):
@@ -120,10 +121,12 @@ class ModelPosterior:
         The step is H⁻¹ Σ ±g, for the curvature H and each response's gradient g.
         """
         assert self.target.reweighted
-        gradients = [
-            self._density(LIKELIHOOD, self.target.reweighted(self.rng.choice([-1.0, 1.0], responses)))(self.mode)[1]
-            for _ in range(count)
-        ]
+        reweighted = self.target.reweighted
+
+        def gradient(rng: np.random.Generator) -> Floats:
+            return self._density(LIKELIHOOD, reweighted(rng.choice([-1.0, 1.0], responses)))(self.mode)[1]
+
+        gradients = list(self._threads.map(gradient, self.rng.spawn(count)))
         modes: Position = self.layout.unflatten(self.mode + self._metric.push(self._metric.pull(np.array(gradients))))
         return modes
 
@@ -161,8 +164,8 @@ class ModelPosterior:
         return climb(self._density(weights), position, covariance, tolerance=1e-5)
 
     def _curvature(self, weights: Floats, position: Floats) -> Metric:
-        density = self._density(weights)
-        return curvature_metric(lambda flat: density(flat)[1], position, self._scale, self._places_by_rater())
+        density, by_rater = self._density(weights), self._places_by_rater()
+        return curvature_metric(lambda flat: density(flat)[1], position, self._scale, by_rater, self._threads.map)
 
     def _places_by_rater(self) -> Ints:
         places = self.layout.unflatten(np.arange(len(self._scale)))

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from blackjax.mcmc.hmc import HMCState
+from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
+from numpy.typing import NDArray
 
 from monitor._util.arrays import Bools, Floats
-from monitor.inference.density import Density, LogDensity, PositionLayout, value_and_gradient
+from monitor.inference.compiled import ON_ONE_CORE
+from monitor.inference.density import Density, LogDensity, PositionLayout, in_single_precision
 from monitor.inference.hmc import JITTER, hmc_step
 from monitor.inference.metric import Metric, adapted, widened
 
@@ -27,6 +29,8 @@ EASY_ACCEPTANCE, HARD_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.78, 0.85, 0.95
 MOST_STEPS = 128
 LONG_WARM_UP = (2, 4, 8)
 """The batches between one adaptation of the metric and the next."""
+MOST_ROUNDING_ERROR = 0.2
+"""In the log density. Past this, rounding would get moves rejected, and the chains use double precision."""
 MOST_WIDENED = 1000
 """With more parameters than this, a few thousand draws cannot tell a slowly mixing direction from noise."""
 
@@ -41,43 +45,56 @@ class Transitions(NamedTuple):
     divergent: Bools
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+class _State(NamedTuple):
+    position: Any
+    log_density: Any
+    gradient: Any
+
+
+class _Plan(NamedTuple):
+    """A batch of moves, one for each entry of the first axis."""
+
+    momentum: Any
+    slice: Any
+    step_size: Any
+    steps: Any
+
+
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=ON_ONE_CORE)
 def _run_chain(
-    log_density: LogDensity,
-    layout: PositionLayout,
-    data: Any,
-    metric: Metric,
-    state: Any,
-    plan: tuple[Array, Array, Array],
+    log_density: LogDensity, layout: PositionLayout, data: Any, metric: Metric, start: _State, plan: _Plan
 ) -> tuple[Array, ...]:
-    """Make the moves in `plan`, which holds a key, a step size and a number of steps for each."""
+    """Make the moves in `plan`, and return one chain's fields of `Transitions`."""
 
-    @jax.custom_jvp
     def whitened(position: Array) -> Array:
-        return log_density(layout.unflatten(metric.centre + metric.push(position)), data)
+        displacement = metric.push(position.astype(metric.factors[0][0].dtype))
+        return log_density(layout.unflatten(metric.centre + displacement), data)
 
-    @whitened.defjvp
-    def reuse_traced_gradient(position: tuple[Array], tangent: tuple[Array]) -> tuple[Array, Array]:
-        value, gradient = value_and_gradient(log_density, layout, metric.centre + metric.push(position[0]), data)
-        return value, (metric.pull(gradient) * tangent[0]).sum()
+    def advance(state: Any, move: _Plan) -> tuple[Any, tuple[Array, ...]]:
+        state, info = hmc_step(whitened, state, *move)
+        return state, (state.position, state.logdensity, state.logdensity_grad, info.acceptance_rate, info.is_divergent)
 
-    def advance(state: Any, move: tuple[Array, Array, Array]) -> tuple[Any, tuple[Array, ...]]:
-        state, info = hmc_step(whitened, jax.random.wrap_key_data(move[0], impl="threefry2x32"), state, *move[1:])
-        return state, (*state, info.acceptance_rate, info.is_divergent)
-
-    return jax.lax.scan(advance, state, plan)[1]
+    first = IntegratorState(start.position, plan.momentum[0], start.log_density, start.gradient)
+    return jax.lax.scan(advance, first, plan)[1]
 
 
 class Sampler:
     """Each chain runs in a thread of its own. The draws depend only on the generator."""
 
-    def __init__(self, density: Density, metric: Metric, rng: np.random.Generator, threads: Executor) -> None:
+    def __init__(
+        self, density: Density, metric: Metric, rng: np.random.Generator, threads: Executor, single_precision: bool
+    ) -> None:
         self.density, self.rng, self.threads = density, rng, threads
         self.step_size, self.trajectory, self.jitter = TRAJECTORY / 3, TRAJECTORY, JITTER
         self.metric, self._aim = metric, EASY_ACCEPTANCE
         self._drawn: list[Floats] = []
         self.is_easy, self._is_widened = True, False
-        self._place(np.array([self._start() for _ in range(CHAINS)]))
+        self._is_single = single_precision
+        self._data = jax.device_put(in_single_precision(density.data)) if single_precision else density.data
+        self._place(starts := np.array([self._start() for _ in range(CHAINS)]))
+        if single_precision and not self._rounding_error() < MOST_ROUNDING_ERROR:
+            self._is_single, self._data = False, density.data
+            self._place(starts)
 
     @property
     def steps(self) -> int:
@@ -134,20 +151,40 @@ class Sampler:
         return batch
 
     def _run(self) -> Transitions:
-        shape = CHAINS, BATCH
-        keys = self.rng.integers(2**32, size=(*shape, 2), dtype=np.uint32)
-        size = min(self.step_size, self.trajectory / self.steps)
-        sizes = size * self.rng.uniform(1 - self.jitter, 1 + self.jitter, shape)
-        run = partial(_run_chain, self.density.log_density, self.density.layout, self.density.data, self._on_device)
-
-        def chain(number: int) -> tuple[Array, ...]:
-            plan = keys[number], sizes[number], np.full(BATCH, self.steps)
-            result: tuple[Array, ...] = jax.block_until_ready(run(self._states[number], plan))  # type: ignore[no-untyped-call]
-            return result
-
-        batch = Transitions(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
-        self._states = [HMCState(*(part[number, -1] for part in batch[:3])) for number in range(CHAINS)]
+        """Make a batch of moves."""
+        shape, size = (CHAINS, BATCH), min(self.step_size, self.trajectory / self.steps)
+        plan = _Plan(
+            momentum=self.rng.standard_normal((*shape, len(self.metric.centre))),
+            slice=self.rng.random(shape),
+            step_size=size * self.rng.uniform(1 - self.jitter, 1 + self.jitter, shape),
+            steps=np.full(shape, self.steps),
+        )
+        batch = self._follow(plan, self._states)
+        self._states = [_State(*(part[number, -1] for part in batch[:3])) for number in range(CHAINS)]
         return batch
+
+    def _follow(self, plan: _Plan, states: list[_State]) -> Transitions:
+        run = partial(_run_chain, self.density.log_density, self.density.layout, self._data, self._on_device)
+
+        def chain(number: int) -> list[NDArray[Any]]:
+            return [np.asarray(part) for part in run(states[number], _Plan(*(part[number] for part in plan)))]
+
+        return Transitions(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
+
+    def _rounding_error(self) -> float:
+        """Return the largest gap between the exact log density and the one that the chains compute, where they stand.
+
+        Each chain takes one step of size 0, from a log density of −∞ so that the move is accepted.
+        """
+        zeros = np.zeros((CHAINS, BATCH))
+        plan = _Plan(
+            np.zeros((*zeros.shape, len(self.metric.centre))),
+            zeros,
+            zeros,
+            np.eye(1, BATCH, dtype=int) + zeros.astype(int),
+        )
+        batch = self._follow(plan, [state._replace(log_density=np.float64(-np.inf)) for state in self._states])
+        return float(np.abs(batch.log_density[:, 0] - [state.log_density for state in self._states]).max())
 
     def _tune(self, batches: int) -> Transitions:
         """Run, and after each batch move the step size towards the one that would have given the wanted acceptance.
@@ -182,11 +219,12 @@ class Sampler:
         self._place(convert(np.array([state.position for state in self._states])))
 
     def _place(self, positions: Floats) -> None:
-        self._on_device = jax.device_put(self.metric)
+        factors = in_single_precision(self.metric.factors) if self._is_single else self.metric.factors
+        self._on_device = jax.device_put(self.metric._replace(factors=factors))
         self._states = []
         for position in positions:
             value, gradient = self.density(self.metric.centre + self.metric.push(position))
-            self._states.append(HMCState(position, np.float64(value), self.metric.pull(gradient)))
+            self._states.append(_State(position, np.float64(value), self.metric.pull(gradient)))
 
     def _start(self) -> Floats:
         """Return a draw from the normal approximation, moved towards the mode while it is implausibly unlikely."""

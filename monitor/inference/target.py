@@ -97,6 +97,9 @@ class Target:
     """A rough posterior SD for each parameter, which speeds the search for the mode."""
     by_rater: tuple[str, ...] = ()
     """The parameters whose first axis is raters. Naming them keeps large pools quick."""
+    single_precision: bool = False
+    """Lets the sampler pass `data` as `float32`, so that the model can do its heaviest work in that precision. The
+    position stays `float64`, and so must the final sums. The sampler first checks that rounding does no harm."""
     free_parameters: int | None = None
     """For AIC and BIC, if not the size of `start`."""
     responses: int | None = None

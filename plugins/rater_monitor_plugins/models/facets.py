@@ -9,6 +9,8 @@ Z depends only on the kind of read: who read, in which group, and which domains.
 for each kind of read, and one for each pair of a group and a sum S.
 """
 
+import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -121,7 +123,7 @@ def facets_design(reads: Reads, *, near: Facets | None = None, padded: bool = Fa
     present = np.flatnonzero(scores)
     totals = np.bincount(response, category.clip(min=0).sum(axis=1))[present].astype(np.int64)
     sums, which_sum = distinct_rows(np.column_stack([reads.response_group[present] + 1, totals]))
-    sum_room = ladder(len(sums), ratio=4 if padded else 2, least=128)
+    sum_room = ladder(len(sums), ratio=4, least=128) if padded else -(-len(sums) // 128) * 128
     incidence = Incidence(np.concatenate([response, present]), 1 + np.concatenate([kind, kind_room + which_sum]))
 
     sizes = np.bincount(reads.response_group[present] + 1, minlength=1 + max(1, len(reads.groups)))[1:]
@@ -165,17 +167,19 @@ def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array,
     mean, log_sd, share = parameters.ability_mean, jnp.log(parameters.ability_sd), data.group_share
     centre = (share * mean).sum()
     spread = jnp.sqrt(jnp.exp(2 * (share * log_sd).sum()) + (share * (mean - centre) ** 2).sum())
-    offset = spread * data.points
+    precision = data.scored.dtype
+    # The integral hardly depends on the grid's width. Only the search for the mode needs that part of the gradient.
+    offset = (spread if precision == np.float64 else jax.lax.stop_gradient(spread)) * data.points
     mean, log_sd = jnp.append(mean - centre, 0), jnp.append(log_sd, jnp.log(spread))
     log_width = jnp.log(offset[1] - offset[0]) - np.log(2 * np.pi) / 2
     log_prior = (log_width - log_sd)[:, None] - ((offset - mean[:, None]) * jnp.exp(-log_sd)[:, None]) ** 2 / 2
 
     severity, centrality, steps = for_reads(jax.tree.map(jnp.asarray, parameters), data.rater, data.group, share)
-    weights = score_log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories).T
-    normalisers = (_log_normalisers(weights, offset) * data.scored[:, :, None]).sum(axis=1)
-    sums = log_prior[data.sum_group] + data.score_sum[:, None] * offset
-    table = jnp.concatenate([jnp.zeros((1, len(offset))), -normalisers, sums])
-    return table, centre + offset, (data.counts * weights).sum()
+    weights = score_log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories)
+    normalisers = (_log_normalisers(weights, offset, precision) * data.scored.T[..., None]).sum(axis=0)
+    sums = log_prior.astype(precision)[data.sum_group] + data.score_sum[:, None] * offset.astype(precision)
+    table = jnp.concatenate([jnp.zeros((1, len(offset)), precision), -normalisers, sums])
+    return table, centre + offset, (data.counts.T * weights).sum()
 
 
 def for_reads(parameters: Facets, rater: Ints, group: Ints, share: Floats) -> tuple[Any, Any, Any]:
@@ -186,13 +190,30 @@ def for_reads(parameters: Facets, rater: Ints, group: Ints, share: Floats) -> tu
     return severity, centrality, steps if steps.ndim == 2 else steps[rater].transpose(1, 2, 0)
 
 
-def _log_normalisers(weights: Array, offset: Array) -> Array:
-    """Return log Σ_k exp(weights[..., k] + k × offset[q]) as one matrix product, each factor scaled to at most 1."""
-    tilt = np.arange(weights.shape[-1])[:, None] * offset
-    top = jax.lax.stop_gradient(weights.max(axis=-1, keepdims=True))
-    top_tilt = jax.lax.stop_gradient(tilt[-1].clip(min=0))
-    scaled: Array = jnp.exp(weights - top) @ jnp.exp(tilt - top_tilt)
-    return jnp.add(jnp.log(scaled + 1e-300), top + top_tilt)
+def _log_normalisers(weights: Array, offset: Array, precision: Any) -> Array:
+    """Return log Z[..., q] = log Σ_k exp(weights[k, ...]) × exp(k × offset[q]).
+
+    The sum is one matrix product, with each factor scaled to at most 1. It needs the range of double precision.
+    """
+    tilt = np.arange(len(weights))[:, None] * offset
+    top, top_tilt = jax.lax.stop_gradient((weights.max(axis=0), tilt[-1].clip(min=0)))
+    scaled = jnp.exp(weights - top).transpose(1, 2, 0) @ jnp.exp(tilt - top_tilt) + 1e-300
+    logs: Array = _log(scaled, precision) + top[..., None].astype(precision) + top_tilt.astype(precision)
+    return logs
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _log(values: Array, precision: Any) -> Array:
+    """log(m × 2^e) = log m + e log 2. The values may be far too small for single precision, but m never is."""
+    bits = jax.lax.bitcast_convert_type(values, np.int64)
+    mantissa = jax.lax.bitcast_convert_type(bits & (2**52 - 1) | 1023 << 52, np.float64)
+    exponent = (bits >> 52).astype(np.int32) - 1023
+    return jnp.log(mantissa.astype(precision)) + exponent.astype(precision) * math.log(2)
+
+
+_log.defjvp(
+    lambda precision, values, tangents: (_log(values[0], precision), (tangents[0] / values[0]).astype(precision))
+)
 
 
 def spread_at(near: Facets, categories: Ints, share: Floats, responses: int) -> Spread:

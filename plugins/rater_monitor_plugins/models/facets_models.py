@@ -95,6 +95,7 @@ def facets_target(
             start=start,
             scale=scale,
             by_rater=(*effects, "rater_steps") if steps_by_rater else tuple(effects),
+            single_precision=True,
             free_parameters=int(sum(values.size for values in start.values()) - unused),
             warnings=warnings,
             results=results.quantities,

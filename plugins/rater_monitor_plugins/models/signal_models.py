@@ -88,6 +88,7 @@ def _target(
         start=start,
         scale=scale,
         by_rater=("discrimination", "middle", "gaps"),
+        single_precision=True,
         free_parameters=int(np.count_nonzero(scores) * categories + classes - 1),
         responses=int(np.count_nonzero(times_scored)),
         outcomes=outcomes,
