@@ -16,6 +16,8 @@ MORE_DRAWS = 1000
 """Draws are added in multiples of this, because the checks are compiled for each number of draws."""
 MOST_VALUES = 40_000_000
 """Draws × parameters, which bounds the memory."""
+NEARLY_THERE = 1.4
+"""With a smaller shortfall than this, more draws of the same kind are quicker than tuning the sampler again."""
 POOR_SHARE, HOPELESS_SHARE = 1 / 8, 1 / 30
 """Of ESS to draws. A fit starts again if it ends below the first, or is below the second on the way."""
 
@@ -57,7 +59,8 @@ def sample(
         elif is_last or worst.shortfall <= 1:
             return summaries
         else:
-            gain = 2 if worst.min_ess < count / 4 and posterior.decorrelate() else 1
+            is_worth_tuning = worst.min_ess < count / 4 and worst.shortfall > NEARLY_THERE
+            gain = 2 if is_worth_tuning and posterior.decorrelate() else 1
             more = min(count * (worst.shortfall - 1) / gain, count, most - count)
             wanted = count + MORE_DRAWS * int(np.ceil(more / MORE_DRAWS))
 

@@ -19,6 +19,9 @@ from monitor.inference.facets import IMPOSSIBLE
 
 CHUNK_CELLS = 2**14
 """Patterns × points in one chunk. So few stay in the processor's cache."""
+SHORTEST_CHUNK = 32
+FEW_ROWS = 1000
+"""A tier with no more is quick at any width, so it takes the width that most pools share."""
 ROWS_AT_ONCE = 9
 """The rows of a wider pattern are taken in a loop, so that the code compiles quickly."""
 LANES = 8
@@ -120,7 +123,7 @@ def _by_width(sizes: Ints, padded: bool) -> Iterator[tuple[Bools, int]]:
         inside, wider = left & (sizes <= width), 4 * width - 3
         joins_the_next = not padded and 8 * inside.sum() < (left & (sizes <= wider)).sum()
         if inside.any() and not joins_the_next:
-            yield inside, width if padded else sizes[inside].max()
+            yield inside, width if padded or inside.sum() * width <= FEW_ROWS else sizes[inside].max()
             left = left & ~inside
         width = wider
 
@@ -130,7 +133,7 @@ def _in_chunks(rows: Ints, counts: Ints, points: int, refine: Floats | None, pad
     length = max(1, CHUNK_CELLS // (max(points, 32) * -(-width // (4 * ROWS_AT_ONCE))))
     chunks = -(-patterns // length)
     if not padded:  # as short as will do, in few enough lengths that pools often share their compiled code
-        length = min(length, 32 * -(-patterns // (32 * chunks)))
+        length = min(length, SHORTEST_CHUNK * -(-patterns // (SHORTEST_CHUNK * chunks)))
     room = ladder(chunks, ratio=8, least=64)
     spare = room * length - patterns
     return Patterns(

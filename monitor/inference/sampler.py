@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from blackjax.mcmc.integrators import IntegratorState
 from jax import Array
@@ -17,6 +18,7 @@ from monitor.inference.compiled import ON_ONE_CORE
 from monitor.inference.density import Density, LogDensity, PositionLayout, in_single_precision
 from monitor.inference.hmc import JITTER, hmc_step
 from monitor.inference.metric import Metric, adapted, widened
+from monitor.inference.skew import Skew
 
 CHAINS = 4
 BATCH = 25
@@ -62,16 +64,18 @@ class _Plan(NamedTuple):
 
 @partial(jax.jit, static_argnums=(0, 1), compiler_options=ON_ONE_CORE)
 def _run_chain(
-    log_density: LogDensity, layout: PositionLayout, data: Any, metric: Metric, start: _State, plan: _Plan
+    log_density: LogDensity, layout: PositionLayout, data: Any, metric: Metric, skew: Skew, start: _State, plan: _Plan
 ) -> tuple[Array, ...]:
     """Make the moves in `plan`, and return one chain's fields of `Transitions`."""
 
-    def whitened(position: Array) -> Array:
-        displacement = metric.push(position.astype(metric.factors[0][0].dtype))
-        return log_density(layout.unflatten(metric.centre + displacement), data)
+    def unskewed(position: Array) -> Array:
+        precision = metric.factors[0][0].dtype
+        whitened, rate = skew.forward(position)
+        flat = metric.centre + metric.push(whitened.astype(precision))
+        return log_density(layout.unflatten(flat), data) + jnp.log(rate.astype(precision)).sum(dtype=float)
 
     def advance(state: Any, move: _Plan) -> tuple[Any, tuple[Array, ...]]:
-        state, info = hmc_step(whitened, state, *move)
+        state, info = hmc_step(unskewed, state, *move)
         return state, (state.position, state.logdensity, state.logdensity_grad, info.acceptance_rate, info.is_divergent)
 
     first = IntegratorState(start.position, plan.momentum[0], start.log_density, start.gradient)
@@ -87,6 +91,7 @@ class Sampler:
         self.density, self.rng, self.threads = density, rng, threads
         self.step_size, self.trajectory, self.jitter = TRAJECTORY / 3, TRAJECTORY, JITTER
         self.metric, self._aim = metric, EASY_ACCEPTANCE
+        self._skew = Skew.none(len(metric.centre))
         self._drawn: list[Floats] = []
         self.is_easy, self._is_widened = True, False
         self._is_single = single_precision
@@ -115,8 +120,7 @@ class Sampler:
         self.is_easy, self.jitter, self._aim = False, 0.6, HARD_ACCEPTANCE
         for batches in LONG_WARM_UP:
             batch = self._tune(batches)
-            widest = np.std(self._adapt(batch)(batch.positions), axis=(0, 1)).max()
-            self.trajectory = TRAJECTORY * float(np.clip(widest / 1.2, 1, 3))
+            self._skew = Skew.of(np.concatenate(self._adapt(batch)(batch.positions)))
         self._tune(3)
 
     def decorrelate(self) -> bool:
@@ -164,10 +168,17 @@ class Sampler:
         return batch
 
     def _follow(self, plan: _Plan, states: list[_State]) -> Transitions:
-        run = partial(_run_chain, self.density.log_density, self.density.layout, self._data, self._on_device)
+        """The chains move in unskewed positions y. The states that go in and come out are whitened ones, z."""
+        skew, density = self._skew, self.density
+        run = partial(_run_chain, density.log_density, density.layout, self._data, self._on_device, skew)
 
-        def chain(number: int) -> list[NDArray[Any]]:
-            return [np.asarray(part) for part in run(states[number], _Plan(*(part[number] for part in plan)))]
+        def chain(number: int) -> tuple[NDArray[Any], ...]:
+            z, value, gradient = states[number]
+            jacobian, its_gradient = skew.log_jacobian(y := skew.backward(z))
+            start = _State(y, value + jacobian, gradient * skew.forward(y)[1] + its_gradient)
+            y, value, gradient, *rest = map(np.asarray, run(start, _Plan(*(part[number] for part in plan))))
+            (z, rate), (jacobian, its_gradient) = skew.forward(y), skew.log_jacobian(y)
+            return z, value - jacobian, (gradient - its_gradient) / rate, *rest
 
         return Transitions(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
 

@@ -17,6 +17,8 @@ BEYOND_FURTHEST = 2.3
 """Real abilities have heavier tails than the normal, and a response at the end of the scale may lie well past it."""
 MOST_POINTS = 4096
 INTERPOLATED_FROM = 12
+FEW_RESPONSES = 64
+"""A pool so small costs more to compile than to sample, so its grid is rounded up to a size that others share."""
 
 
 class Spread(NamedTuple):
@@ -33,7 +35,7 @@ class Spread(NamedTuple):
 class Grid:
     def __init__(self, spread: Spread, scores: Ints, padded: bool) -> None:
         """`scores` is how many each response has."""
-        self._spread, self._padded = spread, padded
+        self._spread, self._rounded = spread, padded or len(scores) <= FEW_RESPONSES
         self._reach = float(np.clip(spread.reach, LEAST_REACH, MOST_REACH))
         self._margin = np.exp(2 / np.sqrt(max(len(scores), 3)))  # with few responses, draws stray far from the mode
         usual = np.clip(np.median(scores), 8, 16) if len(scores) else 8
@@ -57,7 +59,7 @@ class Grid:
         """With n scores, ability has posterior SD s = (n × information + 1 / narrowest²)^−½."""
         precision = scores * self._spread.information + self._spread.narrowest**-2
         size = int(min(2 * self._reach * np.sqrt(precision) * self._margin / STEP_PER_SD, MOST_POINTS))
-        return ladder(size, least=48) if self._padded else max(24, -(-size // 8) * 8)
+        return ladder(size, least=48) if self._rounded else max(24, -(-size // 8) * 8)
 
     def evenly(self, size: int) -> Floats:
         return (np.arange(0.5, size) * 2 / size - 1) * self._reach
