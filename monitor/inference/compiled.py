@@ -16,7 +16,7 @@ MOST_BYTES = 500_000_000
 FOR_SMALL_ARRAYS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_use_fusion_emitters": False}
 """Compiler options. On arrays of a few thousand numbers, plain loops run sooner than XLA's library kernels."""
 ON_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-"""Compiler options for code that several threads run at once, where sharing each loop among the cores only adds cost."""
+"""Compiler options for code that several threads run at once. Sharing each loop among the cores would add cost."""
 
 
 class DiskCache:

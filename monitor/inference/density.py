@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from monitor._util.arrays import Floats
+from monitor.inference.traces import kept_jit
 
 LogDensity = Callable[[Any, Any], Array]
 """A function of a position and data, both pytrees of arrays. Compiled code is kept by the function's identity."""
@@ -42,8 +42,8 @@ class PositionLayout:
         return self.structure.unflatten(leaves)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def value_and_gradient(log_density: LogDensity, layout: PositionLayout, flat: Array, data: Any) -> tuple[Array, Array]:
+@kept_jit(2)
+def value_and_gradient(log_density: LogDensity, layout: PositionLayout, flat: Any, data: Any) -> tuple[Array, Array]:
     result: tuple[Array, Array] = jax.value_and_grad(lambda flat: log_density(layout.unflatten(flat), data))(flat)
     return result
 

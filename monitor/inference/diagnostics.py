@@ -1,19 +1,19 @@
 """Convergence checks on draws laid out as chains × draws × parameters.
 
 ESS and R-hat are the rank-normalised, split-chain ones of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), and
-BlackJAX computes them. A parameter that never moves gets an ESS of 0 and an R-hat of NaN.
+BlackJAX computes the ESS. A parameter that never moves gets an ESS of 0 and an R-hat of NaN.
 """
 
-from functools import partial
+from typing import Any
 
-import jax
 import numpy as np
-from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
+from blackjax.diagnostics import effective_sample_size
 from jax import Array
 from scipy.special import ndtri
 
 from monitor._util.arrays import Bools, Floats
 from monitor.inference.compiled import FOR_SMALL_ARRAYS
+from monitor.inference.traces import kept_jit
 
 PARAMETERS_A_CALL = 32
 """A fixed number, so that BlackJAX's code is compiled once for each length of chain."""
@@ -21,14 +21,14 @@ PARAMETERS_A_CALL = 32
 
 def bulk_ess(draws: Floats) -> Floats:
     """Return each parameter's bulk effective sample size."""
-    return _ess_and_rhat(_normal_scores(_halves(draws)))[0]
+    return _ess(_normal_scores(_halves(draws)))
 
 
 def tail_ess(draws: Floats) -> Floats:
     """Return the smaller of the effective sample sizes for each parameter's 5% and 95% quantiles."""
     halves = _halves(draws)
     lower, upper = quantiles(halves.reshape(len(halves), -1), [0.05, 0.95])[..., None, None]
-    return np.minimum(_ess_and_rhat(halves <= lower)[0], _ess_and_rhat(halves >= upper)[0])
+    return np.minimum(_ess(halves <= lower), _ess(halves >= upper))
 
 
 def rhat(draws: Floats) -> Floats:
@@ -37,11 +37,11 @@ def rhat(draws: Floats) -> Floats:
 
 
 def bulk_ess_and_rhat(draws: Floats) -> tuple[Floats, Floats]:
-    """Return both, for the cost of R-hat alone."""
+    """Return both, from one ranking of the draws."""
     halves = _halves(draws)
     folded = np.abs(halves - quantiles(halves.reshape(len(halves), -1), [0.5])[0, :, None, None])
-    ess, reduction = _ess_and_rhat(_normal_scores(np.concatenate([halves, folded])))
-    return ess[: len(halves)], reduction.reshape(2, -1).max(axis=0)
+    scores = _normal_scores(np.concatenate([halves, folded]))
+    return _ess(scores[: len(halves)]), _scale_reduction(scores).reshape(2, -1).max(axis=0)
 
 
 def geweke_z(draws: Floats) -> Floats:
@@ -51,7 +51,7 @@ def geweke_z(draws: Floats) -> Floats:
     means = by_half.mean(axis=2)
     centred = (by_half - means[..., None]).reshape(halves.shape)  # or the gap would widen its own standard error
     with np.errstate(invalid="ignore", divide="ignore"):
-        z: Floats = (means[:, 0] - means[:, 1]) * np.sqrt(_ess_and_rhat(centred)[0]) / (2 * centred.std(axis=(1, 2)))
+        z: Floats = (means[:, 0] - means[:, 1]) * np.sqrt(_ess(centred)) / (2 * centred.std(axis=(1, 2)))
     return z
 
 
@@ -93,13 +93,20 @@ def _normal_scores(chains: Floats) -> Floats:
     return scores.reshape(chains.shape)
 
 
-def _ess_and_rhat(chains: Floats | Bools) -> tuple[Floats, Floats]:
+def _scale_reduction(chains: Floats) -> Floats:
+    """Return √((n − 1) / n + B / W), for chains of n draws whose means have variance B, and whose own variance is W."""
+    size = chains.shape[2]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ratio: Floats = chains.mean(axis=2).var(axis=1, ddof=1) / chains.var(axis=2, ddof=1).mean(axis=1)
+    return np.sqrt((size - 1) / size + ratio)
+
+
+def _ess(chains: Floats | Bools) -> Floats:
     padded = np.zeros((-(-len(chains) // PARAMETERS_A_CALL), PARAMETERS_A_CALL, *chains.shape[1:]))
     padded.reshape(-1, *chains.shape[1:])[: len(chains)] = chains
-    ess, reduction = np.concatenate([_by_blackjax(part) for part in padded], axis=1)[:, : len(chains)]
-    return ess, reduction
+    return np.concatenate([_by_blackjax(part) for part in padded])[: len(chains)]
 
 
-@partial(jax.jit, compiler_options=FOR_SMALL_ARRAYS)
-def _by_blackjax(chains: Array) -> Array:
-    return jax.numpy.stack([effective_sample_size(chains, 1, 2), potential_scale_reduction(chains, 1, 2)])
+@kept_jit(0, FOR_SMALL_ARRAYS)
+def _by_blackjax(chains: Array) -> Any:
+    return effective_sample_size(chains, 1, 2)

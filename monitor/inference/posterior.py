@@ -3,8 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -27,8 +26,7 @@ FEW_DIVERGENT, MANY_DIVERGENT = 0.002, 0.01
 """The shares of draws that call for a long warm-up, and after that for shorter steps."""
 
 
-@dataclass(frozen=True)
-class _WeightedTerms:
+class _WeightedTerms(NamedTuple):
     """The likelihood, prior and Jacobian in one function, so that every sum of them shares one compilation."""
 
     terms: tuple[Callable[[Position, Any], Array] | None, ...]

@@ -19,6 +19,7 @@ from monitor.inference.density import Density, LogDensity, PositionLayout, in_si
 from monitor.inference.hmc import JITTER, hmc_step
 from monitor.inference.metric import Metric, adapted, widened
 from monitor.inference.skew import Skew
+from monitor.inference.traces import kept_jit
 
 CHAINS = 4
 BATCH = 25
@@ -62,7 +63,7 @@ class _Plan(NamedTuple):
     steps: Any
 
 
-@partial(jax.jit, static_argnums=(0, 1), compiler_options=ON_ONE_CORE)
+@kept_jit(2, ON_ONE_CORE)
 def _run_chain(
     log_density: LogDensity, layout: PositionLayout, data: Any, metric: Metric, skew: Skew, start: _State, plan: _Plan
 ) -> tuple[Array, ...]:

@@ -69,9 +69,13 @@ def _name(*parts: Any) -> str | None:
     names = []
     for part in parts:
         module = getattr(part, "__module__", "monitor")  # a number has none
-        names.append(f"{module}.{part.__qualname__ if isinstance(part, FunctionType) else repr(part)}")
-        if "<" in names[-1] or module.partition(".")[0] not in OUR_PACKAGES:
+        if isinstance(part, tuple):
+            name = (inner := _name(*part)) and f"{type(part).__name__}({inner})"
+        else:
+            name = part.__qualname__ if isinstance(part, FunctionType) else repr(part)
+        if not name or "<" in name or module.partition(".")[0] not in OUR_PACKAGES:
             return None
+        names.append(f"{module}.{name}")
     return " ".join(names)
 
 

@@ -17,9 +17,10 @@ from scipy.stats import rankdata
 
 from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sample_whitened
 from monitor.inference import compiled
-from monitor.inference.diagnostics import geweke_z, ranks, tail_ess
-from monitor.inference.metric import curvature_metric, widened
+from monitor.inference.diagnostics import geweke_z, quantiles, ranks, tail_ess
+from monitor.inference.metric import adapted, curvature_metric, widened
 from monitor.inference.posterior import ModelPosterior
+from monitor.inference.skew import Skew
 
 
 def log_gamma_density(position, shapes):
@@ -41,6 +42,7 @@ def test_diagnostics_match_arviz():
     tails = [arviz.ess(column[:, :300], method="tail") for column in columns[:4]]
     assert tail_ess(draws[:, :300, :4]) == pytest.approx(tails, rel=0.01)
     assert (ranks(columns[4]) == rankdata(columns[4], axis=1)).all()
+    assert quantiles(columns[0], [0.0251, 0.5]) == pytest.approx(np.quantile(columns[0], [0.0251, 0.5], axis=1))
 
 
 def test_geweke_z_is_calibrated_and_sees_a_trend():
@@ -84,11 +86,55 @@ def test_block_metric_whitens_a_large_coupled_normal():
     assert metric.pull(np.eye(size)) == pytest.approx(factor.T)
 
 
+def test_adaptation_finds_a_stiff_direction_that_crosses_the_blocks():
+    rng, size = np.random.default_rng(4), 450
+    metric = curvature_metric(np.negative, np.zeros(size), np.ones(size), np.arange(size - 2).reshape(-1, 2))
+    stiff = np.full(size, size**-0.5)
+    precision = np.eye(size) + 99 * np.outer(stiff, stiff)
+    for _ in range(2):  # the second must replace the first's correction
+        noise = rng.normal(size=(400, size))
+        draws = 1 + noise - 0.9 * np.outer(noise @ stiff, stiff)
+        whitened = (draws - metric.centre) @ np.linalg.inv(metric.push(np.eye(size)))
+        metric, convert = adapted(metric, whitened, metric.pull((1 - draws) @ precision))
+        factor = metric.push(np.eye(size))
+        assert metric.centre + metric.push(convert(whitened)) == pytest.approx(draws)
+        assert np.linalg.eigvalsh(factor @ precision @ factor.T) == pytest.approx(1, abs=0.6)
+
+
+def test_the_skew_map_its_inverse_and_its_jacobian_agree():
+    rng = np.random.default_rng(5)
+    skew, y = Skew.of(np.log(rng.gamma([0.5, 30], size=(1000, 2)))), rng.normal(size=2)
+    assert skew.backward(skew.forward(y)[0]) == pytest.approx(y)
+
+    def log_jacobian(y):
+        return jnp.linalg.slogdet(jax.jacobian(lambda y: skew.forward(y)[0])(y))[1]
+
+    assert np.hstack(skew.log_jacobian(y)) == pytest.approx(np.hstack(jax.jit(jax.value_and_grad(log_jacobian))(y)))
+
+
+def far_from_zero(position, centre):
+    return -((position["x"].astype(centre.dtype) - centre) ** 2).sum().astype(float) / 2
+
+
+def test_single_precision_is_given_up_where_it_would_change_the_posterior():
+    centre = np.full(3, 2.0**25 + 1.9)  # single precision has steps of 4 here
+    start = {"x": centre + 1}
+    target = Target(
+        log_likelihood=far_from_zero, log_prior=no_prior, data=centre, start=start, results=list, single_precision=True
+    )
+    posterior = ModelPosterior(target, np.random.SeedSequence(0))
+    posterior.sample(2000)
+    gaps = posterior.positions()["x"] - centre
+    assert (gaps.mean(), gaps.std()) == pytest.approx((0, 1), abs=0.06)
+
+
 def test_a_skewed_posterior_is_sampled_exactly():
     shapes = np.array([0.5, 1, 2, 30.0])
     start = {"logs": np.zeros(4)}
     target = Target(log_likelihood=log_gamma_density, log_prior=no_prior, data=shapes, start=start, results=list)
     posterior = ModelPosterior(target, np.random.SeedSequence(0))
+    posterior.sample(100)
+    assert posterior.start_again_if_poor(mixes_slowly=True) or not posterior._sampler.is_easy  # so the skew is fitted
     posterior.sample(20_000)
     draws, sd = posterior.positions()["logs"], np.sqrt(polygamma(1, shapes))
     assert (draws.mean(axis=0) - digamma(shapes)) / sd == pytest.approx(0, abs=0.06)

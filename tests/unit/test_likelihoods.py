@@ -12,6 +12,7 @@ from scipy.special import expit, logsumexp
 from scipy.stats import norm
 
 from monitor.api.models import ModelError, Scale, distinct_rows
+from monitor.inference.density import in_single_precision
 from rater_monitor_plugins.models import facets, signal, signal_posterior
 from rater_monitor_plugins.models.constraints import Anchor, step_basis
 from tests.support.reads import awkward_reads, make_reads
@@ -63,6 +64,11 @@ def test_facets_likelihood_and_its_gradient(padded, steps):
     moved = [jax.tree.map(lambda x, d, h=h: x + h * d, parameters, direction) for h in (1e-5, -1e-5)]
     slope = (slow_facets(moved[0], reads) - slow_facets(moved[1], reads)) / 2e-5
     assert sum(map(np.vdot, gradient, direction)) == pytest.approx(slope, rel=1e-3)
+
+    if not padded:
+        single, gradient = jax.jit(jax.value_and_grad(facets.log_likelihood))(parameters, in_single_precision(data))
+        assert single == pytest.approx(value, abs=1e-3)
+        assert sum(map(np.vdot, gradient, direction)) == pytest.approx(slope, rel=1e-3)
 
 
 def test_a_response_of_weight_zero_drops_out_of_the_likelihood():
