@@ -1,7 +1,9 @@
 """Commands that fit models to a file."""
 
+import gc
 import re
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,6 +107,14 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _import_analysis() -> None:
+    """Importing JAX makes many objects that are never freed. Collecting them would slow a small fit by a tenth."""
+    gc.disable()
+    import_module("monitor.analysis")
+    gc.freeze()
+    gc.enable()
+
+
 def _load(file: Path, config: Path | None, reading: Reading) -> "Ratings":
     from monitor.analysis.pools import load_with
     from monitor.loading.settings import load_settings
@@ -137,6 +147,7 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a model to a file of ratings."""
+    _import_analysis()
     from monitor import analysis
     from monitor.analysis.export import check_destination, save
     from monitor.cli.analysis_tables import print_fit
@@ -170,6 +181,7 @@ def compare(
     The default is rfm against ddrfm, or against centrality without groups. Compare lcsdt with criterion-lcsdt to find
     raters who agree with their peers but not with the expert.
     """
+    _import_analysis()
     from monitor import analysis
     from monitor.cli.analysis_tables import print_comparison
 

@@ -67,7 +67,7 @@ def test_facets_likelihood_and_its_gradient(padded, steps):
 
     if not padded:
         single, gradient = jax.jit(jax.value_and_grad(facets.log_likelihood))(parameters, in_single_precision(data))
-        assert single == pytest.approx(value, abs=1e-3)
+        assert single == pytest.approx(float(value), abs=1e-3)
         assert sum(map(np.vdot, gradient, direction)) == pytest.approx(slope, rel=1e-3)
 
 
