@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor._util.arrays import Bools, Floats, Ints
 from monitor.ratings.ledger import Ledger, agreed_group, grown
@@ -50,7 +51,7 @@ class References:
     """The reads that a response's other reads are compared with: its earliest, and always the expert's."""
 
     def __init__(self) -> None:
-        self.slots = np.zeros((0, SLOTS), np.int64)
+        self.slots: NDArray[Any] = np.zeros((0, SLOTS), np.int32)
         self.key = np.zeros(0, np.int64)
         """Each response's read by the expert, or -1."""
         self._listed = np.zeros(0, bool)

@@ -28,7 +28,7 @@ class Numbering(Generic[Label]):
         return len(self.labels)
 
     def add(self, labels: Iterable[Label]) -> Ints:
-        labels = list(labels)
+        labels = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
         for label in dict.fromkeys(labels):
             if label not in self.numbers:
                 self.numbers[label] = len(self.labels)
@@ -36,11 +36,33 @@ class Numbering(Generic[Label]):
         return np.fromiter(map(self.numbers.__getitem__, labels), np.int64, len(labels))
 
 
+class PairNumbering:
+    """Numbers pairs of small integers in order of first sight, in a tenth of the memory that a dictionary takes."""
+
+    def __init__(self) -> None:
+        self._sorted, self._numbers = np.zeros((2, 0), np.int64)
+
+    def __len__(self) -> int:
+        return len(self._sorted)
+
+    def add(self, left: Ints, right: Ints) -> Ints:
+        pairs, first, which = np.unique(left << 32 | right, return_index=True, return_inverse=True)
+        place = self._sorted.searchsorted(pairs)
+        is_new = place == self._sorted.searchsorted(pairs, "right")
+        numbers = np.empty_like(pairs)
+        numbers[~is_new] = self._numbers[place[~is_new]]
+        numbers[is_new] = len(self) + first[is_new].argsort().argsort()
+        if is_new.any():
+            self._sorted = np.insert(self._sorted, place[is_new], pairs[is_new])
+            self._numbers = np.insert(self._numbers, place[is_new], numbers[is_new])
+        return numbers[which]
+
+
 def grown(array: NDArray[Any], length: int, fill: object) -> NDArray[Any]:
-    """Return `array` with room for `length` entries, doubling it when it is too short."""
+    """Return `array` with room for `length` entries, making it half as long again when it is too short."""
     if length <= len(array):
         return array
-    larger = np.full((max(length, 2 * len(array)), *array.shape[1:]), fill, array.dtype)
+    larger = np.full((max(length, len(array) * 3 // 2), *array.shape[1:]), fill, array.dtype)
     larger[: len(array)] = array
     return larger
 
@@ -63,7 +85,7 @@ class Ledger:
         self.raters = Numbering[str]()
         self.domains = Numbering[str]()
         self.teams = Numbering[str]()
-        self._reads = Numbering[tuple[int, int, str]]()
+        self._read_ids, self._readings, self._reads = Numbering[str](), PairNumbering(), PairNumbering()
         self.response = np.zeros(0, np.int64)
         self.rater = np.zeros(0, np.int64)
         self.arrival = np.zeros(0, np.int64)
@@ -100,7 +122,7 @@ class Ledger:
         response, rater = self.responses.add(rows.response_id), self.raters.add(rows.rater_id)
         domain = self.domains.add(rows.domain)
         known = len(self)
-        read = self._reads.add(zip(response.tolist(), rater.tolist(), rows.read_id, strict=True))
+        read = self._reads.add(response, self._readings.add(self._read_ids.add(rows.read_id), rater))
         self._make_room()
 
         score = np.where(rows.is_independent, rows.score, np.nan)
@@ -216,12 +238,13 @@ def agreed_group(response: Ints, group: Ints, responses: int) -> Ints:
     return highest
 
 
-def by_pool(rows: Rows) -> Iterator[tuple[str, Bools | slice]]:
+def by_pool(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
     """Yield each pool's name, and which of the rows are its."""
     pools = Numbering[str]()
     number = pools.add(rows.pool)
-    for index, pool in enumerate(pools.labels):
-        yield pool, slice(None) if len(pools) == 1 else number == index
+    places = np.split(number.argsort(kind="stable"), np.bincount(number).cumsum())
+    for pool, which in zip(pools.labels, places, strict=False):
+        yield pool, slice(None) if len(pools) == 1 else which
 
 
 def gather_reads(rows: Rows, settings: Settings) -> list[Reads]:
