@@ -1,17 +1,18 @@
 """One pass from new ratings to alerts. `run`, `replay`, `plan` and the demo all go through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from datetime import datetime
 from functools import partial
 from typing import Self
 
-from monitor._util.arrays import Ints
+import numpy as np
+
 from monitor.alerts import lifecycle
 from monitor.context import Context
 from monitor.delivery.alarms import active_alarms, clear_alarm, raise_alarm
 from monitor.delivery.rereads import queue_rereads
-from monitor.detection.programme import MonitoredPool, Programme, Subject
+from monitor.detection.programme import Programme, Subject
 from monitor.detection.rereads import Rereads
 from monitor.detection.review.cases import History
 from monitor.detection.review.detectors import Detectors
@@ -21,7 +22,7 @@ from monitor.live_fit.fitter import Fitter
 from monitor.ratings.rows import Rows
 from monitor.records.concerns import Conclusions, Probation
 from monitor.records.rereads import Reread
-from monitor.storage import fits, ratings
+from monitor.storage import arrivals, fits, ratings
 from monitor.storage.alerts import probations
 from monitor.storage.rereads import all_rereads, save_rereads
 from monitor.storage.store import Store
@@ -42,8 +43,9 @@ class Cycle:
         self._position = fits.position(store)
         self._known_arrival = self._position.arrival
         if fits.saved_pools(store):
-            for monitored, touched in _restore(store, ratings.changes(store, 0)[0], self.fitter, self.reviewer):
-                self._rereads.note(monitored, touched)
+            _restore(store, ratings.changes_in_parts(store, 0, arrivals.latest(store)), self.fitter, self.reviewer)
+            for monitored in self.programme.pools.values():
+                self._rereads.note(monitored, np.arange(len(monitored.pool.ledger)))
 
     def __enter__(self) -> Self:
         return self
@@ -59,13 +61,16 @@ class Cycle:
     def catch_up(self, now: datetime) -> None:
         """Deal with every change to the store's ratings, and save the results with their alerts."""
         store = self._context.store
-        rows, change = ratings.changes(store, self._position.change)
-        conclusions, asked = self._review(rows, probations(store), now)
+        change, arrival = arrivals.latest(store), self._position.arrival
+        for rows in ratings.changes_in_parts(store, self._position.change, change):
+            self._absorb(rows)
+            arrival = int(rows.arrival.max(initial=arrival))
+        conclusions, asked = self._review(probations(store), now)
         writes = self._writes(conclusions, now)
         if asked:
             writes.append(partial(queue_rereads, self._context, asked, now))
         if change != self._position.change:
-            self._position = fits.Position(change, int(rows.arrival.max(initial=self._position.arrival)))
+            self._position = fits.Position(change, arrival)
             writes.append(partial(fits.save_position, store, self._position))
         self._record(conclusions, writes, now, ratings.count(store) if conclusions.concerns else 0)
 
@@ -74,7 +79,8 @@ class Cycle:
 
         Alerts are recorded, and the rest waits for `save`.
         """
-        conclusions, asked = self._review(rows, [], now)
+        self._absorb(rows)
+        conclusions, asked = self._review([], now)
         self._record(conclusions, [], now, ratings_seen)
         return asked
 
@@ -92,12 +98,14 @@ class Cycle:
     def close(self) -> None:
         self.fitter.close()
 
-    def _review(self, rows: Rows, on_probation: list[Probation], now: datetime) -> tuple[Conclusions, list[Reread]]:
+    def _absorb(self, rows: Rows) -> None:
         for monitored, touched, corrected in self.programme.absorb(rows, self._known_arrival):
             self.fitter.note(monitored.pool, touched, corrected)
             self.reviewer.schedule.note(monitored, touched, corrected)
             self._rereads.note(monitored, touched)
             self._unsaved.note_reads(monitored, touched)
+
+    def _review(self, on_probation: list[Probation], now: datetime) -> tuple[Conclusions, list[Reread]]:
         self._known_arrival = -1  # from here on, the ledgers see for themselves what is corrected
         self._unsaved.pools.update(each.name for each in self.programme.fit_what_is_due())
 
@@ -153,18 +161,17 @@ def stored_programme(context: Context, rows: Rows) -> Programme:
     programme = Programme(context.settings)
     with closing(Fitter(context.settings, context.plugins, background=False)) as fitter:
         reviewer = Reviewer(programme, fitter.pools, Detectors(context.settings, context.plugins))
-        _restore(context.store, rows, fitter, reviewer)
+        _restore(context.store, [rows], fitter, reviewer)
     return programme
 
 
-def _restore(store: Store, rows: Rows, fitter: Fitter, reviewer: Reviewer) -> list[tuple[MonitoredPool, Ints]]:
-    """Take in the store's rows with what was concluded of them. Return each pool with its reads."""
-    saved, taken = fits.saved_pools(store), []
-    for monitored, touched, _ in reviewer.programme.absorb(rows):
-        fitter.restore(monitored.pool, *saved.get(monitored.name, (None, {})))
-        taken.append((monitored, touched))
+def _restore(store: Store, parts: Iterable[Rows], fitter: Fitter, reviewer: Reviewer) -> None:
+    """Take in the store's rows with what was concluded of them."""
+    saved = fits.saved_pools(store)
+    pools = {monitored.name: monitored.pool for rows in parts for monitored, _, _ in reviewer.programme.absorb(rows)}
+    for name, pool in pools.items():
+        fitter.restore(pool, *saved.get(name, (None, {})))
     for about, name, history in fits.histories(store):
         reviewer.histories[Subject(about, name)] = History.model_validate_json(history)  # type: ignore[arg-type]
     reviewer.programme.fit_what_is_due()
     reviewer.recall()
-    return taken

@@ -1,5 +1,6 @@
 """Reads the ratings as they stand, and their history."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +20,7 @@ AS_STORED = (
 """The fields of `Rows` that are columns of the store just as they are."""
 MAPS = {"groups": ("VARCHAR", "''"), "predictors": ("DOUBLE", "'nan'::DOUBLE")}
 """For each field that is a map, the type of its values and what stands for an absent one."""
+ROWS_A_PART = 500_000
 
 
 def add_rows(store: Store, rows: Rows) -> None:
@@ -41,8 +43,19 @@ def add_rows(store: Store, rows: Rows) -> None:
 def changes(store: Store, after: int) -> tuple[Rows, int]:
     """Return every rating that has changed since change number `after`, as it now stands, and the new number."""
     latest = arrivals.latest(store)
+    return fetch_rows(_changed(store, after, latest)), latest
+
+
+def changes_in_parts(store: Store, after: int, latest: int) -> Iterator[Rows]:
+    """Yield the same ratings up to change number `latest`, in arrival order, without holding all in memory at once."""
+    changed = _changed(store, after, latest)
+    for (part,) in changed.project(f"arrival // {ROWS_A_PART} AS part").distinct().order("part").fetchall():
+        yield fetch_rows(changed.filter(f"arrival >= {part * ROWS_A_PART} AND arrival < {(part + 1) * ROWS_A_PART}"))
+
+
+def _changed(store: Store, after: int, latest: int) -> duckdb.DuckDBPyRelation:
     changed = f"change > {after:d} AND change <= {latest:d}" if latest > after else "false"
-    return fetch_rows(store.cursor().sql(f"FROM rating_states WHERE {changed}")), latest
+    return store.cursor().sql(f"FROM rating_states WHERE {changed}")
 
 
 def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
@@ -60,12 +73,19 @@ def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
             for index, name in enumerate(names[field])
         ),
     ]
-    columns: dict[str, Any] = states.project(", ".join(selected)).order("arrival").fetchnumpy()
-    if type(times := columns["rated_at"]) is not np.ndarray:
-        columns["rated_at"] = times.filled(np.datetime64("NaT"))
+    table = states.project(", ".join(selected)).order("arrival").to_arrow_table()
+    columns: dict[str, Any] = {name: _as_array(table[name]) for name in table.column_names}
     for field in MAPS:
         columns[field] = {name: columns.pop(f"{field}_{index}") for index, name in enumerate(names[field])}
     return Rows.of(**columns)
+
+
+def _as_array(column: Any) -> Any:
+    """Equal texts share one string, which takes a fraction of the time and memory."""
+    if column.type != "string":
+        return column.to_numpy().copy()
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()]
 
 
 def count(store: Store) -> int:
