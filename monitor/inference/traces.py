@@ -45,7 +45,7 @@ def kept_jit(static: int = 0, compiler_options: dict[str, Any] | None = None) ->
         def call(*arguments: Any) -> Any:
             leaves, structure = jax.tree.flatten(arguments[static:])
             leaves = [leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves]
-            shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+            shapes = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype)) for leaf in leaves)
             return jitted(arguments[:static], structure, shapes, jax.enable_x64.value)(*leaves)
 
         return cast("Function", call)
@@ -58,7 +58,7 @@ def _kept(name: str, function: Callable[..., Any], shapes: Any) -> Callable[...,
         return function
     key = "trace-" + hashlib.sha256(f"{_version()} {jax.default_backend()} {name}".encode()).hexdigest()
     if (entry := store.get(key)) is None:
-        arrays = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(kind)) for shape, kind in shapes]
+        arrays = [jax.ShapeDtypeStruct(*each) for each in shapes]
         entry = pickle.dumps(replace(jax.export.export(jax.jit(function))(*arrays), _get_vjp=None))
         store.put(key, entry)
     return pickle.loads(entry).call  # type: ignore[no-any-return]
