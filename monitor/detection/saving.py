@@ -14,6 +14,7 @@ from monitor.detection.rescoring import rescore_list
 from monitor.detection.review.cases import History
 from monitor.detection.review.reporting import concern_key
 from monitor.detection.review.reviewer import Reviewer
+from monitor.detection.review.schedule import LONG_HISTORY
 from monitor.detection.summaries import (
     MOST_TREND_POINTS,
     pool_summary,
@@ -75,7 +76,9 @@ class Unsaved:
             changes.pools.append(row | {"model": fit.model.to_json()} if fit.model and name in self.models else row)
 
         scoring = {
-            Subject("person", programme.pools[pool].pool.ledger.raters.labels[rater]) for pool, rater in self._counted
+            Subject("person", programme.pools[pool].pool.ledger.raters.labels[rater])
+            for pool, rater in self._counted
+            if programme.pools[pool].pool.count(rater) <= LONG_HISTORY  # a longer list waits for the next look
         }
         lists = dict(each for subject in sorted(scoring.union(people)) for each in self._rescore_lists(subject))
         for done in (self.pools, self.models, self._counted, self._refits):

@@ -49,6 +49,8 @@ class Calibration:
     """How much sound raters differ, where there are enough to tell. The last is as `Disagreement.typical`."""
     code_rates: Floats
     """The share of reads that have a condition code: of all, and of those whose response another rater scored."""
+    compared_with_people: int
+    """How many of these reads can be compared with another person's."""
 
     @classmethod
     def of(cls, scores: PoolScores) -> Self:
@@ -56,7 +58,8 @@ class Calibration:
         reads = np.flatnonzero(~(ledger.is_criterion | ledger.is_automated | pool.is_set_aside)[: len(ledger)])
         reads = reads[scores.variance_ratio[reads] <= 1]
         reads = np.random.default_rng(0).permutation(reads)[:MOST_READS] if len(reads) > MOST_READS else reads
-        found, rater = scores.compare(reads, scores.others(reads)), ledger.rater[reads]
+        others, owner = scores.others(reads)
+        found, rater = scores.compare(reads, (others, owner)), ledger.rater[reads]
 
         own = unevenness(found.scores)
         counted, own = ~np.isnan(own) & (found.weight > 0), np.nan_to_num(own)
@@ -94,7 +97,8 @@ class Calibration:
 
         coded, beside = ledger.codes[reads].any(axis=1), found.partner_read >= 0
         rates = np.array([coded.sum() / max(len(reads), 1), (coded & beside).sum() / max(beside.sum(), 1)])
-        return cls(coefficients, mean, weight, centrality, by_place, by_series, quantiles, *spreads, rates)
+        with_people = len(np.unique(owner[~ledger.is_automated[others]]))
+        return cls(coefficients, mean, weight, centrality, by_place, by_series, quantiles, *spreads, rates, with_people)
 
     def usual_unevenness(self, scores: PoolScores, reads: Ints, found: Comparison) -> Floats:
         return (

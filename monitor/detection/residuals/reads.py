@@ -171,7 +171,10 @@ class RaterReads:
         quantiles = np.vstack([known, *[HEAVY_TAIL] * (gaps.shape[1] - len(known))])
         typical = self.calibrations[0].disagreement if self._is_one_of_the_raters else None
         singles = signals.predicted_singles(main, self.pool_scores[0].model.quality_variance)
-        return Disagreement(np.nan_to_num(gaps), usual, main.dither, quantiles, typical, singles)
+        # Only people's gaps to each other tell how much of their gap to an automated scorer is their own error.
+        pairs = min(each.compared_with_people for each in self.calibrations) if self.is_automated else np.inf
+        doubt = float(np.sqrt(8 / max(pairs, 1)))
+        return Disagreement(np.nan_to_num(gaps), usual, main.dither, quantiles, typical, singles, doubt)
 
     @cached_property
     def codes(self) -> Events:
@@ -200,7 +203,10 @@ class RaterReads:
         is_dated = ~np.isnat(self.rated_at)
         follows = (np.diff(table.time) != 0) | (np.diff(table.batch) != 0) | (is_dated[1:] != is_dated[:-1])
         pools = {each.pool.name: table.pool == number for number, each in enumerate(self.pool_scores)}
-        horizon = self.detection.expected_responses * (1 if self.about == "person" else SEVERAL_PEOPLE)
+        people = 1 if self.about == "person" else SEVERAL_PEOPLE
+        if self.about == "person" and self.is_automated:
+            people = max(len(each.pool.ledger.raters) for each in self.pool_scores)
+        horizon = self.detection.expected_responses * people
         follows = np.append(False, follows | self.detection.in_order)[: len(self)]
         return ReadSets(Timeline(table.time, table.arrival), follows, table.is_check, pools, groups, horizon)
 

@@ -15,7 +15,7 @@ EVIDENCE_A_READ = {"person": 0.4, "team": 0.06, "pool": 0.06}
 """The log evidence that one new read of a large fault could bring."""
 MOST_UNSEEN = {"person": 20, "team": 150, "pool": 150}
 LONG_HISTORY, LONG_SHARE = 1000, 0.03
-"""A look takes time in proportion to the reads. Past so many, looks are this share of them apart."""
+"""A look takes time in proportion to the reads. Past so many, looks are up to this share of them apart."""
 FAR_SHORT, PATIENT_SHARE = 5.0, 0.2
 """A detector may use its patience when it lacks this much log evidence, and for at most this share of the reads."""
 
@@ -68,9 +68,8 @@ class Schedule:
     def looked_at(self, subject: Subject, reads: int, looks: list[Look], shortfall: float) -> None:
         """`shortfall` is the least log evidence that any detector lacks for an alert."""
         patience = min(max(shortfall, 0.5) / EVIDENCE_A_READ[subject.about], MOST_UNSEEN[subject.about])
-        self._patience[subject] = max(
-            patience, LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
-        )
+        if_long = LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
+        self._patience[subject] = max(patience, if_long * np.clip(shortfall / FAR_SHORT, 0.2, 1))
         seen = self.unseen.pop(subject, 0)
         self._waits[subject] = {name: wait - seen for name, wait in self._waits.get(subject, {}).items()} | {
             each.detector.name: min(each.detector.declared.patience, PATIENT_SHARE * reads)

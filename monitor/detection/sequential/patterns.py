@@ -159,6 +159,9 @@ class ReadSets:
         return members
 
     def _among(self, pattern: Pattern) -> Bools:
+        """A change in some pools is measured in those pools, since a reader may always have done worse there."""
+        if pattern.shape == "change" and pattern.pools:
+            return self._members(pattern)
         return self._known.get(pattern.attribute, self._everything) if pattern.attribute else self._everything
 
     @cached_property

@@ -266,6 +266,8 @@ class Disagreement:
     """The typical rater's log variance in the first series, and its SD among sound raters, if they are known."""
     singles: tuple[Floats, Floats] | None = None
     """Where predictors say enough of a response: each single read's squared deviate, and its sensitivity, or 0."""
+    usual_error: float = 0.0
+    """The standard error of the log of `usual`, which no number of the subject's own reads can reduce."""
     name = "disagreement"
     explains_scores = True
     least = None
@@ -339,7 +341,8 @@ class Disagreement:
         """Return the log ratio of disagreement over `inside` to that over `outside`, or to a typical rater's."""
         sides = [self._level(reads) for reads in (inside, outside) if reads is not None]
         estimate = sides[0].estimate - sum(side.estimate for side in sides[1:])
-        return Contrast(estimate, float(np.sqrt(sum(side.error**2 for side in sides))))
+        variance = sum(side.error**2 for side in sides) + self.usual_error**2 * (outside is None)
+        return Contrast(estimate, float(np.sqrt(variance)))
 
     def inflation(self, inside: Bools, outside: Bools, later: Bools) -> float:
         return 1.0
