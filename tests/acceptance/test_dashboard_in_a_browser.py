@@ -19,6 +19,7 @@ from tests.support.browser import PATIENCE_MS, chromium
 from tests.support.results import ask_again, concern, empty_context, fill, raise_alerts
 
 ZONE, LONG_ID = "America/Chicago", "a.long.name.with.no.spaces@scoring.example.org"
+A4_TEXT_WIDTH = 688
 CUT_OFF = """[document.documentElement, ...document.querySelectorAll(".scroll")]
     .filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.ariaLabel)"""
 
@@ -172,6 +173,14 @@ def test_the_first_page_keeps_up_and_says_when_it_cannot(page, server, context):
     page.unroute("**/*")
     page.clock.fast_forward(10_000)
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_nothing_in_the_report_is_cut_off_on_a_screen_or_on_paper(page, context):
+    page.set_content(report(context, "ratings.csv", pool="Grade 9")["html"])
+    for media, width in (("screen", 1280), ("print", A4_TEXT_WIDTH)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 740})
+        assert page.evaluate(CUT_OFF) == [], media
 
 
 def test_a_full_feedback_sheet_prints_on_one_page(page, context):
