@@ -82,6 +82,7 @@ def measure(folder, arguments):
             "the daily report of one pool, by rater": "/daily?by=rater&pool=P1",
             "the daily report, by rater": "/daily?by=rater",
             "the daily report, by day": "/daily?by=day",
+            "the daily report, for the whole window": "/daily?day=all",
             "the daily report as CSV": "/daily.csv",
             "second reads": "/second-reads",
             "second reads, searched": "/second-reads?search=R000",

@@ -140,6 +140,6 @@ def test_a_spreadsheet_program_keeps_ids_as_text(tmp_path):
     assert empty_context(tmp_path, scorecard={"past": str(from_workbook)}).settings.scorecard.past_of("007")
 
     from_csv = opened("csv", "ods", "--infilter=CSV:44,34,76,1,,0,true")  # UTF-8, with quoted fields as text
-    _, *rows = CalamineWorkbook.from_path(from_csv, load_merged_cells=False).get_sheet_by_index(0).to_python()
+    _, *rows = CalamineWorkbook.from_path(from_csv).get_sheet_by_index(0).to_python()
     assert {row[0] for row in rows} == set(ids.values()) - {"=1+1"} | {"'=1+1"}
     assert {row[3] for row in rows} == {4}, "numbers stay numbers"
