@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -21,6 +21,7 @@ Key = Literal["pool", "day", "team", "rater_id", "domain", "attribute", "group"]
 """What a table's rows can be divided by."""
 Scales = Mapping[tuple[str, str], Scale]
 """By pool and domain."""
+Value = TypeVar("Value")
 
 DAY = timedelta(days=1)
 
@@ -117,8 +118,8 @@ def _among(column: str, values: Collection[str] | None) -> str:
     return f"list_position([{', '.join(map(literal, values))}], {column}) IS NOT NULL" if values else "false"
 
 
-def one_or_all(pool: str | None) -> list[str] | None:
-    return None if pool is None else [pool]
+def one_or_all(value: Value | None) -> list[Value] | None:
+    return None if value is None else [value]
 
 
 def stored_scales(store: Store, settings: ScaleSettings) -> Scales:

@@ -13,6 +13,7 @@ from monitor.records.alerts import AuditEvent, Retraining, StoredAlert
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting import daily as daily_report
 from monitor.reporting.people import Person
+from monitor.storage.scores import one_or_all
 from monitor.web import content, filters, steps
 
 api = Blueprint("api", __name__, url_prefix="/api/v1")
@@ -70,7 +71,7 @@ def pool() -> Response:
 @api.get("/daily")
 def daily() -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    table = daily_report.table(content.daily_lines(g.access, content.Whose.asked_for(request.args), day and [day]))
+    table = daily_report.table(content.daily_lines(g.access, content.Whose.asked_for(request.args), one_or_all(day)))
     return _json({"lines": [dict(zip(table.columns, row, strict=True)) for row in table.rows]})
 
 

@@ -5,6 +5,7 @@ from flask import Blueprint, Response, g, request
 from monitor.records.messages import Table
 from monitor.reporting import daily as daily_report
 from monitor.reporting.files import as_file
+from monitor.storage.scores import one_or_all
 from monitor.web import content, filters, reports, tables
 
 downloads = Blueprint("downloads", __name__)
@@ -33,7 +34,7 @@ def rescoring(kind: str) -> Response:
 @downloads.get(f"/daily.{FORMAT}")
 def daily(kind: str) -> Response:
     day = content.chosen_day(request.args.get("day"), content.days(g.access))
-    lines = content.daily_lines(g.access, content.Whose.asked_for(request.args), day and [day])
+    lines = content.daily_lines(g.access, content.Whose.asked_for(request.args), one_or_all(day))
     return _file(f"daily-report-{day or 'all'}", kind, daily_report.table(lines))
 
 

@@ -11,6 +11,7 @@ from flask.typing import ResponseReturnValue
 from monitor.reporting.daily import Unit
 from monitor.reporting.people import STANDINGS
 from monitor.reporting.scorecard import with_counts
+from monitor.storage.scores import one_or_all
 from monitor.web import content, filters, reports
 from monitor.web.rendering import page_of, render
 from monitor.web.rescoring import MOST_ROWS, number_asked_for
@@ -114,7 +115,7 @@ def daily() -> str:
         lines = content.daily_lines(g.access, whose, page.rows if page.last > 1 else None, unit=unit)
         page = replace(page, rows=sorted(lines, key=lambda line: line.day or date.min, reverse=True))
     else:
-        lines = content.daily_lines(g.access, whose, day and [day], by_day=False, unit=unit)
+        lines = content.daily_lines(g.access, whose, one_or_all(day), by_day=False, unit=unit)
         page = page_of(sorted(lines, key=lambda line: unit != "pool" and not line.failed))
     return render("daily.html", whose=whose, days=days, day=day, view=view, views=DAILY_VIEWS, page=page, lines=lines)
 

@@ -47,7 +47,7 @@ def window_report(
 
 def daily_report(access: Access, whose: Whose, day: date | None) -> tuple[str, list[Table]]:
     """Return one day's report or, without a day, the whole window's. Nothing in it is about groups or alerts."""
-    lines = content.daily_lines(access, whose, day and [day], by_day=day is not None)
+    lines = content.daily_lines(access, whose, one_or_all(day), by_day=day is not None)
     html = _render("daily_report.html", access, day=day, lines=lines)
     return html, [daily.table(lines).model_copy(update={"title": "daily_report"})]
 
