@@ -109,20 +109,23 @@ class Bench:
         print(f"  {agreement(warm, peer)}", flush=True)
 
     def shares(self) -> None:
-        """The two slowest are run only once, so their times may include a few seconds of compiling."""
+        """Each fit is timed with a warm cache. A first run fills it."""
         peer = run(PEER, "numpyro", small := self.make_window(TEN_THOUSAND))
         print(f"NumPyro on 10,000 ratings: {peer}")
         print_header("fit", "result", "share of NumPyro's time", "times its ESS a second")
-        for name, runs, *arguments in [
-            ("10,000 ratings", 2, small),
-            ("criterion-lcsdt, 100,000 ratings", 2, self.make_window(), "--model", "criterion-lcsdt"),
-            ("wind_writing in twenty pools", 2, self.in_twenty_pools("wind_writing")),
-            ("adultcontent_criterion", 1, SHARED / "data/long/adultcontent_criterion.csv"),
-            ("diving2000", 1, SHARED / "data/long/diving2000.csv"),
+        results = []
+        for name, *arguments in [
+            ("10,000 ratings", small),
+            ("criterion-lcsdt, 100,000 ratings", self.make_window(), "--model", "criterion-lcsdt"),
+            ("wind_writing in twenty pools", self.in_twenty_pools("wind_writing")),
+            ("adultcontent_criterion", SHARED / "data/long/adultcontent_criterion.csv"),
+            ("diving2000", SHARED / "data/long/diving2000.csv"),
         ]:
-            *_, ours = (run("-m", "monitor", "fit", *arguments, "--format", "json") for _ in range(runs))
+            _, ours = (run("-m", "monitor", "fit", *arguments, "--format", "json") for _ in range(2))
             share = ours.seconds / peer.seconds
             print_row([name, ours, f"{share:.3f}", f"{ours.ess / peer.ess / share:.1f}"])
+            results.append(ours)
+        print(f"Against NumPyro on 10,000 ratings, {agreement(results[0], peer)}")
 
     def sparse(self) -> None:
         self.fit("ellipse_gender in twenty pools", self.in_twenty_pools("ellipse_gender"))

@@ -12,6 +12,8 @@ from monitor.inference.target import Quantity
 
 LEAST_ESS, MOST_RHAT = 400, 1.01
 FIRST_DRAWS, MOST_DRAWS = 2000, 12_000
+CHEAP_STEPS, CHEAP_RESPONSES = 2, 5000
+"""Within both limits, the first draws take less time than starting the program, so twice as many are made."""
 MORE_DRAWS = 1000
 """Draws are added in multiples of this, because the checks are compiled for each number of draws."""
 MOST_VALUES = 40_000_000
@@ -44,10 +46,12 @@ class WorstChecks(NamedTuple):
 
 
 def sample(
-    posterior: ModelPosterior, draws: int | None, progress: Callable[[float], None]
+    posterior: ModelPosterior, draws: int | None, responses: int, progress: Callable[[float], None]
 ) -> list[tuple[Quantity, Columns]]:
     """Make `draws` draws, or by default as many as the checks need, and return their summaries."""
-    first = wanted = draws or FIRST_DRAWS
+    posterior.sample(0)  # warms up
+    is_cheap = posterior.steps <= CHEAP_STEPS and responses <= CHEAP_RESPONSES
+    first, wanted = draws or FIRST_DRAWS, draws or FIRST_DRAWS * (2 if is_cheap else 1)
     most = draws or min(MOST_DRAWS, MOST_VALUES // len(posterior.mode))
     while True:
         posterior.sample(wanted, progress)

@@ -141,7 +141,7 @@ def _run(job: _PlannedFit, request: Request, progress: Callable[[float], None]) 
     # A pool's draws do not depend on what else is in the file.
     seed = np.random.SeedSequence(request.seed, spawn_key=tuple(f"{reads.pool}\n{job.target.domain}".encode()))
     posterior = ModelPosterior(job.target, seed)
-    summaries, target = sample(posterior, request.draws, progress), posterior.target
+    summaries, target = sample(posterior, request.draws, len(reads.response_ids), progress), posterior.target
     add_flags(posterior, summaries, request.flag_rule, len(reads.response_ids))
     if target.log_jacobian:
         add_modes(posterior, summaries)

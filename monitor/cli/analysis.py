@@ -55,7 +55,7 @@ def _flag(name: str, help: str) -> Callable[[Callable[..., None]], Callable[...,
 
 MODEL_OPTIONS = [
     click.option("--seed", type=int, help="The same seed gives the same result.  [default: 0]"),
-    click.option("--draws", type=int, help="Draws in all.  [default: 2,000, and more until the checks pass]"),
+    click.option("--draws", type=int, help="Draws in all.  [default: 2,000 or more, until the checks pass]"),
     click.option("--attribute", "attributes", multiple=True, metavar="NAME", help="Repeatable.  [default: them all]"),
     click.option(
         "--reference",

@@ -1,7 +1,10 @@
 """The likelihood that every built-in model shares: a mixture over grid points or classes.
 
-A response's log likelihood is log Σ_q exp(Σ_r table[r, q]), where r runs over a few rows of one small table.
-Responses with the same rows are one pattern with a count. Row 0 of the table is zero, and pads short patterns.
+A response's log likelihood is log Σ_q exp(Σ_r table[r, q]), where q runs over the abilities or classes that it might
+have, and r over a few rows of one small table: one for its prior and one for each read. Responses with the same rows
+are one pattern with a count. Row 0 of the table is zero, and pads short patterns.
+
+Patterns with about as many rows form a tier, and a tier is computed in chunks of equal shape.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +21,7 @@ from monitor._util.arrays import Bools, Floats, Ints
 from monitor.inference.facets import IMPOSSIBLE
 
 CHUNK_CELLS = 2**14
-"""Patterns × points in one chunk. So few stay in the processor's cache."""
+"""Patterns × points in one chunk: few enough to stay in the processor's cache."""
 SHORTEST_CHUNK = 32
 FEW_ROWS = 1000
 """A tier with no more is quick at any width, so it takes the width that most pools share."""
@@ -93,7 +96,7 @@ def collapse(
 ) -> CollapsedResponses:
     """Return the patterns in (response, table row) pairs, for a table with `points` columns.
 
-    `padded` rounds widths up, so that they seldom change. `refine` is given the responses of one width, and returns
+    `padded` rounds shapes up, so that they seldom change. `refine` is given the responses of one width, and returns
     their interpolation matrix, or None if the table's own points will do.
     """
     order = np.argsort(response * (int(row.max(initial=0)) + 1) + row)
@@ -117,7 +120,10 @@ def collapse(
 
 
 def _by_width(sizes: Ints, padded: bool) -> Iterator[tuple[Bools, int]]:
-    """Yield each tier's responses and its width, from how many rows each response has."""
+    """Yield each tier's responses and its width, from how many rows each response has.
+
+    A tier has a fixed cost, so one that is tiny beside the next joins it, unless the shapes must stay the same.
+    """
     left, width = sizes > 0, 3  # 2, 8, 32, ... reads, and one row for the prior
     while left.any():
         inside, wider = left & (sizes <= width), 4 * width - 3

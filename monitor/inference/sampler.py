@@ -25,10 +25,13 @@ CHAINS = 4
 BATCH = 25
 """Draws from each chain in one call of compiled code."""
 TRAJECTORY = 1.85
-"""The step size × the steps. At π/2 a standard normal's draws are independent; the excess offsets rejected moves."""
+"""The step size × the steps. Successive draws from a standard normal have correlation cos(trajectory), so they are
+independent at π/2. A little more makes up for the moves that are rejected."""
 LONG_TRAJECTORY = 4.2
 """Near 3π/2, where those draws are independent again. It is long enough to reach into a heavy tail."""
 EASY_ACCEPTANCE, HARD_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.78, 0.85, 0.95
+HARD_JITTER, HARD_TRAJECTORY = 0.6, 2.9
+"""With step sizes that vary so widely, a trajectory near π is safe: few moves merely mirror the position."""
 MOST_STEPS = 128
 LONG_WARM_UP = (2, 4, 8)
 """The batches between one adaptation of the metric and the next."""
@@ -117,8 +120,11 @@ class Sampler:
             self.warm_up_at_length()
 
     def warm_up_at_length(self) -> None:
-        """Adapt to a posterior that is far from normal. Step sizes vary widely, so that some suit its steep parts."""
-        self.is_easy, self.jitter, self._aim = False, 0.6, HARD_ACCEPTANCE
+        """Adapt to a posterior that is far from normal: refit the metric and the skew to ever longer runs.
+
+        Step sizes vary widely from here on, so that some suit its steep parts.
+        """
+        self.is_easy, self.trajectory, self.jitter, self._aim = False, TRAJECTORY, HARD_JITTER, HARD_ACCEPTANCE
         for batches in LONG_WARM_UP:
             batch = self._tune(batches)
             self._skew = Skew.of(np.concatenate(self._adapt(batch)(batch.positions)))
@@ -127,8 +133,12 @@ class Sampler:
     def decorrelate(self) -> bool:
         """Widen the metric where the chains mix slowly. Return whether anything was changed that may help.
 
-        If no such direction is found, or this is the second try, lengthen the trajectories.
+        If no such direction is found, or this is the second try, lengthen the trajectories. After a long warm-up only
+        that is done, because the slow directions then end in walls, and a wider metric would need far shorter steps.
         """
+        if not self.is_easy:
+            before, self.trajectory = self.trajectory, HARD_TRAJECTORY
+            return before < HARD_TRAJECTORY
         wider = widened(self.metric, np.concatenate(self._drawn, axis=1)) if self._drawn else None
         before = self.trajectory
         if self._is_widened or not wider:
@@ -151,7 +161,7 @@ class Sampler:
 
     def draw(self) -> Transitions:
         batch = self._run()
-        if len(self.metric.centre) <= MOST_WIDENED:
+        if self.is_easy and len(self.metric.centre) <= MOST_WIDENED:
             self._drawn.append(batch.positions)
         return batch
 
@@ -207,7 +217,7 @@ class Sampler:
         for _ in range(batches):
             results.append(batch := self._run())
             by_chain = batch.acceptance.mean(axis=1)
-            # Acceptance is 2Φ(−e) for an energy error e that grows as the square of the step size.
+            # Acceptance is 2Φ(−c ε²) for a step size ε, so the new ε is the old × √(Φ⁻¹(aim / 2) / Φ⁻¹(found / 2)).
             wanted, found = (NormalDist().inv_cdf(a / 2) for a in (self._aim, by_chain.mean().clip(1e-4, 0.999)))
             change = float(np.clip(np.sqrt(wanted / found), 0.3, 1.5))
             if batch.divergent.any():
@@ -218,7 +228,7 @@ class Sampler:
         return Transitions(*(np.concatenate(part, axis=1) for part in zip(*results, strict=True)))
 
     def _adapt(self, batch: Transitions) -> Any:
-        """Refit the metric, unless the chains hardly moved. Returns the map from old positions to new."""
+        """Refit the metric, unless the chains hardly moved. Return the map from old positions to new."""
         moved = batch.acceptance.mean(axis=1) > 0.3
         if moved.sum() < 2:
             return lambda positions: positions

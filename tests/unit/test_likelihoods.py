@@ -11,11 +11,15 @@ from scipy.linalg import block_diag
 from scipy.special import expit, logsumexp
 from scipy.stats import norm
 
+from monitor.analysis import load
 from monitor.api.models import ModelError, Scale, distinct_rows
-from monitor.inference.density import in_single_precision
-from rater_monitor_plugins.models import facets, signal, signal_posterior
+from monitor.inference.density import PositionLayout, in_single_precision
+from rater_monitor_plugins.models import facets, facets_posterior, signal, signal_posterior
 from rater_monitor_plugins.models.constraints import Anchor, step_basis
+from rater_monitor_plugins.models.facets_models import ddrfm
+from rater_monitor_plugins.models.options import FacetsOptions
 from tests.support.reads import awkward_reads, make_reads
+from tests.support.worlds import as_frame, facets_scores, random_pairs
 
 
 def some_facets(rng, raters=8, steps=(3, 3)):
@@ -177,3 +181,40 @@ def test_the_signal_jacobian_is_that_of_the_map_to_d_thresholds_and_shares(categ
         for point in (flat, -2 * flat)
     ]
     assert gaps[0] == pytest.approx(gaps[1])
+
+
+@pytest.mark.parametrize("anchor", ["sum", "R1"])
+def test_the_shear_keeps_the_posterior_and_straightens_its_ridge(anchor):
+    rng = np.random.default_rng(6)
+    response, rater = random_pairs(rng, 200, 4)
+    steps = np.linspace(-9, 9, 10)[None]
+    scores = facets_scores(rng, rng.normal(5, 1.5, 200)[response], 0, np.zeros(400), np.zeros(1), steps)
+    scores[:5, 0] = 1, 2, 3, 4, 5  # so that the whole scale is in use
+    [reads] = load(as_frame(response, rater, scores, group=response % 2)).pools
+    target = ddrfm(reads, FacetsOptions(anchor=anchor))
+    structure, layout = target.data[0], PositionLayout.of(target.start)
+
+    def unsheared(flat):
+        position = layout.unflatten(flat)
+        steps = facets_posterior.constrained(position, structure)["steps"]
+        return structure.shear.undo(position, structure.anchors, steps)
+
+    flat = layout.flatten(target.start)
+    flat += rng.normal(0, 0.5, len(flat))
+    moved = np.array([layout.flatten(unsheared(flat + 1e-6 * nudge)) for nudge in np.eye(len(flat))])
+    assert np.linalg.det((moved - layout.flatten(unsheared(flat))) / 1e-6) == pytest.approx(1, abs=1e-3)
+
+    sheared, plain = (structure, None), (structure._replace(shear=None), None)
+    assert target.log_prior(layout.unflatten(flat), sheared) == target.log_prior(unsheared(flat), plain)
+    found = facets_posterior.natural(layout.unflatten(flat), structure)
+    assert found.severity == pytest.approx(facets_posterior.natural(unsheared(flat), plain[0]).severity)
+
+    def locations(position, structure):
+        """Of each rater and group, at the step where the scores lie."""
+        fitted = facets_posterior.natural(position, structure)
+        step = fitted.steps[0] @ target.data[0].shear.step_weights.mean(axis=(0, 1))
+        return fitted.ability_mean - fitted.difficulty - fitted.severity - np.exp(fitted.centrality) * step
+
+    central = target.start | {name: rng.normal(0, 0.3, (4, 1)) for name in ("centrality", "drf_centrality")}
+    changes = [np.abs(locations(central, its) - locations(target.start, its)).max() for its in (structure, plain[0])]
+    assert changes[0] < changes[1] / 3

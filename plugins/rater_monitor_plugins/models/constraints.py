@@ -45,6 +45,13 @@ class Anchor(NamedTuple):
         free = numbers * self.free
         return free - self.spread * (free * (self.spread > 0)).sum(axis=-2, keepdims=True) + self.known
 
+    def numbers(self, change: Any) -> tuple[Any, Any]:
+        """Split a change in the effects into a change in the numbers, and the mean change that the zero sum forbids."""
+        is_summed = self.spread > 0
+        mean = (change * is_summed).sum(axis=-2, keepdims=True) / is_summed.sum().clip(min=1)
+        change = change - mean
+        return self.free * (change - is_summed * (self.spread * change).sum(axis=-2, keepdims=True)), mean[..., 0, :]
+
 
 def human_raters(reads: Reads) -> Bools:
     """Return the raters whom everyone is measured from: the people or, if there are none, the automated scorers."""

@@ -162,13 +162,16 @@ def log_likelihood(parameters: Facets, data: FacetsData) -> Float[Array, ""]:
 def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array, Array]:
     """Return the mixture's table, the abilities that its columns stand for, and the terms free of ability.
 
-    The grid moves with the parameters: it is centred on the pool's mean ability, and scaled by about its SD.
+    The grid moves with the parameters: it is centred on the pool's mean ability, and scaled by about its SD. After the
+    row of zeros come −Σ log Z(u) for each kind of read, then log(prior(u) × the grid's step) + S·u for each group and
+    S. The table has the data's precision.
     """
     mean, log_sd, share = parameters.ability_mean, jnp.log(parameters.ability_sd), data.group_share
     centre = (share * mean).sum()
     spread = jnp.sqrt(jnp.exp(2 * (share * log_sd).sum()) + (share * (mean - centre) ** 2).sum())
     precision = data.scored.dtype
-    # The integral hardly depends on the grid's width. Only the search for the mode needs that part of the gradient.
+    # The sum hardly depends on the grid's width, so single precision leaves out that part of the gradient. Only the
+    # sampler uses single precision, and its draws are exact whatever the gradient, since it accepts moves by the value.
     offset = (spread if precision == np.float64 else jax.lax.stop_gradient(spread)) * data.points
     mean, log_sd = jnp.append(mean - centre, 0), jnp.append(log_sd, jnp.log(spread))
     log_width = jnp.log(offset[1] - offset[0]) - np.log(2 * np.pi) / 2
@@ -204,7 +207,10 @@ def _log_normalisers(weights: Array, offset: Array, precision: Any) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _log(values: Array, precision: Any) -> Array:
-    """log(m × 2^e) = log m + e log 2. The values may be far too small for single precision, but m never is."""
+    """log(m × 2^e) = log m + e log 2. The values may be far too small for single precision, but m never is.
+
+    m and e are read from the bits: a double has 52 of mantissa, and above them its exponent plus 1023.
+    """
     bits = jax.lax.bitcast_convert_type(values, np.int64)
     mantissa = jax.lax.bitcast_convert_type(bits & (2**52 - 1) | 1023 << 52, np.float64)
     exponent = (bits >> 52).astype(np.int32) - 1023

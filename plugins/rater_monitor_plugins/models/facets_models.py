@@ -11,6 +11,7 @@ from rater_monitor_plugins.models.facets_posterior import Structure, log_likelih
 from rater_monitor_plugins.models.facets_results import FacetsResults
 from rater_monitor_plugins.models.grid import score_variances
 from rater_monitor_plugins.models.options import FacetsOptions, RaterEffect
+from rater_monitor_plugins.models.shear import LEAST_CATEGORIES, Shear
 
 MOST_RATER_CELLS = 50_000
 """Raters × groups, for `ddrfm`."""
@@ -82,6 +83,12 @@ def facets_target(
         step_basis=step_basis(categories),
         prior=np.array([options.prior_variance, *options.precision_prior]),
     )
+    if "centrality" in effects and categories.max() >= LEAST_CATEGORIES:
+        focal = np.vstack([membership, design.data.group_share @ membership])[design.data.group]
+        focal = focal if "drf_centrality" in effects else focal[:, :0]
+        cells, within = np.column_stack([~focal.any(axis=1), focal]), score_variances(reads).within
+        shear = Shear.of(design.data, cells, len(reads.rater_ids), within, options.prior_variance)
+        structure = structure._replace(shear=shear)
     start, scale = _start_and_scale(reads, design, structure, shared, steps_by_rater)
     unused = sum((1 - anchor.free).sum() * start[name].shape[1] for name, anchor in structure.anchors.items())
     unused += (categories.max() - categories).sum()

@@ -16,6 +16,7 @@ from monitor.api.models import Floats, Position
 from rater_monitor_plugins.models import facets
 from rater_monitor_plugins.models.constraints import Anchor
 from rater_monitor_plugins.models.facets import Facets, FacetsData
+from rater_monitor_plugins.models.shear import Shear
 
 
 class Structure(NamedTuple):
@@ -26,13 +27,24 @@ class Structure(NamedTuple):
     step_basis: Floats
     prior: Floats
     """The normal priors' variance, then the gamma prior's shape and rate."""
+    shear: Shear | None = None
+
+
+def _steps(position: Position, structure: Structure) -> Any:
+    contrasts = position["steps"] if "steps" in position else position["rater_steps"][..., None, :]
+    return (structure.step_basis @ contrasts[..., None])[..., 0]
+
+
+def _unsheared(position: Position, structure: Structure) -> Position:
+    shear = structure.shear
+    return shear.undo(position, structure.anchors, _steps(position, structure)) if shear else position
 
 
 def constrained(position: Position, structure: Structure) -> Position:
     """Return the position with its rater effects anchored, and steps for its contrasts. Works on NumPy draws too."""
-    contrasts = position["steps"] if "steps" in position else position["rater_steps"][..., None, :]
+    position = _unsheared(position, structure)
     effects = {name: anchor.effects(position[name]) for name, anchor in structure.anchors.items()}
-    return position | effects | {"steps": (structure.step_basis @ contrasts[..., None])[..., 0]}
+    return position | effects | {"steps": _steps(position, structure)}
 
 
 def by_group(values: Position, membership: Floats) -> Facets:
@@ -65,7 +77,7 @@ def log_likelihood(position: Position, data: tuple[Structure, FacetsData]) -> Ar
 
 def log_prior(position: Position, data: tuple[Structure, FacetsData]) -> Array:
     """Normal on everything but the ability SDs, whose precisions are gamma; the density is of their logs."""
-    variance, shape, rate = data[0].prior
+    (variance, shape, rate), position = data[0].prior, _unsheared(position, data[0])
     squares = sum((values**2).sum() for name, values in position.items() if name != "log_ability_sd")
     log_precision = -2 * position["log_ability_sd"]
     return jnp.sum(shape * log_precision - rate * jnp.exp(log_precision)) - jnp.divide(squares, 2 * variance)
