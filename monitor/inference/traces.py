@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache, wraps
@@ -37,9 +38,13 @@ def kept_jit(static: int = 0, compiler_options: dict[str, Any] | None = None) ->
                 return function(*fixed, *structure.unflatten(leaves))
 
             flat.__name__ = function.__name__
-            name = _name(function, *fixed)
-            call = _kept(repr((name, structure, shapes, is_double)), flat, shapes) if name else flat
-            return jax.jit(call, compiler_options=compiler_options)
+
+            def build() -> Any:
+                name = _name(function, *fixed)
+                call = _kept(repr((name, structure, shapes, is_double)), flat, shapes) if name else flat
+                return jax.jit(call, compiler_options=compiler_options)
+
+            return _BuiltOnce(build)
 
         @wraps(function)
         def call(*arguments: Any) -> Any:
@@ -51,6 +56,22 @@ def kept_jit(static: int = 0, compiler_options: dict[str, Any] | None = None) ->
         return cast("Function", call)
 
     return decorate
+
+
+class _BuiltOnce:
+    """A function that is built at its first call. Other threads wait for that call, and do not compile it again."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._build, self._lock = build, threading.Lock()
+        self._function: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self._lock:
+            if self._function is None:
+                function = self._build()
+                result, self._function = function(*arguments), function
+                return result
+        return self._function(*arguments)
 
 
 def _kept(name: str, function: Callable[..., Any], shapes: Any) -> Callable[..., Any]:
