@@ -21,7 +21,7 @@ MOST_VALUES = 40_000_000
 NEARLY_THERE = 1.4
 """With a smaller shortfall than this, more draws of the same kind are quicker than tuning the sampler again."""
 POOR_SHARE, HOPELESS_SHARE = 1 / 8, 1 / 30
-"""Of ESS to draws. A fit starts again if it ends below the first, or is below the second on the way."""
+"""Ratios of ESS to draws. A fit starts again if it ends below the first, or is below the second on the way."""
 
 
 class WorstChecks(NamedTuple):
@@ -63,8 +63,9 @@ def sample(
         elif is_last or worst.shortfall <= 1:
             return summaries
         else:
+            is_slow = worst.min_ess < POOR_SHARE * count
             is_worth_tuning = worst.min_ess < count / 4 and worst.shortfall > NEARLY_THERE
-            gain = 2 if is_worth_tuning and posterior.decorrelate() else 1
+            gain = 2 if is_worth_tuning and posterior.decorrelate(at_any_cost=is_slow) else 1
             more = min(count * (worst.shortfall - 1) / gain, count, most - count)
             wanted = count + MORE_DRAWS * int(np.ceil(more / MORE_DRAWS))
 

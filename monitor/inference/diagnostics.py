@@ -59,7 +59,8 @@ def quantiles(values: Floats, shares: list[float]) -> Floats:
     """Return `np.quantile` along the last axis, in a third of the time: NumPy sorts sooner than it selects."""
     ordered, place = np.sort(values), np.multiply(shares, values.shape[-1] - 1)
     below, above = ordered[..., np.floor(place).astype(int)], ordered[..., np.ceil(place).astype(int)]
-    return np.moveaxis(below + (above - below) * (place % 1), -1, 0)
+    between: Floats = below + (above - below) * (place % 1)
+    return np.moveaxis(between, -1, 0)
 
 
 def ranks(values: Floats) -> Floats:
@@ -97,8 +98,9 @@ def _scale_reduction(chains: Floats) -> Floats:
     """Return √((n − 1) / n + B / W), for chains of n draws whose means have variance B, and whose own variance is W."""
     size = chains.shape[2]
     with np.errstate(invalid="ignore", divide="ignore"):
-        ratio: Floats = chains.mean(axis=2).var(axis=1, ddof=1) / chains.var(axis=2, ddof=1).mean(axis=1)
-    return np.sqrt((size - 1) / size + ratio)
+        ratio = chains.mean(axis=2).var(axis=1, ddof=1) / chains.var(axis=2, ddof=1).mean(axis=1)
+    reduction: Floats = np.sqrt((size - 1) / size + ratio)
+    return reduction
 
 
 def _ess(chains: Floats | Bools) -> Floats:

@@ -165,10 +165,10 @@ def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric
     since for a standard normal it is zero. The new centre is the mean draw + the new covariance × the mean gradient.
     """
     factors, old = list(metric.factors), LowRank(np.zeros((0, len(metric.centre))), np.zeros(0))
-    if isinstance(factors[-1], LowRank):  # it is found afresh, once the blocks before it have been refitted
-        old = factors.pop()
-        whitened, gradients = old.times(whitened), old.inverse.times(gradients)
     last = factors.pop()
+    if isinstance(last, LowRank):  # it is found afresh, once the blocks before it have been refitted
+        old, last = last, factors.pop()
+        whitened, gradients = old.times(whitened), old.inverse.times(gradients)
     assert isinstance(last, BlockDiagonal)
     change = BlockDiagonal(*map(_best_root, last.split(whitened), last.split(gradients)))
     undo = BlockDiagonal(*map(np.linalg.inv, change))

@@ -6,6 +6,7 @@ are one pattern with a count. Row 0 of the table is zero, and pads short pattern
 
 Patterns with about as many rows form a tier, and a tier is computed in chunks of equal shape.
 """
+# mypy: allow-untyped-calls
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from jax import Array
 
 from monitor._util.arrays import Floats, Ints
 from monitor.errors import ModelError
-from monitor.inference.density import Density, PositionLayout
+from monitor.inference.density import Density, LogDensity, PositionLayout
 from monitor.inference.metric import Metric, curvature_metric
 from monitor.inference.mode import Mode, climb
 from monitor.inference.sampler import BATCH, CHAINS, Sampler
@@ -86,9 +86,13 @@ class ModelPosterior:
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
         return True
 
-    def decorrelate(self) -> bool:
-        """Make further draws about half as correlated. Return whether that was still possible."""
-        return self._sampler is not None and self._sampler.decorrelate()
+    def decorrelate(self, *, at_any_cost: bool) -> bool:
+        """Make further draws about half as correlated. Return whether that was still possible.
+
+        A wider metric is tried first. Longer trajectories cost twice as much, and repay it only if mixing is very slow.
+        """
+        sampler = self._sampler
+        return sampler is not None and (sampler.widen() or (at_any_cost and sampler.lengthen()))
 
     @property
     def count(self) -> int:
@@ -153,7 +157,9 @@ class ModelPosterior:
 
     def _density(self, weights: Floats, data: Any = None) -> Density:
         terms = _WeightedTerms((self.target.log_likelihood, self.target.log_prior, self.target.log_jacobian))
-        return Density(terms, self.layout, (jax.device_put(weights), self._data if data is None else data))
+        return Density(
+            cast("LogDensity", terms), self.layout, (jax.device_put(weights), self._data if data is None else data)
+        )
 
     def _climb(self, weights: Floats, position: Floats, metric: Metric | None = None) -> Mode[Floats]:
         def covariance(slope: Floats) -> Any:

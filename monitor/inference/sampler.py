@@ -97,7 +97,8 @@ class Sampler:
         self.metric, self._aim = metric, EASY_ACCEPTANCE
         self._skew = Skew.none(len(metric.centre))
         self._drawn: list[Floats] = []
-        self.is_easy, self._is_widened = True, False
+        self.is_easy = True
+        self._states: list[_State] = []
         self._is_single = single_precision
         self._data = jax.device_put(in_single_precision(density.data)) if single_precision else density.data
         self._place(starts := np.array([self._start() for _ in range(CHAINS)]))
@@ -130,24 +131,22 @@ class Sampler:
             self._skew = Skew.of(np.concatenate(self._adapt(batch)(batch.positions)))
         self._tune(3)
 
-    def decorrelate(self) -> bool:
-        """Widen the metric where the chains mix slowly. Return whether anything was changed that may help.
+    def widen(self) -> bool:
+        """Widen the metric in directions where the chains mix slowly. Return whether there were any.
 
-        If no such direction is found, or this is the second try, lengthen the trajectories. After a long warm-up only
-        that is done, because the slow directions then end in walls, and a wider metric would need far shorter steps.
+        After a long warm-up this is not done: the slow directions then end in walls, and would need far shorter steps.
         """
-        if not self.is_easy:
-            before, self.trajectory = self.trajectory, HARD_TRAJECTORY
-            return before < HARD_TRAJECTORY
-        wider = widened(self.metric, np.concatenate(self._drawn, axis=1)) if self._drawn else None
-        before = self.trajectory
-        if self._is_widened or not wider:
-            self.trajectory = max(before, LONG_TRAJECTORY)
+        wider = widened(self.metric, np.concatenate(self._drawn, axis=1)) if self._drawn and self.is_easy else None
         if wider:
             self._change(*wider)
-            self._aim, self._is_widened = max(self._aim, HARD_ACCEPTANCE), True
+            self._aim = HARD_ACCEPTANCE
             self._tune(2)
-        return bool(wider) or self.trajectory > 1.5 * before
+        return bool(wider)
+
+    def lengthen(self) -> bool:
+        """Make the trajectories long. Return whether they were short."""
+        before, self.trajectory = self.trajectory, LONG_TRAJECTORY if self.is_easy else HARD_TRAJECTORY
+        return before < self.trajectory
 
     def take_care(self) -> bool:
         """Warm up at length, or if that has been done, take shorter steps. Return whether either was still possible."""

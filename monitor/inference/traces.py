@@ -1,4 +1,5 @@
 """Keeps traced functions on disk. JAX's own cache saves only the compile, and tracing takes a fifth as long."""
+# mypy: allow-untyped-calls
 
 import hashlib
 import pickle
@@ -104,8 +105,8 @@ def _name(*parts: Any) -> str | None:
 def _store() -> DiskCache | None:
     """Return the product's own cache. A folder that the user has chosen for JAX's is left to JAX."""
     folder = jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
-    store = compilation_cache.get_file_cache(folder)[0] if folder else None
-    return store if isinstance(store, DiskCache) else None
+    found = compilation_cache.get_file_cache(folder) if folder else None
+    return found[0] if found and isinstance(found[0], DiskCache) else None
 
 
 @cache

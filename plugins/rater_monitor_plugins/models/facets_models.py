@@ -86,7 +86,7 @@ def facets_target(
     if "centrality" in effects and categories.max() >= LEAST_CATEGORIES:
         focal = np.vstack([membership, design.data.group_share @ membership])[design.data.group]
         focal = focal if "drf_centrality" in effects else focal[:, :0]
-        cells, within = np.column_stack([~focal.any(axis=1), focal]), score_variances(reads).within
+        cells, within = np.column_stack([1.0 * ~focal.any(axis=1), focal]), score_variances(reads).within
         shear = Shear.of(design.data, cells, len(reads.rater_ids), within, options.prior_variance)
         structure = structure._replace(shear=shear)
     start, scale = _start_and_scale(reads, design, structure, shared, steps_by_rater)
