@@ -133,7 +133,8 @@ def stored_scales(store: Store, settings: ScaleSettings) -> Scales:
     unfitted = store.query(
         f"""SELECT pool, list(domain) AS domains, list(scores) AS scores FROM (
             SELECT pool, domain, list(score) AS scores FROM ratings
-            WHERE NOT {_among("pool", {pool for pool, _ in scales})} AND score IS NOT NULL AND NOT is_automated GROUP BY ALL
+            WHERE NOT {_among("pool", {pool for pool, _ in scales})} AND score IS NOT NULL AND NOT is_automated
+            GROUP BY ALL
         ) GROUP BY pool""",
     )
     for row in unfitted:
