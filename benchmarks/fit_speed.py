@@ -1,6 +1,6 @@
 """Times whole `fit` processes, with NumPyro and JAGS in the same run, and checks that the posteriors agree.
 
-shares   easy and hard fits, as shares of NumPyro's time on 10,000 ratings (5 minutes)
+shares   easy and hard fits, as shares of NumPyro's time on 10,000 ratings (under 5 minutes)
 sparse   twenty pools in which a rater has only a few responses (10 minutes)
 window   10,000 ratings against NumPyro, with an empty and then a warm compile cache
 real     ellipse_gender and wind_writing against NumPyro
@@ -109,19 +109,20 @@ class Bench:
         print(f"  {agreement(warm, peer)}", flush=True)
 
     def shares(self) -> None:
-        """Each fit is timed with a warm cache. A first run fills it."""
+        """Each fit is timed with a warm cache. A first run fills it, and for the slowest two is cut short."""
         peer = run(PEER, "numpyro", small := self.make_window(TEN_THOUSAND))
         print(f"NumPyro on 10,000 ratings: {peer}")
         print_header("fit", "result", "share of NumPyro's time", "times its ESS a second")
         results = []
-        for name, *arguments in [
-            ("10,000 ratings", small),
-            ("criterion-lcsdt, 100,000 ratings", self.make_window(), "--model", "criterion-lcsdt"),
-            ("wind_writing in twenty pools", self.in_twenty_pools("wind_writing")),
-            ("adultcontent_criterion", SHARED / "data/long/adultcontent_criterion.csv"),
-            ("diving2000", SHARED / "data/long/diving2000.csv"),
+        short = "--draws", "100"
+        for name, first, *arguments in [
+            ("10,000 ratings", (), small),
+            ("criterion-lcsdt, 100,000 ratings", (), self.make_window(), "--model", "criterion-lcsdt"),
+            ("wind_writing in twenty pools", (), self.in_twenty_pools("wind_writing")),
+            ("adultcontent_criterion", short, SHARED / "data/long/adultcontent_criterion.csv"),
+            ("diving2000", short, SHARED / "data/long/diving2000.csv"),
         ]:
-            _, ours = (run("-m", "monitor", "fit", *arguments, "--format", "json") for _ in range(2))
+            _, ours = (run("-m", "monitor", "fit", *arguments, "--format", "json", *its) for its in (first, ()))
             share = ours.seconds / peer.seconds
             print_row([name, ours, f"{share:.3f}", f"{ours.ess / peer.ess / share:.1f}"])
             results.append(ours)
