@@ -77,7 +77,7 @@ def diagnose(posterior: ModelPosterior, summaries: list[tuple[Quantity, Columns]
     log_likelihood, parameters = posterior.log_likelihood(posterior.mode), posterior.target.free_parameters
     parameters = len(posterior.mode) if parameters is None else parameters
     mean_deviance = -2 * posterior.mean_log_likelihood()
-    effective = mean_deviance + 2 * posterior.log_likelihood(posterior.draws.mean(axis=(0, 1)))
+    effective = mean_deviance + 2 * posterior.log_likelihood(posterior.mean_position())
     few_divergent = posterior.divergences <= MANY_DIVERGENT * posterior.count
     return Diagnostics(
         converged=posterior.converged and worst.shortfall <= 1 and few_divergent,

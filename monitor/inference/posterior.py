@@ -117,6 +117,10 @@ class ModelPosterior:
         few = zip(self._thinned(densities, 100), self._thinned(self.draws, 100), strict=True)
         return float(densities.mean() - np.mean([density - likelihood(draw)[0] for density, draw in few]))
 
+    def mean_position(self) -> Floats:
+        of_draws = self.target.mean_position
+        return self.layout.flatten(of_draws(self.positions())) if of_draws else self.draws.mean(axis=(0, 1))
+
     def resampled_modes(self, responses: int, count: int) -> Position:
         """Return where the mode would be if each response's weight were 1 ± 1 at random, to one Newton step.
 

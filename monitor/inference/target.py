@@ -111,6 +111,8 @@ class Target:
     warnings: Sequence[str] = ()
     refine: Callable[[Position], "Target | None"] | None = None
     """Given the mode, returns a more exact target if one is needed."""
+    mean_position: Callable[[Position], Position] | None = None
+    """Given the draws, returns the position at which DIC takes its deviance, if that is not their plain mean."""
     predict: Callable[[Position, np.random.Generator], Prediction] | None = None
     """Given one draw. Infit, outfit and the posterior predictive p-value need it."""
     reweighted: Callable[[Floats], Any] | None = None

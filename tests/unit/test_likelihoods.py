@@ -209,6 +209,10 @@ def test_the_shear_keeps_the_posterior_and_straightens_its_ridge(anchor):
     found = facets_posterior.natural(layout.unflatten(flat), structure)
     assert found.severity == pytest.approx(facets_posterior.natural(unsheared(flat), plain[0]).severity)
 
+    draws = np.array([flat, -flat / 2])
+    mean = layout.flatten(target.mean_position(layout.unflatten(draws)))
+    assert layout.flatten(unsheared(mean)) == pytest.approx(sum(layout.flatten(unsheared(its)) for its in draws) / 2)
+
     def locations(position, structure):
         """Of each rater and group, at the step where the scores lie."""
         fitted = facets_posterior.natural(position, structure)

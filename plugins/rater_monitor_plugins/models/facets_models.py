@@ -7,7 +7,7 @@ import numpy as np
 from monitor.api.models import Floats, ModelError, Position, Reads, Target, linked_sets
 from rater_monitor_plugins.models.constraints import Anchor, human_raters, step_basis
 from rater_monitor_plugins.models.facets import FacetsDesign, facets_design, spread_at
-from rater_monitor_plugins.models.facets_posterior import Structure, log_likelihood, log_prior, natural
+from rater_monitor_plugins.models.facets_posterior import Structure, log_likelihood, log_prior, mean_position, natural
 from rater_monitor_plugins.models.facets_results import FacetsResults
 from rater_monitor_plugins.models.grid import score_variances
 from rater_monitor_plugins.models.options import FacetsOptions, RaterEffect
@@ -106,6 +106,7 @@ def facets_target(
             free_parameters=int(sum(values.size for values in start.values()) - unused),
             warnings=warnings,
             results=results.quantities,
+            mean_position=partial(mean_position, structure),
             predict=results.predict,
             reweighted=lambda weights: (structure, design.weighted(weights)),
             describe_responses=results.abilities,

@@ -71,6 +71,12 @@ def natural(position: Position, structure: Structure) -> Facets:
     return by_group(constrained(position, structure), structure.membership)
 
 
+def mean_position(structure: Structure, draws: Position) -> Position:
+    """Return the position at the means of the paper's own parameters, so that DIC does not depend on the shear."""
+    mean = {name: values.mean(axis=0) for name, values in _unsheared(draws, structure).items()}
+    return {name: 2 * mean[name] - values for name, values in _unsheared(mean, structure).items()}  # shears it again
+
+
 def log_likelihood(position: Position, data: tuple[Structure, FacetsData]) -> Array:
     return facets.log_likelihood(natural(position, data[0]), data[1])
 
