@@ -11,7 +11,7 @@ from rater_monitor_plugins.models.facets_posterior import Structure, log_likelih
 from rater_monitor_plugins.models.facets_results import FacetsResults
 from rater_monitor_plugins.models.grid import score_variances
 from rater_monitor_plugins.models.options import FacetsOptions, RaterEffect
-from rater_monitor_plugins.models.shear import LEAST_CATEGORIES, Shear
+from rater_monitor_plugins.models.shear import LEAST_CATEGORIES, MOST_VARIANCE, Shear
 
 MOST_RATER_CELLS = 50_000
 """Raters × groups, for `ddrfm`."""
@@ -83,10 +83,11 @@ def facets_target(
         step_basis=step_basis(categories),
         prior=np.array([options.prior_variance, *options.precision_prior]),
     )
-    if "centrality" in effects and categories.max() >= LEAST_CATEGORIES:
+    within = score_variances(reads).within
+    if "centrality" in effects and categories.max() >= LEAST_CATEGORIES and within <= MOST_VARIANCE:
         focal = np.vstack([membership, design.data.group_share @ membership])[design.data.group]
         focal = focal if "drf_centrality" in effects else focal[:, :0]
-        cells, within = np.column_stack([1.0 * ~focal.any(axis=1), focal]), score_variances(reads).within
+        cells = np.column_stack([1.0 * ~focal.any(axis=1), focal])
         shear = Shear.of(design.data, cells, len(reads.rater_ids), within, options.prior_variance)
         structure = structure._replace(shear=shear)
     start, scale = _start_and_scale(reads, design, structure, shared, steps_by_rater)

@@ -19,6 +19,9 @@ from rater_monitor_plugins.models.facets import FacetsData
 
 LEAST_CATEGORIES = 7
 """On a shorter scale no score is far enough from the middle."""
+MOST_VARIANCE = 4.0
+"""Of one response's scores, in categories. τ̄ is read from the steps beside each score, which is right only if scores
+vary by a category or two. On a scale of 100 points they vary by far more, and the shear would do harm."""
 LARGEST_SHIFT = 8.0
 """In logits. Where the scores say little, exp(ϖ) can be huge, and an error in τ̄ would make a worse ridge."""
 
