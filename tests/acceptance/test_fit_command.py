@@ -36,7 +36,8 @@ def test_fit_prints_the_contracts_json_and_saves_draws(cli_json, ratings, tmp_pa
     assert all(keys <= set(row) and row["pool"] is None for row in result["estimates"])
     assert {"min_ess", "max_rhat", "divergences", "log_likelihood"} <= set(result["diagnostics"])
     assert (result["warnings"], result["responses"]) == ([], [])
-    assert arviz.from_netcdf(tmp_path / "draws.nc").posterior.severity.shape == (4, 500, 6)
+    assert result["diagnostics"]["draws"] == 4000  # a small pool that is quick to draw from
+    assert arviz.from_netcdf(tmp_path / "draws.nc").posterior.severity.shape == (4, 1000, 6)
 
 
 def test_tables(ratings):
