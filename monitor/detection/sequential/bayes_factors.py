@@ -158,12 +158,13 @@ def for_spread(inside: Floats, everything: Floats, standing: Standing | None) ->
     (log_ratios, excess), (count, squares) = np.split(inside[2:], 2), everything[:2]
 
     def weigh(typical_count: float, typical_squares: float) -> Floats:
-        return -((count + typical_count) * np.log1p(excess / (squares + typical_squares + 1e-12)) + log_ratios) / 2
+        fit = np.log1p(excess / (squares + typical_squares + 1e-12))
+        return np.asarray(-((count + typical_count) * fit + log_ratios) / 2)
 
     if standing is None:
         return weigh(0, 0)
     typical, (outside, within) = 2 / standing.spread**2, standing.log_shares(np.sqrt(2 / (count + 1)))
-    return np.logaddexp(outside + weigh(0, 0), within + weigh(typical, typical * np.exp(-standing.level)))
+    return np.asarray(np.logaddexp(outside + weigh(0, 0), within + weigh(typical, typical * np.exp(-standing.level))))
 
 
 def for_excess(events: Floats, expected: Floats) -> Floats:
