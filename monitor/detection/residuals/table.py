@@ -10,7 +10,7 @@ from monitor.detection.residuals.calibration import Calibration, dither
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import Comparison, unevenness
 
-ELASTICITY = 0.8
+ELASTICITY = 1.0
 """A slope 1% flatter makes a read's variance over its domains about this many percent smaller."""
 POWERS = {
     **dict.fromkeys(

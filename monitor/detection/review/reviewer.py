@@ -134,11 +134,12 @@ class Reviewer:
         looks = weigh(examine, due, reads, acting)
         if len(due) < len(able) and any(each.alert for each in looks):
             looks = weigh(examine, able, reads, acting)
+        news = None
         if (onset := self._onset_at_stake(subject, looks, with_peers)) is not None:
             peers = peer_reads(self.programme, subject, onset)
             if peers and (allowed := against_peers(reads, peers, onset)):
                 reads, news = allowed, [each for each in looks if each.identity not in acting]
-                looks = held_back(news, weigh(examine, able, reads, acting))
+                looks = weigh(examine, able, reads, acting)
         # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
         open_looks = [each for each in looks if each.identity not in acting and each.detector.common.level == "act"]
         shortfalls = (
@@ -148,7 +149,7 @@ class Reviewer:
         )
         self.schedule.looked_at(subject, len(reads), looks, min(shortfalls, default=np.inf))
         self.suspicions.note(subject, reads, looks, acting)
-        return looks, reads
+        return held_back(news, looks) if news else looks, reads
 
     def _onset_at_stake(self, subject: Subject, looks: list[Look], is_confirming: bool) -> Moment | None:
         """Harder responses can pass for the start of any fault, and for poor discrimination that carries on."""

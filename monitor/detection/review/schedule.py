@@ -11,9 +11,9 @@ from monitor.detection.review.detectors import EnabledDetector, Look
 
 SINGLE_READ = 0.25
 """New reads are counted in compared ones, and a single read is worth this much."""
-EVIDENCE_A_READ = {"person": 0.4, "team": 0.06, "pool": 0.06}
+EVIDENCE_A_READ = {"person": 0.5, "team": 0.06, "pool": 0.06}
 """The log evidence that one new read of a large fault could bring."""
-MOST_UNSEEN = {"person": 20, "team": 150, "pool": 150}
+MOST_UNSEEN = {"person": 16, "team": 150, "pool": 150}
 LONG_HISTORY, LONG_SHARE = 1000, 0.03
 """A look takes time in proportion to the reads. Past so many, looks are up to this share of them apart."""
 FAR_SHORT, PATIENT_SHARE = 5.0, 0.2

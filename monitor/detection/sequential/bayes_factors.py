@@ -112,7 +112,9 @@ def for_shift(
         rest = weight[1] + per_weight / standing.spread**2
         shift = np.concatenate([shift, mean[0] + standing.level - (mean[1] + standing.level) * weight[1] / rest])
         error = np.concatenate([error, np.sqrt(per_weight * (1 / weight[0] + 1 / rest))])
-    shift = _as_if_normal(shift, error, np.maximum(everything[1] ** 2 / (everything[3] + 1e-300) - 2, 1))
+    # Unequal weights leave fewer degrees of freedom, but the heaviest reads do not set the variance alone.
+    freedom = np.minimum(everything[0], 2 * everything[1] ** 2 / (everything[3] + 1e-300)) - 2
+    shift = _as_if_normal(shift, error, np.maximum(freedom, 1))
     centre, spread, share = SHIFTS.T[:, :, None, None, None]
     wider, signs = error**2 + (spread * unit) ** 2, (direction,) if direction else (1, -1)
     density = sum(np.exp(-((shift - sign * centre * unit) ** 2) / wider / 2) for sign in signs) / len(signs)

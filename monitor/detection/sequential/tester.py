@@ -245,7 +245,8 @@ class Tester:
             size, draws = sample_size(refined, self.sets, scan.pattern, series.least or self.detection.min_points)
         else:
             draws = np.array([refined.contrast(affected, baseline).estimate])
-        is_firm = scan.log_evidence + log(self._terms.budget) >= 0 and size.lower * size.upper > 0
+        is_sizeable = abs(size.mean) >= least and size.lower * size.upper > 0
+        is_firm = is_sizeable and scan.log_evidence + log(self._terms.budget) >= 0
         counted = self.sets.timeline.since(scan.pattern.onset) & part.informative
         counted &= self.sets.split(Pattern("offset", pools=scan.pattern.pools))[0]
         since, when = describe_onset(self._reads.rated_at, scan.onset, self.detection.time_zone)

@@ -9,7 +9,7 @@ from rater_monitor_plugins.detectors.words import about_check_papers, grounds
 
 
 class DropSettings(DetectorSettings):
-    share: PositiveFloat = 0.2
+    share: PositiveFloat = 0.17
 
 
 class GainSettings(DetectorSettings):

@@ -14,13 +14,13 @@ ADVICE = (
 
 
 class DrfSettings(DetectorSettings):
-    share: PositiveFloat = 0.28
+    share: PositiveFloat = 0.26
     rule: Literal["sequential", "paper"] = "sequential"
     """The paper's rule is for comparison only: repeated at each refit, it accuses many sound raters."""
 
 
 class DrfCentralitySettings(DrfSettings):
-    share: PositiveFloat = 0.11
+    share: PositiveFloat = 0.18
 
 
 def drf_severity(evidence: Evidence, settings: DrfSettings) -> Alert | None:
@@ -61,7 +61,7 @@ def _interval_excludes_zero(evidence: Evidence, parameter: str, words: str) -> A
 DETECTORS = [
     (Detector(drf_severity, "severity towards one group", ["groups"]), DrfSettings),
     (
-        Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"], patience=30),
+        Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"]),
         DrfCentralitySettings,
     ),
 ]

@@ -11,11 +11,11 @@ LEAST_DAYS = 3
 
 
 class SeverityDriftSettings(DetectorSettings):
-    share: PositiveFloat = 0.28
+    share: PositiveFloat = 0.27
 
 
 class CentralityDriftSettings(DetectorSettings):
-    share: PositiveFloat = 0.07
+    share: PositiveFloat = 0.06
 
 
 class TimeOfDaySettings(DetectorSettings):
