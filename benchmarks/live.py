@@ -105,8 +105,8 @@ def at_rest(site: Site) -> None:
     show("a poll that finds nothing", (after[0] - before[0]) / (after[1] - before[1]))
     time_commands(site, "service running")
     alert = next(alert for alert in site.ask("alerts")["alerts"] if alert["rater_id"])
-    rater = f"?id={alert['rater_id']}"
-    for page in ("/", "/alerts", f"/alerts/{alert['id']}", f"/rater{rater}", f"/feedback{rater}", "/pool", "/metrics"):
+    about = [f"/alerts/{alert['id']}", *(f"/{page}?id={alert['rater_id']}" for page in ("rater", "feedback"))]
+    for page in ("/", "/alerts", *about, "/pools", "/pool?name=P1", "/teams", "/daily", "/second-reads", "/metrics"):
         first = timed(lambda page=page: site.get(page).raise_for_status(), repeats=1)
         show(f"{page} ({first:.2f} s the first time)", timed(partial(site.get, page)))
     show("refits caused", site.metric("refits_total") - refits, "")

@@ -44,7 +44,7 @@ def pool(rows):
 
 def own_reads(pool, name, count):
     rater = pool.pool.ledger.raters.numbers["R0001"]
-    return pool.positions.own_reads(name, pool._compare(pool._usable(pool.pool.reads_of(rater))[:count]))
+    return pool.positions.own_reads(name, pool.batches.compare(pool.batches.usable(pool.pool.reads_of(rater))[:count]))
 
 
 def facets_log_likelihood(fit, own, position):
@@ -140,8 +140,8 @@ def test_refits_that_build_on_each_other_end_where_a_fresh_one_does(rows):
         refitted(pool, rater)
         pool.note(*pool.pool.absorb(rows[len(rows) * part // 20 : len(rows) * (part + 1) // 20]))
     [built_on], checked = refitted(pool, rater), pool.states[rater].checked
-    assert pool._earlier[rater].lasts_until < 1.1 * pool.pool.count(rater)  # it was never fitted afresh
-    pool._earlier.clear()
+    assert pool.batches.earlier[rater].lasts_until < 1.1 * pool.pool.count(rater)  # it was never fitted afresh
+    pool.batches.earlier.clear()
     [fresh] = refitted(pool, rater)
     assert pool.states[rater].checked == pytest.approx(checked, abs=1)
     for name in ("severity", "drf_severity", "centrality", "discrimination", "discrimination_without_criterion"):
