@@ -1,6 +1,6 @@
 """Reads what monitoring has concluded. Nothing here refits."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -18,6 +18,19 @@ def pools(store: Store) -> list[PoolSummary]:
 def raters(store: Store, pool: str | None = None) -> list[RaterSummary]:
     rows = store.query("SELECT summary FROM raters WHERE pool = coalesce(?, pool) ORDER BY pool, rater_id", [pool])
     return [RaterSummary.model_validate_json(row["summary"]) for row in rows]
+
+
+class Standing(NamedTuple):
+    pool: str
+    rater_id: str
+    standing: str
+    summary: str
+    """The whole `RaterSummary` as JSON, which is slow to parse for every rater of a large programme."""
+
+
+def standings(store: Store) -> list[Standing]:
+    sql = "SELECT pool, rater_id, summary ->> 'standing', summary FROM raters ORDER BY pool, rater_id"
+    return list(map(Standing._make, store.cursor().execute(sql).fetchall()))
 
 
 def rater_fits(store: Store, pool: str, rater_id: str | None = None) -> dict[str, RaterFit]:
