@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count, filterfalse
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -29,10 +30,12 @@ class Numbering(Generic[Label]):
 
     def add(self, labels: Iterable[Label]) -> Ints:
         labels = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
-        for label in dict.fromkeys(labels):
-            if label not in self.numbers:
-                self.numbers[label] = len(self.labels)
-                self.labels.append(label)
+        distinct = dict.fromkeys(labels)
+        new = list(filterfalse(self.numbers.__contains__, distinct))
+        self.numbers.update(zip(new, count(len(self.labels)), strict=False))
+        self.labels += new
+        if len(distinct) == 1:
+            return np.full(len(labels), self.numbers[labels[0]])
         return np.fromiter(map(self.numbers.__getitem__, labels), np.int64, len(labels))
 
 
@@ -157,7 +160,7 @@ class Ledger:
             named = attribute.group[read]
             attribute.group[read[replaces]] = -1  # a row that replaces another can take its group away
             if name in rows.groups:
-                grouped = rows.groups[name] != ""
+                grouped = rows.groups[name].astype(bool)
                 attribute.group[read[grouped]] = attribute.groups.add(rows.groups[name][grouped])
             changed |= (named >= 0) & (named != attribute.group[read])
         return read[changed]
