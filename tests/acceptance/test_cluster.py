@@ -3,6 +3,7 @@
 import os
 import signal
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,12 +11,16 @@ from distributed import Client, LocalCluster
 
 from monitor._util.threads import in_thread
 from monitor._util.workers import Workers
+from monitor.commands.alerts import alerts
+from monitor.commands.replay import replayed
 from monitor.errors import ClusterError
+from monitor.loading.settings import check_settings
 from monitor.settings import Settings
 from monitor.settings.detection import ClusterSettings
 from monitor.simulation.planning import plan
-from monitor.simulation.windows import Design, Fault, Window
-from tests.support.monitoring import acts, replayed, small_window
+from monitor.simulation.windows import Design, Fault
+from monitor.storage import fits, results
+from tests.support.monitoring import small_window
 from tests.support.receivers import free_port, wait_until
 
 
@@ -26,18 +31,29 @@ def cluster():
         yield client
 
 
-def test_a_killed_worker_changes_nothing(cluster):
+def concluded(rows, **settings):
+    """Return a replay's alerts, and what rests on the pools' fits: the models, and each rater's last refit."""
+    with replayed(*check_settings(settings, Path.cwd()), rows) as context:
+        refits = {pool: results.rater_fits(context.store, pool) for pool in ("a", "b")}
+        return alerts(context, as_raised=True)["alerts"], refits, fits.saved_pools(context.store)
+
+
+def test_a_killed_worker_changes_nothing_for_people_in_two_pools(cluster):
     rows = small_window(Fault("severity_drift", 0.9, 0.3), per_rater=100).rows
-    in_second_pool = np.char.endswith(rows.response_id.astype(str), "0")
-    window = Window(replace(rows, pool=np.where(in_second_pool, "b", "a").astype(object)), ())
+    in_second_pool = np.array([int(response[-1]) < 4 for response in rows.response_id])
+    rows = replace(rows, pool=np.where(in_second_pool, "b", "a").astype(object))
     pids = cluster.run(os.getpid)
 
-    on_cluster = in_thread(lambda: replayed(window, cluster={"address": cluster.scheduler.address}))
+    on_cluster = in_thread(lambda: concluded(rows, cluster={"address": cluster.scheduler.address}))
     busy = wait_until(lambda: [worker for worker, jobs in cluster.processing().items() if jobs])
     os.kill(pids[busy[0]], signal.SIGKILL)
 
-    assert on_cluster.result(300) == replayed(window)
-    assert acts(on_cluster.result()) == [("R0001", "severity_drift")]
+    raised, refits, pools = on_cluster.result(300)
+    assert (raised, refits, pools) == concluded(rows)
+    assert [(each["rater_id"], set(each["pools"])) for each in raised if each["level"] == "act"] == [
+        ("R0001", {"a", "b"})
+    ]
+    assert all("R0001" in refits[pool] and pools[pool].model for pool in ("a", "b"))
     assert pids[busy[0]] not in cluster.run(os.getpid).values()
 
 
