@@ -73,19 +73,12 @@ def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
             for index, name in enumerate(names[field])
         ),
     ]
-    table = states.project(", ".join(selected)).order("arrival").to_arrow_table()
-    columns: dict[str, Any] = {name: _as_array(table[name]) for name in table.column_names}
+    columns: dict[str, Any] = states.project(", ".join(selected)).order("arrival").fetchnumpy()
+    if type(times := columns["rated_at"]) is not np.ndarray:
+        columns["rated_at"] = times.filled(np.datetime64("NaT"))
     for field in MAPS:
         columns[field] = {name: columns.pop(f"{field}_{index}") for index, name in enumerate(names[field])}
     return Rows.of(**columns)
-
-
-def _as_array(column: Any) -> Any:
-    """Equal texts share one string, which takes a fraction of the time and memory."""
-    if column.type != "string":
-        return column.to_numpy().copy()
-    encoded = column.combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()]
 
 
 def count(store: Store) -> int:
