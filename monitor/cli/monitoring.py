@@ -19,16 +19,6 @@ from monitor.cli.common import (
 from monitor.cli.reading import Reading, reading_options
 from monitor.cli.rereads import print_summary, write_queue
 
-URGENCY = (
-    "alert",
-    "fit failed",
-    "watch",
-    "dismissed",
-    "slightly off",
-    "not enough evidence yet",
-    "no problem found",
-    "expert",
-)
 MOST_RATERS_SHOWN = 100
 
 
@@ -39,10 +29,11 @@ MOST_RATERS_SHOWN = 100
 def status(config: Path, everything: bool, output: str) -> None:
     """Show where each rater stands, and what cannot be judged."""
     from monitor.commands.control import call
-    from monitor.commands.status import status
+    from monitor.commands.status import URGENCY, status
     from monitor.loading.settings import load_settings
 
-    result = call(*load_settings(config), status)
+    most = None if everything or output == "json" else MOST_RATERS_SHOWN
+    result = call(*load_settings(config), status, most_urgent=most)
     if output == "json":
         return print_json(result)
     health, refits = result["health"], result["refits"]
@@ -50,12 +41,10 @@ def status(config: Path, everything: bool, output: str) -> None:
         f"{result['ratings']:,} ratings; {refits['rater']:,} rater refits and {refits['pool']:,} pool refits. "
         f"The service is {'running' if health['running'] else 'not running'}. Feed: {health['feed']['state']}.\n"
     )
-    raters = sorted(result["raters"], key=lambda rater: URGENCY.index(rater["standing"]))
-    shown = raters if everything else raters[:MOST_RATERS_SHOWN]
-    if shown:
-        _print_raters(shown)
-    if len(raters) > len(shown):
-        click.echo(f"{len(raters) - len(shown):,} more raters. Add --all to see them.")
+    if result["raters"]:
+        _print_raters(sorted(result["raters"], key=lambda rater: URGENCY.index(rater["standing"])))
+    if more := result.get("more_raters"):
+        click.echo(f"{more:,} more raters. Add --all to see them.")
     for note in _notes(result["pools"]):
         click.echo(printable(note))
     return print_warnings(trouble["message"] for trouble in health["troubles"])

@@ -6,28 +6,45 @@ from typing import Any
 from monitor.commands import operation
 from monitor.commands.health import health
 from monitor.context import Context
-from monitor.records.results import Level
+from monitor.records.results import Level, RaterSummary, standing_given
 from monitor.storage import ratings, results
 from monitor.storage.alerts import standing_alerts
 
+URGENCY = (
+    "alert",
+    "fit failed",
+    "watch",
+    "dismissed",
+    "slightly off",
+    "not enough evidence yet",
+    "no problem found",
+    "expert",
+)
+
 
 @operation
-def status(context: Context) -> dict[str, Any]:
-    """Give the number of ratings, each rater's and pool's standing, the refits so far, and the monitor's health."""
+def status(context: Context, most_urgent: int | None = None) -> dict[str, Any]:
+    """Give the number of ratings, each rater's and pool's standing, the refits so far, and the monitor's health.
+
+    With `most_urgent`, only so many raters are given, and `more_raters` counts any others.
+    """
     store = context.store
     levels: defaultdict[tuple[str, str | None], list[Level]] = defaultdict(list)
     for alert in standing_alerts(store):
         if not alert.concern.good_news:
             for pool in alert.concern.pools:
                 levels[pool, alert.key.rater_id].append(alert.level)
+    everyone = [(standing_given(each.standing, levels[each[:2]]), each) for each in results.standings(store)]
+    shown = everyone if most_urgent is None else sorted(everyone, key=lambda each: URGENCY.index(each[0]))[:most_urgent]
     raters = [
-        rater.model_dump(mode="json")
-        | {"pool": rater.pool or None, "standing": rater.standing_given(levels[rater.pool, rater.rater_id])}
-        for rater in results.raters(store)
+        RaterSummary.model_validate_json(each.summary).model_dump(mode="json")
+        | {"pool": each.pool or None, "standing": standing}
+        for standing, each in shown
     ]
     return {
         "ratings": ratings.count(store),
         "raters": raters,
+        **({"more_raters": len(everyone) - len(shown)} if len(shown) < len(everyone) else {}),
         "pools": [each.model_dump(mode="json") | {"pool": each.pool or None} for each in results.pools(store)],
         "refits": results.refit_counts(store),
         "health": health(context),

@@ -95,10 +95,14 @@ class RaterSummary(Record):
     gaps: tuple[GroupGap, ...] = ()
 
     def standing_given(self, levels: Collection[Level]) -> str:
-        """Return the standing that follows from the levels of the alerts that people have left standing."""
-        if levels:
-            return "alert" if "act" in levels else "watch"
-        return "dismissed" if self.standing in ("alert", "watch") else self.standing
+        return standing_given(self.standing, levels)
+
+
+def standing_given(standing: str, levels: Collection[Level]) -> str:
+    """Return the standing that follows from the levels of the alerts that people have left standing."""
+    if levels:
+        return "alert" if "act" in levels else "watch"
+    return "dismissed" if standing in ("alert", "watch") else standing
 
 
 class RaterFit(Record):
