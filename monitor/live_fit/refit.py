@@ -77,7 +77,9 @@ class RaterBatch:
         constants, reads = tracker.rater_data(fit, own)
         self.tracker, self.rater = tracker, own.comparisons.own.rater
         with jax.enable_x64(False):
-            self.data = jax.device_put(((fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads)))
+            self.data: tuple[Any, Any, Any] = jax.device_put(
+                ((fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads))
+            )
 
 
 class RaterProblem:
@@ -91,7 +93,7 @@ class RaterProblem:
         self.exact, self._random = exact, np.random.default_rng(seed)
         self._shape = CHAINS, DRAWS, len(earlier.point)
         span = np.flatnonzero(batch.rater == rater)[[0, -1]]
-        self._run = partial(_refit, batch.tracker, *batch.data, span, earlier)
+        self._given = batch.tracker, *batch.data, span, earlier
         self._outcome = self._attempt(self._random.standard_normal(self._shape[::2]), *ATTEMPTS[0])
 
     def wait(self) -> Floats:
@@ -121,7 +123,7 @@ class RaterProblem:
     def _attempt(self, positions: Floats, steps: int, length: float) -> tuple[Quadratic, Array, Chains]:
         noise = Noise(self._random.standard_normal(self._shape), *self._random.random((2, CHAINS, DRAWS)))
         with jax.enable_x64(False):
-            return self._run(noise, positions, length / steps, steps * self.exact)  # type: ignore[no-any-return]
+            return _refit(*self._given, noise, positions, length / steps, steps * self.exact)
 
 
 def posteriors(problems: Sequence[RaterProblem]) -> list[RaterPosterior]:
