@@ -93,7 +93,7 @@ class RaterProblem:
         self.exact, self._random = exact, np.random.default_rng(seed)
         self._shape = CHAINS, DRAWS, len(earlier.point)
         span = np.flatnonzero(batch.rater == rater)[[0, -1]]
-        self._given = batch.tracker, *batch.data, span, earlier
+        self._given: Any = batch.tracker, *batch.data, span, earlier
         self._outcome = self._attempt(self._random.standard_normal(self._shape[::2]), *ATTEMPTS[0])
 
     def wait(self) -> Floats:
@@ -159,9 +159,9 @@ def _refit(
     span: Array,
     earlier: Quadratic,
     noise: Noise,
-    positions: Array,
-    step_size: Array,
-    steps: Array,
+    positions: Any,
+    step_size: Any,
+    steps: Any,
 ) -> tuple[Quadratic, Array, Chains]:
     """Return the older reads' expansion at the mode, a root of the covariance there, and whitened draws.
 
