@@ -77,9 +77,7 @@ class RaterBatch:
         constants, reads = tracker.rater_data(fit, own)
         self.tracker, self.rater = tracker, own.comparisons.own.rater
         with jax.enable_x64(False):
-            self.data: tuple[Any, Any, Any] = jax.device_put(
-                ((fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads))
-            )
+            self.data = jax.device_put(((fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads)))
 
 
 class RaterProblem:
@@ -93,7 +91,7 @@ class RaterProblem:
         self.exact, self._random = exact, np.random.default_rng(seed)
         self._shape = CHAINS, DRAWS, len(earlier.point)
         span = np.flatnonzero(batch.rater == rater)[[0, -1]]
-        self._given: Any = batch.tracker, *batch.data, span, earlier
+        self._given = batch.tracker, batch.data, span, earlier
         self._outcome = self._attempt(self._random.standard_normal(self._shape[::2]), *ATTEMPTS[0])
 
     def wait(self) -> Floats:
@@ -153,10 +151,8 @@ def _padded(rows: Any) -> Any:
 @kept_jit(1, FOR_SMALL_ARRAYS)
 def _refit(
     tracker: Tracker,
-    normal: tuple[Array, Array],
-    constants: Any,
-    reads: Any,
-    span: Array,
+    data: Any,
+    span: Any,
     earlier: Quadratic,
     noise: Noise,
     positions: Any,
@@ -165,9 +161,10 @@ def _refit(
 ) -> tuple[Quadratic, Array, Chains]:
     """Return the older reads' expansion at the mode, a root of the covariance there, and whitened draws.
 
-    The rater's reads are those from `span[0]` to `span[1]`, and `normal` has the prior's mean and SD.
+    The rater's reads are those from `span[0]` to `span[1]` in the batch's `data`.
     """
-    prior = Quadratic(normal[0], 0.0, jnp.zeros_like(normal[0]), jnp.diag(normal[1] ** -2))
+    (prior_mean, prior_sd), constants, reads = data
+    prior = Quadratic(prior_mean, 0.0, jnp.zeros_like(prior_mean), jnp.diag(prior_sd**-2))
 
     def chunk(number: Any) -> tuple[Any, Array]:
         index = span[1] - number * EXACT_READS - jnp.arange(EXACT_READS)
