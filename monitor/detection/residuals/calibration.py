@@ -46,7 +46,8 @@ class Calibration:
     severity_spread: float | None
     slope_spread: float | None
     disagreement: tuple[float, float] | None
-    """How much sound raters differ, where there are enough to tell. The last is as `Disagreement.typical`."""
+    """How much sound raters differ, where there are enough to tell. The first is in units of the scale, and the last
+    is as `Disagreement.typical`."""
     code_rates: Floats
     """The share of reads that have a condition code: of all, and of those whose response another rater scored."""
     compared_with_people: int
@@ -93,7 +94,11 @@ class Calibration:
         slope = _among_raters(values, information * (found.weight > 0), rater, LEAST_SPREADS[1])
         scaled = SD_PER_MEAN_SIZE * np.nan_to_num(sizes[:, 0]) / np.sqrt(by_series[0])
         size = _among_raters(scaled, found.is_compared / (np.pi / 2 - 1), rater, LEAST_SPREADS[2] / 2)
-        spreads = severity and severity[1], slope and slope[1], size and (2 * np.log(size[0] + 1e-9), 2 * size[1])
+        spreads = (
+            severity and severity[1] / model.unit,
+            slope and slope[1],
+            size and (2 * np.log(size[0] + 1e-9), 2 * size[1]),
+        )
 
         coded, beside = ledger.codes[reads].any(axis=1), found.partner_read >= 0
         rates = np.array([coded.sum() / max(len(reads), 1), (coded & beside).sum() / max(beside.sum(), 1)])

@@ -140,16 +140,16 @@ class RaterReads:
 
     @cached_property
     def severity(self) -> Signal:
-        return self._as_signal(
-            *signals.severity(self.table), signals.undo_severity, "severity", self.calibrations[0].severity_spread
-        )
+        spread = self._over_pools(lambda usual: usual.severity_spread)
+        spread = spread and spread * self.pool_scores[0].model.unit
+        return self._as_signal(*signals.severity(self.table), signals.undo_severity, "severity", spread)
 
     @cached_property
     def centrality(self) -> Signal:
         model = self.pool_scores[0].model
         sd = float(np.sqrt(model.quality_variance))
         everything, compared = signals.centrality(self.table, sd, self.widening or (0.0, 0.0))
-        spread = self.calibrations[0].slope_spread
+        spread = self._over_pools(lambda usual: usual.slope_spread)
         signal = self._as_signal(
             everything, compared, signals.undo_centrality(self.table, sd), "centrality", spread and spread * sd
         )
@@ -169,8 +169,7 @@ class RaterReads:
         gaps = np.column_stack([main.gap, main.domain_gaps])
         usual = np.where(np.isnan(gaps), 0, main.usual_gaps * main.variance_ratio[:, None])
         quantiles = np.vstack([known, *[HEAVY_TAIL] * (gaps.shape[1] - len(known))])
-        typical = self.calibrations[0].disagreement if self._is_one_of_the_raters else None
-        singles = signals.predicted_singles(main, self.pool_scores[0].model.quality_variance)
+        typical, singles = self._over_pools(lambda usual: usual.disagreement), signals.predicted_singles(main)
         # Only people's gaps to each other tell how much of their gap to an automated scorer is their own error.
         pairs = min(each.compared_with_people for each in self.calibrations) if self.is_automated else np.inf
         doubt = float(np.sqrt(8 / max(pairs, 1)))
@@ -250,10 +249,14 @@ class RaterReads:
         vars(changed).update({name: value for name, value in vars(self).items() if name in kept})
         return changed
 
-    @property
-    def _is_one_of_the_raters(self) -> bool:
-        """How sound people differ says nothing of an automated scorer, a team or a pool."""
-        return self.about == "person" and not self.is_automated
+    def _over_pools(self, measure: Callable[[Calibration], Any]) -> Any:
+        """Average a measure of how sound people differ. It says nothing of an automated scorer, a team or a pool."""
+        found = zip(map(measure, self.calibrations), map(len, self.places), strict=True)
+        known = [(value, count) for value, count in found if value and count]
+        if self.about != "person" or self.is_automated or 2 * sum(count for _, count in known) < len(self):
+            return None
+        values, counts = zip(*known, strict=True)
+        return np.average(values, axis=0, weights=counts).tolist()
 
     @cached_property
     def _order(self) -> Ints:
@@ -300,7 +303,7 @@ class RaterReads:
                 usual=signals.stratum_levels(
                     values, weights, self._strata, self.level_variance if is_person else np.inf
                 ),
-                spread=spread if self._is_one_of_the_raters else None,
+                spread=spread,
             )
 
         return signal(*compared) if self.about == "pool" else signal(*everything, signal(*compared))

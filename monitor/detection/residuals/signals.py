@@ -82,10 +82,10 @@ def flatness_change(table: ReadTable, correction: Floats) -> Floats | float:
     return np.asarray((before - after) * table.flatness_information / (before.mean() + 1e-12))
 
 
-def predicted_singles(table: ReadTable, quality_variance: float) -> tuple[Floats, Floats] | None:
+def predicted_singles(table: ReadTable) -> tuple[Floats, Floats] | None:
     """Return `Disagreement.singles`. A rater who stops following quality also stops following its predictors."""
-    explained = (quality_variance - table.prior_variance).clip(min=0) / quality_variance
-    sensitivity = explained * table.weight * 2 * table.error * (~table.is_compared & (explained > LEAST_EXPLAINED))
+    counted = ~table.is_compared & (table.explained > LEAST_EXPLAINED)
+    sensitivity = table.explained * table.weight * 2 * table.error * counted
     if not sensitivity.any():
         return None
     variance = 1 + (table.variance_ratio - 1) * sensitivity

@@ -44,6 +44,8 @@ class ReadTable(Comparison):
     flatness: Floats
     flatness_information: Floats
     """The score statistic for centrality that lies in how alike a read's domain scores are, and its information."""
+    explained: Floats
+    """The share of the variance of the pool's quality that is known before a response is read."""
     usual_centrality: Floats
     usual_gaps: Floats
     dither: Floats
@@ -69,6 +71,7 @@ class ReadTable(Comparison):
             partner_doubt=found.partner_share * np.sqrt(raters.level_variance[ledger.rater[found.partner_read]]),
             flatness=np.where(counted, ELASTICITY * flatness, 0),
             flatness_information=counted * ELASTICITY**2 * usual.unevenness_weight * usual.mean_unevenness,
+            explained=(1 - found.prior_variance / scores.model.quality_variance).clip(min=0),
             usual_centrality=usual.usual_centrality(scores, reads, found),
             usual_gaps=usual.usual_gaps(scores, found),
             dither=dither(scores, reads),

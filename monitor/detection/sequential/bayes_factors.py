@@ -120,7 +120,7 @@ def for_shift(
     density = sum(np.exp(-((shift - sign * centre * unit) ** 2) / wider / 2) for sign in signs) / len(signs)
     log_odds = (shift / error) ** 2 / 2 + np.log((share * density / np.sqrt(wider)).sum(axis=0) * error + 1e-300)
     if standing is not None:
-        log_odds = log_odds + standing.log_shares(np.sqrt(everything[5]) / everything[1] + 1e-9)
+        log_odds = log_odds + standing.log_shares(np.sqrt(everything[5]) / (everything[1] + 1e-300) + 1e-9)
     log_odds = np.logaddexp.reduce(log_odds)
     return np.where((count[0] >= LEAST_RIVAL_READS) & (count[1] >= LEAST_READS), log_odds, -np.inf)
 
