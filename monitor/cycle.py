@@ -1,6 +1,8 @@
 """One pass from new ratings to alerts. `run`, `replay`, `plan` and the demo all go through it."""
 
+import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -38,7 +40,7 @@ class Cycle:
         self.fitter = Fitter(context.settings, context.plugins, background)
         self.reviewer = Reviewer(self.programme, self.fitter.pools, Detectors(context.settings, context.plugins))
         self._rereads = Rereads(self.programme, self.reviewer.suspicions, all_rereads(store))
-        self._unsaved = Unsaved(self.reviewer)
+        self._unsaved = Unsaved(self.reviewer, fits.summaries(store))
         self._told: dict[str, str | None] = {each.key: each.message for each in active_alarms(store)}
         self._position = fits.position(store)
         self._known_arrival = self._position.arrival
@@ -46,6 +48,10 @@ class Cycle:
             _restore(store, ratings.changes_in_parts(store, 0, arrivals.latest(store)), self.fitter, self.reviewer)
             for monitored in self.programme.pools.values():
                 self._rereads.note(monitored, np.arange(len(monitored.pool.ledger)))
+            if background:
+                self.reviewer.schedule.spread_out(
+                    [each for each, its in self.reviewer.histories.items() if not its.cases]
+                )
 
     def __enter__(self) -> Self:
         return self
@@ -173,5 +179,7 @@ def _restore(store: Store, parts: Iterable[Rows], fitter: Fitter, reviewer: Revi
         fitter.restore(pool, *saved.get(name, (None, {})))
     for about, name, history in fits.histories(store):
         reviewer.histories[Subject(about, name)] = History.model_validate_json(history)  # type: ignore[arg-type]
-    reviewer.programme.fit_what_is_due()
+    programme = reviewer.programme
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:  # NumPy lets go of the interpreter on long arrays
+        list(threads.map(lambda pool: pool.fit_if_due(programme.settings), programme.pools.values()))
     reviewer.recall()

@@ -31,14 +31,15 @@ from monitor.storage.results import TREND
 
 
 class Unsaved:
-    def __init__(self, reviewer: Reviewer) -> None:
+    def __init__(self, reviewer: Reviewer, summaries: dict[tuple[str, str], str]) -> None:
+        """`summaries` are those in the store, as JSON, by pool and rater."""
         self._reviewer = reviewer
         self.pools: set[str] = set()
         self.models: set[str] = set()
         self._counted: set[tuple[str, int]] = set()
         """Raters with new reads. The rest of their summary can wait until they are next looked at."""
         self._refits: defaultdict[tuple[str, int], list[tuple[str, Refit]]] = defaultdict(list)
-        self._summaries: dict[tuple[str, int], RaterSummary] = {}
+        self._summaries = summaries
         self._histories: dict[Subject, str] = {}
         """These two are as last saved."""
 
@@ -92,19 +93,17 @@ class Unsaved:
         subject = Subject("person", pool.ledger.raters.labels[rater])
         row = {"pool": pool.name, "rater_id": subject.name}
         reads = None
-        if not in_full and key in self._summaries:
-            self._summaries[key] = self._summaries[key].model_copy(update=rater_counts(monitored, rater))
+        if not in_full and (saved := self._summaries.get((pool.name, subject.name))):
+            summary = RaterSummary.model_validate_json(saved).model_copy(update=rater_counts(monitored, rater))
         else:
             own = pool.reads_of(rater)
             own = own[~pool.is_set_aside[own] & (pool.is_expert(rater) | ~pool.ledger.is_criterion[own])]
             if monitored.scores.is_modelled and len(own):
                 reads = self._reviewer.programme.tabulate(subject, [(monitored, own)])
             history = self._reviewer.histories.get(subject) or History()
-            self._summaries[key] = rater_summary(monitored, fit, rater, history, reads)
-        state = fit.states[rater]
-        changes.raters.append(
-            row | {"summary": self._summaries[key].model_dump_json(), "state": state.model_dump_json()}
-        )
+            summary = rater_summary(monitored, fit, rater, history, reads)
+        text = self._summaries[pool.name, subject.name] = summary.model_dump_json()
+        changes.raters.append(row | {"summary": text, "state": fit.states[rater].model_dump_json()})
         if (refits := self._refits.get(key)) and fit.draws(rater) is refits[-1][1].draws:
             changes.raters[-1]["fit"] = rater_fit(fit, rater, refits[-1][1].draws, reads).model_dump_json()
         for fit_id, refit in refits or ():

@@ -32,6 +32,12 @@ def saved_pools(store: Store) -> dict[str, SavedPool]:
     return pools
 
 
+def summaries(store: Store) -> dict[tuple[str, str], str]:
+    """Return each rater's summary as JSON, by pool and rater."""
+    found = store.cursor().execute("SELECT pool, rater_id, summary FROM raters")
+    return {(pool, rater_id): summary for pool, rater_id, summary in found.fetchall()}
+
+
 def histories(store: Store) -> list[tuple[str, str, str]]:
     """Return what each subject is, its name, and its history as JSON."""
     return store.cursor().execute("SELECT about, name, history FROM subjects").fetchall()

@@ -59,17 +59,13 @@ def others_before(values: Floats, rater: Ints, runs: tuple[int, ...]) -> list[Fl
     It is drawn towards zero where they are few. Leaving a rater's own out keeps their drift from excusing itself.
     """
     place, known = np.arange(len(values)), ~np.isnan(values)
-    order = np.argsort(rater, kind="stable")
-    key, terms = rater * len(values) + place, np.stack([np.where(known, values, 0), known])
-    everyone, own = (np.hstack([np.zeros((2, 1)), each.cumsum(axis=1)]) for each in (terms, terms[:, order]))
-    means, own_end = [], np.searchsorted(key[order], key)
+    order = np.argsort(rater.astype(np.min_scalar_type(rater.max(initial=0))), kind="stable")
+    key, terms = rater[order] * len(values) + order, np.stack([np.where(known, values, 0), known])
+    everyone, own = (np.hstack([np.zeros((2, 1)), each.cumsum(axis=1)]) for each in (terms, terms.take(order, axis=1)))
+    means, rank = [], np.empty_like(order)
+    rank[order] = place
     for run in runs:
-        start = (place - run).clip(min=0)
-        total, count = (
-            everyone[:, place]
-            - everyone[:, start]
-            - own[:, own_end]
-            + own[:, np.searchsorted(key[order], key - place + start)]
-        )
+        theirs = own[:, :-1] - own.take(key.searchsorted(key - order.clip(max=run)), axis=1)
+        total, count = everyone[:, :-1] - everyone.take((place - run).clip(min=0), axis=1) - theirs.take(rank, axis=1)
         means.append(total / (count + 2))
     return means

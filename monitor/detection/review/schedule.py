@@ -51,6 +51,11 @@ class Schedule:
             if (pool.references.key[ledger.response[corrected]] >= 0).any():
                 self.corrected.add(whole)
 
+    def spread_out(self, subjects: Sequence[Subject]) -> None:
+        """After a restart, let these wait for new reads as they otherwise would, and not all fall due at once."""
+        for subject, share in zip(subjects, np.linspace(0, 1, len(subjects)).tolist(), strict=True):
+            self._patience[subject] = share * MOST_UNSEEN[subject.about]
+
     def hasten(self, subject: Subject) -> None:
         self.unseen[subject] = np.inf
 
