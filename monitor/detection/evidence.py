@@ -93,7 +93,7 @@ class Evidence(Tester):
         """The rater's id, or the name of the team or the pool."""
         self.pools = tuple(each.pool.name for each in reads.pool_scores)
         self.pool = self.pools[0]
-        """The busiest. Sizes are in its score points, and draws are from its fit."""
+        """Sizes are in its points, and draws are from its fit. It is the busiest, or was when an alert began."""
         self.unit = reads.pool_scores[0].model.unit
         """One step of its scale or, on a long scale, a fifth of the range."""
 

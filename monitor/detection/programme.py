@@ -162,24 +162,32 @@ class Programme:
         reads = np.concatenate([pool.pool.reads_of(rater) for rater in sorted(self.members[subject][pool.name])])
         return np.asarray(reads[self._are_by(subject, pool, reads) & ~ledger.is_criterion[reads]])
 
-    def reads_of(self, subject: Subject, without: Subject | None = None, after: int | None = None) -> RaterReads | None:
-        """Return a subject's reads, or those that arrived `after` some row. A pool is set beside the expert.
-
-        `without` names someone whose reads are not to be compared with.
-        """
+    def reads_of(
+        self, subject: Subject, points_of: str | None = None, without: Subject | None = None, after: int | None = None
+    ) -> RaterReads | None:
+        """Return a subject's reads, or those that arrived `after` some row. A pool is set beside the expert."""
         parts = []
         for pool in self.pools_of(subject):
             reads = self.own_reads(subject, pool)
             reads = reads if after is None else reads[pool.pool.ledger.arrival[reads] > after]
             if len(reads := reads[~pool.pool.is_set_aside[reads]]):
                 parts.append((pool, reads))
-        return self.tabulate(subject, parts, without) if parts else None
+        return self.tabulate(subject, parts, points_of, without) if parts else None
 
     def tabulate(
-        self, subject: Subject, parts: list[tuple[MonitoredPool, Ints]], without: Subject | None = None
+        self,
+        subject: Subject,
+        parts: list[tuple[MonitoredPool, Ints]],
+        points_of: str | None = None,
+        without: Subject | None = None,
     ) -> RaterReads:
-        """A team is judged without its members' own faults, and a member without their team's."""
-        parts = sorted(parts, key=lambda part: (-len(part[1]), part[0].name))
+        """Compare reads with anyone's but those of `without`, in the points of one pool: by default, the busiest.
+
+        A team is judged without its members' own faults, and a member without their team's.
+        """
+        chosen = self.pools_of(Subject("pool", points_of)) if points_of is not None else []
+        absent = [(pool, np.zeros(0, np.int64)) for pool in chosen if all(pool is not each for each, _ in parts)]
+        parts = sorted(parts + absent, key=lambda part: (part[0] not in chosen, -len(part[1]), part[0].name))
         unit = parts[0][0].scores.model.unit
         domains = tuple(dict.fromkeys(domain for pool, _ in parts for domain in pool.scores.domains))
         tables = []

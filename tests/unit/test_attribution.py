@@ -109,3 +109,14 @@ def test_a_change_among_rows_without_times_is_judged_only_if_their_order_is_vouc
     rows = small_window(Fault("severity_drift", 0.8)).rows
     undated = replace(rows, rated_at=np.full_like(rows.rated_at, np.datetime64("NaT")))
     assert (("R0001", "severity_drift") in Review(undated, detection={"in_order": in_order}).acts) == in_order
+
+
+def test_a_fault_keeps_its_size_when_a_pool_with_another_scale_becomes_the_raters_busiest():
+    pools = PoolDesign("long", (0, 100)), PoolDesign("short", (1, 6))
+    rows = small_programme(Fault("severity_drift", 0.9, 0.2), pools=pools, per_rater=600, double=0.4).rows
+    is_early, is_long = rows.arrival < 0.4 * len(rows), rows.pool == "long"
+    review = Review(rows[(rows.rater_id != "R0001") | (is_early == is_long)], looks=6)
+    assert review.acts == [("R0001", "severity_drift")]
+    sizes = [each.size.mean for each in review.concerns if each.level == "act"]
+    assert len(sizes) > 1
+    assert all(9 < size < 25 for size in sizes)

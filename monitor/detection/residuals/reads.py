@@ -29,13 +29,13 @@ SEVERAL_PEOPLE = 8
 
 @dataclass(frozen=True, eq=False)
 class RaterReads:
-    """Oldest first. Plugins use the properties, which are read-only. Signals are in the first pool's score points."""
+    """Oldest first. Plugins use the properties, which are read-only. Signals are in the score points of `pool`."""
 
     about: About
     table: ReadTable
     pool_scores: list[PoolScores]
     calibrations: list[Calibration]
-    """Of each pool, busiest first."""
+    """Of each pool: the one whose points are used, and then the busiest first."""
     domains: tuple[str, ...]
     detection: PoolDetectionSettings
     level_variance: float
@@ -45,6 +45,11 @@ class RaterReads:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def pool(self) -> str:
+        """The one whose score points the signals are in."""
+        return self.pool_scores[0].pool.name
 
     @cached_property
     def response_ids(self) -> Texts:
@@ -86,9 +91,9 @@ class RaterReads:
 
     @property
     def is_automated(self) -> bool:
-        """Whether the latest read is an automated scorer's."""
-        ledger = self.pool_scores[self.table.pool[-1]].pool.ledger
-        return bool(ledger.is_automated[self.table.read[-1]])
+        """Whether the latest read, if there is one, is an automated scorer's."""
+        latest = zip(self.table.pool[-1:], self.table.read[-1:], strict=True)
+        return any(self.pool_scores[pool].pool.ledger.is_automated[read] for pool, read in latest)
 
     @property
     def is_check(self) -> Bools:

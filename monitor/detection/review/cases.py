@@ -46,6 +46,8 @@ class History(BaseModel):
     cases: list[Case] = []
     mended: list[tuple[Moment, Moment]] = []
     """From the start to the end of each fault that is over. These reads are no longer evidence."""
+    points_of: str | None = None
+    """The pool whose score points the cases' sizes are in. It stays the same while there are any."""
 
     def case(self, look: Look) -> Case | None:
         return next((case for case in self.cases if case.identity == look.identity), None)

@@ -22,7 +22,7 @@ CLEAR_RISE = 1.2
 HARDER = "Other raters have come to disagree more too, so the responses may be harder to score."
 
 
-def peer_reads(programme: Programme, subject: Subject, onset: Moment = BEGINNING) -> RaterReads | None:
+def peer_reads(programme: Programme, subject: Subject, points_of: str, onset: Moment = BEGINNING) -> RaterReads | None:
     """Return a sample of other people's compared reads in a subject's pools, taken without the subject's."""
     parts, pools = [], programme.pools_of(subject)
     for pool in pools:
@@ -40,7 +40,7 @@ def peer_reads(programme: Programme, subject: Subject, onset: Moment = BEGINNING
         ]
         if len(sample := np.concatenate(sides)):
             parts.append((pool, sample))
-    return programme.tabulate(Subject("person", subject.name), parts, without=subject) if parts else None
+    return programme.tabulate(Subject("person", subject.name), parts, points_of, subject) if parts else None
 
 
 def against_peers(reads: RaterReads, peers: RaterReads, onset: Moment) -> RaterReads | None:

@@ -69,6 +69,9 @@ class Reviewer:
                 self.schedule.hasten(subject)
         self._allow_for_new_reads([subject for subject, history in self.histories.items() if history.cases])
 
+    def reads_of(self, subject: Subject, after: int | None = None) -> RaterReads | None:
+        return self.programme.reads_of(subject, self.histories[subject].points_of, after=after)
+
     def looks_for_cases(self, subject: Subject, reads: RaterReads) -> list[Look]:
         names = {case.detector for case in self.histories[subject].cases}
         return self._examine(subject, [each for each in self._able(subject) if each.name in names], reads, 0.0)
@@ -77,13 +80,13 @@ class Reviewer:
         """A fault carries on in reads that have not been looked at yet, and must not show in their partners."""
         for subject in sorted(subjects, key=lambda each: (WIDEST_FIRST[each.about], each.name)):
             until = self._allowed_until.get(subject)
-            if (reads := self.programme.reads_of(subject, after=until)) and len(reads) >= LEAST_READS:
+            if (reads := self.reads_of(subject, until)) and len(reads) >= LEAST_READS:
                 self._allow_for(subject, reads, self.looks_for_cases(subject, reads), has_changed=until is None)
 
     def _look_at(self, subjects: list[Subject]) -> None:
         accused = []
         for subject in sorted(subjects):
-            if (reads := self._reads_of(subject)) is None:
+            if (reads := self._begin_look(subject)) is None:
                 continue
             if subject in self._probations:
                 self._look_in_probation(subject, reads)
@@ -97,18 +100,18 @@ class Reviewer:
         for _, subject in sorted(accused):
             self._confirm(subject)
 
-    def _reads_of(self, subject: Subject) -> RaterReads | None:
+    def _begin_look(self, subject: Subject) -> RaterReads | None:
         if subject.about == "person":
             for pool in self.programme.pools_of(subject):
                 pool.refit_rater(min(self.programme.members[subject][pool.name]), if_outgrown=True)
         self.looked_at.add(subject)
-        if (reads := self.programme.reads_of(subject)) is None:
+        if (reads := self.reads_of(subject)) is None:
             self.schedule.unseen.pop(subject, None)
         return reads
 
     def _confirm(self, subject: Subject) -> None:
         """Look at the subject's pools and team first. Then look again, and rule out the responses and the partner."""
-        if subject.about == "person" and (reads := self.programme.reads_of(subject)):
+        if subject.about == "person" and (reads := self.reads_of(subject)):
             wider = [Subject("pool", name) for name in reads.sets.pools], [Subject("team", reads.teams[-1])]
             for subjects in wider:
                 self._look_at([each for each in subjects if each in self.schedule.unseen])
@@ -116,7 +119,7 @@ class Reviewer:
                 partners = reads.table.partner_read[places]
                 for partner in np.unique(pool.pool.ledger.rater[partners[partners >= 0]]).tolist():
                     self.programme.pools[pool.pool.name].refit_rater(partner, if_outgrown=True)
-        if (reads := self._reads_of(subject)) is not None:
+        if (reads := self._begin_look(subject)) is not None:
             looks, _ = self._weigh(subject, reads, with_peers=True)
             accusing = self._accusing(subject, looks)
             looks = [
@@ -136,7 +139,7 @@ class Reviewer:
             looks = weigh(examine, able, reads, acting)
         news = None
         if (onset := self._onset_at_stake(subject, looks, with_peers)) is not None:
-            peers = peer_reads(self.programme, subject, onset)
+            peers = peer_reads(self.programme, subject, reads.pool, onset)
             if peers and (allowed := against_peers(reads, peers, onset)):
                 reads, news = allowed, [each for each in looks if each.identity not in acting]
                 looks = weigh(examine, able, reads, acting)
@@ -184,6 +187,7 @@ class Reviewer:
             for look in looks:
                 if look.evidence and reporter.is_worth_reporting(look, in_full=in_full):
                     reporter.report(self._with_sampled_size(look), reads)
+        history.points_of = reads.pool if history.cases else None
         if history.cases or before:
             self._allow_for(subject, reads, looks, has_changed=self._outline(history) != before)
 
@@ -261,7 +265,7 @@ class Reviewer:
     ) -> list[Look]:
         if len(reads) < LEAST_READS:
             return [Look(each) for each in detectors]
-        peers, history = partial(peer_reads, self.programme, subject), self.histories[subject]
+        peers, history = partial(peer_reads, self.programme, subject, reads.pool), self.histories[subject]
 
         def evidence(detector: EnabledDetector) -> Evidence:
             known = [
@@ -283,16 +287,17 @@ class Reviewer:
         if (name := main_partner(look.evidence.reads, look.finding)) is None:
             return True
 
+        points_of = look.evidence.pool
+
         def apart(one: Subject, other: Subject) -> Look:
-            alone = self.programme.reads_of(one, without=other)
+            alone = self.programme.reads_of(one, points_of, without=other)
             return self._examine(one, [look.detector], alone, 0.0)[0] if alone else Look(look.detector)
 
         partner = Subject(subject.about, name)
         return is_own_fault(look.finding, apart(subject, partner), apart(partner, subject))
 
     def _fit_id(self, subject: Subject, reads: RaterReads) -> str:
-        """The busiest pool's."""
-        fit = self.fits[reads.pool_scores[0].pool.name]
+        fit = self.fits[reads.pool]
         return fit.fit_id(fit.pool.ledger.raters.numbers[subject.name] if subject.about == "person" else None)
 
     @staticmethod

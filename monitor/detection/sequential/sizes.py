@@ -18,6 +18,7 @@ from monitor.detection.sequential.bayes_factors import LEAST_RIVAL_READS, MOST_O
 from monitor.detection.sequential.patterns import FROM_THE_START, Pattern, ReadSets
 from monitor.detection.sequential.series import Disagreement, Series
 from monitor.inference.hmc import sample_whitened
+from monitor.inference.traces import kept_jit
 from monitor.ratings.timeline import BEGINNING
 from monitor.records.results import Interval, posterior_interval
 
@@ -87,7 +88,7 @@ def sample_size(series: Series, sets: ReadSets, pattern: Pattern, least: float) 
     return posterior_interval(series.points(draws, baseline)), draws
 
 
-@jax.jit
+@kept_jit()
 def _sample(problem: _Problem, start: Array, seed: Array) -> Array:
     def log_density(whitened: Array) -> Array:
         position = problem.centre + problem.spread * whitened.reshape(2, 2)

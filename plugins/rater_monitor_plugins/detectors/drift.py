@@ -71,7 +71,8 @@ def _alert(evidence: Evidence, change: Finding, direction: str, advice: str) -> 
     compared = change.series.on_compared()
     before, after = compared.contrast(change.baseline, None), compared.mean(change.affected)
     was_off = abs(before.estimate) - before.error >= evidence.detection.standing_points
-    if was_off and before.estimate * change.size.mean < 0 and abs(after) < abs(before.estimate):
+    has_overshot = after * before.estimate < 0 and abs(after) > evidence.detection.standing_points
+    if was_off and before.estimate * change.size.mean < 0 and not has_overshot:
         advice = "Nothing needs putting right now. If anything is to be rescored, it is the earlier work."
         return Alert(f"{message} This is a move back towards the standard.", advice, change, good_news=True)
     return Alert(message, advice, change)
