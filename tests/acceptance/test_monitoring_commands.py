@@ -29,10 +29,11 @@ def test_replay_finds_the_raters_who_were_told_to_drift_and_sends_nothing(cli, c
     assert not [alert for alert in unordered["alerts"] if alert["detector"].endswith("drift")]
     assert any("--in-order" in warning for warning in unordered["warnings"])
     raised = cli_json("replay", file, "--config", config, "--in-order")["alerts"]
-    drifted = {
-        alert["rater_id"] for alert in raised if (alert["level"], alert["detector"]) == ("act", "severity_drift")
-    }
-    assert drifted == {"11", "12"}
+    drifts = {alert["rater_id"]: alert for alert in raised if alert["detector"] == "severity_drift"}
+    assert (drifts["11"]["size"]["lower"] > 0, drifts["11"]["good_news"]) == (True, False)
+    # Rater 12 began far too harsh, and drifted back towards the others.
+    assert (drifts["12"]["size"]["upper"] < 0, drifts["12"]["good_news"]) == (True, True)
+    assert ("12", "severity", "act") in {(alert["rater_id"], alert["detector"], alert["level"]) for alert in raised}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["by_time.csv", "config.toml"]
 
 
