@@ -19,7 +19,7 @@ LEAST_BEYOND = 8
 """A quantile is taken from the data only if this many gaps lie beyond it."""
 NOISIEST_SHARE = 0.15
 """These raters are left out of what is usual, or a fault in a small pool would make itself look so."""
-LEAST_RATERS, LEAST_SPREADS = 12, (0.05, 0.03, 0.08)
+LEAST_RATERS, LEAST_SPREADS = 6, (0.05, 0.03, 0.08)
 """So many raters show how sound ones differ, which is by at least this much: in level, in slope and in log variance."""
 SPREAD_STEPS = np.geomspace(1, 16, 13)
 """Beforehand, each of these multiples of the least spread is as likely."""
@@ -155,7 +155,7 @@ def _causes_of_unevenness(scores: PoolScores, reads: Ints, found: Comparison, me
 
 
 def _among_raters(values: Floats, weights: Floats, rater: Ints, least: float) -> tuple[float, float] | None:
-    """Return the median of the raters' means, and their SD beyond chance. A few faulty raters move neither."""
+    """Return the median of the raters' means, and the true means' SD about it. A few faulty raters move neither."""
     weight, known = np.bincount(rater, weights), np.bincount(rater, weights > 0) >= LEAST_BEYOND
     if known.sum() < LEAST_RATERS:
         return None
@@ -164,7 +164,9 @@ def _among_raters(values: Floats, weights: Floats, rater: Ints, least: float) ->
     variance = (np.outer([1, WIDE], spreads) ** 2)[..., None] + 1 / weight[known]
     close, wide = -((means - centre) ** 2 / variance + np.log(variance)) / 2
     log_likelihood = np.logaddexp(close + np.log(CLOSE_SHARE), wide + np.log(1 - CLOSE_SHARE)).sum(axis=1)
-    return centre, float(np.sqrt(np.average(spreads**2, weights=np.exp(log_likelihood - log_likelihood.max()))))
+    between = np.average(spreads**2, weights=np.exp(log_likelihood - log_likelihood.max()))
+    of_the_median = np.pi / 2 * (between + np.median(1 / weight[known])) / len(means)
+    return centre, float(np.sqrt(between + of_the_median))
 
 
 def _noisiest(raters: Ints, sizes: Floats) -> Ints:
