@@ -118,7 +118,7 @@ def unreadable_source(context: Context, now: datetime) -> str | None:
 
 def _plugins_finding(context: Context) -> str | None:
     failures = " ".join(f"{each}." for each in context.plugins.failures_in_service())
-    return f"{failures} Monitoring goes on without what failed. Mend it, and reload." if failures else None
+    return f"{failures} Monitoring goes on without what failed. Correct it, and reload." if failures else None
 
 
 def _disk_finding(context: Context) -> str | None:

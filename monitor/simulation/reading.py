@@ -11,7 +11,7 @@ import numpy as np
 from monitor._util.arrays import Bools, Floats, Ints
 from monitor.simulation.designs import Design, Fault
 from monitor.simulation.responses import ABILITY_SD, Responses
-from monitor.simulation.schedule import Schedule
+from monitor.simulation.schedule import ReadSchedule
 
 IMPRESSION_SD = 0.17
 SCORE_SD = 0.35
@@ -50,7 +50,7 @@ class Judgements:
 
 
 def read(
-    random: np.random.Generator, design: Design, schedule: Schedule, responses: Responses, pool: Ints
+    random: np.random.Generator, design: Design, schedule: ReadSchedule, responses: Responses, pool: Ints
 ) -> Judgements:
     """Return what sound raters make of their reads, each of which is in the given pool."""
     raters, rater, quality = design.raters, schedule.rater, responses.quality[schedule.response]

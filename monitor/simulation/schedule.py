@@ -28,7 +28,7 @@ class Dealing:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class ReadSchedule:
     """One entry for each read, in time order. After the raters come the expert, and then the automated scorer."""
 
     response: Ints
@@ -37,7 +37,7 @@ class Schedule:
     read_type: Texts
 
 
-def deal(random: np.random.Generator, design: Design, all_twice: bool) -> tuple[Dealing, Schedule]:
+def deal(random: np.random.Generator, design: Design, all_twice: bool) -> tuple[Dealing, ReadSchedule]:
     """With `all_twice`, every response gets a second read, which waits for the first."""
     raters, schools_each = design.raters, design.schools_per_rater
     count = round(raters * design.per_rater * (1 - design.common_checks) / (1 + design.double))
@@ -81,5 +81,5 @@ def deal(random: np.random.Generator, design: Design, all_twice: bool) -> tuple[
     order = np.argsort(time, kind="stable")
     return (
         Dealing(np.pad(first, (0, checks), constant_values=-1), pool, np.pad(school, (0, checks)), place),
-        Schedule(response[order], rater[order], time[order], read_type[order]),
+        ReadSchedule(response[order], rater[order], time[order], read_type[order]),
     )

@@ -11,7 +11,7 @@ from monitor.ratings.rows import Rows
 from monitor.simulation.designs import Design, Fault, Trigger
 from monitor.simulation.reading import Judgements, read
 from monitor.simulation.responses import Responses, write
-from monitor.simulation.schedule import Schedule, deal
+from monitor.simulation.schedule import ReadSchedule, deal
 
 EXPERT, ENGINE, CODE = "EXPERT", "ENGINE", "off topic"
 DOMAINS = ("ideas", "organization", "style", "conventions", "vocabulary", "grammar", "cohesion", "mechanics")
@@ -94,7 +94,7 @@ def simulate(design: Design, seed: int = 0, *, all_twice: bool = False) -> Windo
 def _plant(
     random: np.random.Generator,
     design: Design,
-    schedule: Schedule,
+    schedule: ReadSchedule,
     responses: Responses,
     pool: Ints,
     judgements: Judgements,
@@ -125,7 +125,7 @@ def _plant(
         )
 
 
-def _applies(design: Design, fault: Fault, schedule: Schedule, responses: Responses, pool: Ints) -> Bools:
+def _applies(design: Design, fault: Fault, schedule: ReadSchedule, responses: Responses, pool: Ints) -> Bools:
     """Return the reads that a fault would affect, whoever made them."""
     applies = (schedule.time >= fault.onset) & (schedule.time < fault.end)
     if fault.is_about_a_group:
@@ -158,7 +158,12 @@ def _on_scale(design: Design, quality: Floats, pool: Ints) -> Floats:
 
 
 def _rows(
-    design: Design, schedule: Schedule, responses: Responses, pool: Ints, judgements: Judgements, response_ids: Texts
+    design: Design,
+    schedule: ReadSchedule,
+    responses: Responses,
+    pool: Ints,
+    judgements: Judgements,
+    response_ids: Texts,
 ) -> Rows:
     response, rater, (rater_ids, teams) = schedule.response, schedule.rater, _raters(design)
     is_automated, scores = rater == design.raters + 1, _on_scale(design, judgements.seen, pool)

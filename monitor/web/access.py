@@ -29,7 +29,7 @@ from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings
 from monitor.storage.scores import Selection
-from monitor.web.rescoring import Queue, Queues
+from monitor.web.rescoring import QueueHead, Queues
 from monitor.web.responses import only_of, replaced, texts
 
 DIRECTOR = UserSettings(role="director")
@@ -218,7 +218,7 @@ class Access:
             table = only_of(table.filter(about.is_null() | subjects), self._seen_ids)
         return table.drop_columns("about_fairness")
 
-    def rescoring_queue(self, queues: Queues, first: int | None, patience: float) -> Queue | None:
+    def rescoring_queue(self, queues: Queues, first: int | None, patience: float) -> QueueHead | None:
         """A bias moves its rater's work up the queue, so only a director sees who scored a response or who wrote it."""
         queue = queues.latest(self.context, first, patience)
         if queue is None or self.is_director:

@@ -22,8 +22,8 @@ from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.distributions import scoring_days
 from monitor.storage.scores import Selection, one_or_all
 from monitor.web.access import Access, NotFoundError
-from monitor.web.rescoring import Queue, Queues, number_asked_for
-from monitor.web.work import Work, work
+from monitor.web.rescoring import QueueHead, Queues, number_asked_for
+from monitor.web.work import WorkFigures, work
 
 WHOLE_WINDOW = "all"
 
@@ -55,7 +55,7 @@ class PersonDetail:
     past: dict[str, ScorecardEntry]
     by_group: list[Agreement]
     """Only for an automated scorer."""
-    work: Work
+    work: WorkFigures
     rater: ShownRater
     """This and the rest are for one of their pools."""
     fit: RaterFit | None
@@ -81,7 +81,7 @@ class TeamDetail:
     alerts: list[StoredAlert]
     pools: list[str]
     pool: str
-    work: Work
+    work: WorkFigures
 
 
 @dataclass(frozen=True)
@@ -248,7 +248,7 @@ def reasons(rereads: pa.Table) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (-row["asked"], row["name"] or ""))
 
 
-def finished_queue(access: Access, queues: Queues, query: Mapping[str, str]) -> Queue:
+def finished_queue(access: Access, queues: Queues, query: Mapping[str, str]) -> QueueHead:
     """A program or a download can wait longer for the queue than a page can."""
     if queue := access.rescoring_queue(queues, number_asked_for(query), patience=20):
         return queue

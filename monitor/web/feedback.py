@@ -104,8 +104,8 @@ def _finding(access: Access, alert: StoredAlert) -> str:
 
 
 def _leanings(person: Person, least: float) -> Iterator[str]:
-    """Tell a rater how they lean, where that is beyond doubt and at least `least` score points."""
-    for interval, typical, *leaning in (
+    """Tell a rater their severity and centrality, where each is beyond doubt and at least `least` score points."""
+    for interval, typical, *sentences in (
         (
             person.severity,
             "Over the whole window, your scores are not clearly higher or lower than a typical rater's.",
@@ -121,7 +121,7 @@ def _leanings(person: Person, least: float) -> Iterator[str]:
     ):
         if interval:
             is_clear = interval.lower * interval.upper > 0 and abs(interval.mean) >= least
-            yield wording.by_sign(leaning, interval).format(wording.points(interval.mean)) if is_clear else typical
+            yield wording.by_sign(sentences, interval).format(wording.points(interval.mean)) if is_clear else typical
 
 
 def _with_scores(access: Access, rater_id: str, examples: list[Example]) -> Iterator[tuple[Example, str]]:

@@ -22,7 +22,7 @@ REST = 10
 
 
 @dataclass(frozen=True)
-class Queue:
+class QueueHead:
     """The start of the queue, and what `rescoring_queue` says of it."""
 
     rows: pa.Table
@@ -39,10 +39,10 @@ class Queues:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._job: Future[None] | None = None
-        self._kept: dict[int | None, tuple[Queue, object, datetime]] = {}
+        self._kept: dict[int | None, tuple[QueueHead, object, datetime]] = {}
         """Each with the state that it was worked out from, and the end of its rest."""
 
-    def latest(self, context: Context, first: int | None, patience: float) -> Queue | None:
+    def latest(self, context: Context, first: int | None, patience: float) -> QueueHead | None:
         """Start on a newer queue if one is due, and wait so many seconds for it. None means that none is ready yet."""
         state = arrivals.latest(context.store), fits.position(context.store), context.settings
         with self._lock:
@@ -70,7 +70,9 @@ class Queues:
         rows = found["rows"][: found["summary"]["rereads"]] if found["rows"] else []
         columns = {"place": range(1, len(rows) + 1)} | {name: [row[name] for row in rows] for name in found["columns"]}
         columns["scored_by"] = pa.array(columns.pop("not_by"), pa.list_(pa.string()))
-        queue = Queue(pa.table(columns), found["responses"], found["summary"], found["groups"], found["notes"], started)
+        queue = QueueHead(
+            pa.table(columns), found["responses"], found["summary"], found["groups"], found["notes"], started
+        )
         others = [each for each in self._kept.items() if each[0] != first][1 - MOST_KEPT :]
         self._kept = dict(others) | {first: (queue, state, started + REST * (datetime.now(UTC) - started))}
 

@@ -52,7 +52,7 @@ class CodeUse(Record):
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkFigures:
     overall: list[Agreement]
     """In all their pools."""
     paces: list[PoolPace]
@@ -63,7 +63,7 @@ class Work:
     score_use: list[ScoreUse]
 
 
-def work(context: Context, whose: Selection, pool: str) -> Work:
+def work(context: Context, whose: Selection, pool: str) -> WorkFigures:
     """`pool` is the one of their pools to give in detail."""
     store, settings = context.store, context.settings
     whose, scales = replace(whose, zone=settings.detection.time_zone), stored_scales(store, settings.scale)
@@ -72,7 +72,7 @@ def work(context: Context, whose: Selection, pool: str) -> Work:
     counts = views.category_counts(store, scales, whose)
     paces = {(row.pop("pool"), row.pop("is_chosen")): Pace(**row) for row in views.paces(store, whose)}
     against_expert = scores_against_expert(store, scales, replace(whose, pools=[pool]))
-    return Work(
+    return WorkFigures(
         overall=own.by(key),
         paces=[
             PoolPace(pool=each, own=paces[each, True], others=paces.get((each, False), Pace()))
