@@ -163,14 +163,19 @@ class Programme:
         return np.asarray(reads[self._are_by(subject, pool, reads) & ~ledger.is_criterion[reads]])
 
     def reads_of(
-        self, subject: Subject, points_of: str | None = None, without: Subject | None = None, after: int | None = None
+        self,
+        subject: Subject,
+        points_of: str | None = None,
+        without: Subject | None = None,
+        after: int | None = None,
+        with_set_aside: bool = False,
     ) -> RaterReads | None:
         """Return a subject's reads, or those that arrived `after` some row. A pool is set beside the expert."""
         parts = []
         for pool in self.pools_of(subject):
             reads = self.own_reads(subject, pool)
             reads = reads if after is None else reads[pool.pool.ledger.arrival[reads] > after]
-            if len(reads := reads[~pool.pool.is_set_aside[reads]]):
+            if len(reads := reads[with_set_aside | ~pool.pool.is_set_aside[reads]]):
                 parts.append((pool, reads))
         return self.tabulate(subject, parts, points_of, without) if parts else None
 
@@ -221,7 +226,7 @@ class Programme:
 
     def allow_for(self, subject: Subject, reads: RaterReads, allowance: Allowance) -> None:
         """Note what a subject's faults do to their reads, so that others are judged as if there were none."""
-        correction = allowance.correction.mean(axis=1) / reads.table.points
+        correction = reads.table.mean_of(allowance.correction) / reads.table.points
         for scores, places in zip(reads.pool_scores, reads.places, strict=True):
             read = reads.table.read[places]
             if subject.about == "pool":  # the pool as a whole is the standard, so it is the keys that move

@@ -115,7 +115,7 @@ def _corrections(evidence: Evidence, case: Case) -> list[Floats]:
     if isinstance(series, Signal) and series.explains_scores:
         return [series.allowance(effect, np.ones(len(table), bool)).correction for effect in case.effects]
     # Added error, or a fault that does not say what it does: it owns its share of each read's residual.
-    added = case.points**2
+    added = case.points**2 * (series is None or series.least is None)  # a size in other units says nothing of scores
     owned = added * table.weight / (added * table.weight + 1)
     mean, spread = -owned * (table.mean - table.expected), np.sqrt(added * (1 - owned))
     return [(mean + spread * deviate)[:, None] for deviate in ndtri(SHARES)]

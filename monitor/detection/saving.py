@@ -117,7 +117,10 @@ class Unsaved:
 
     def _rescore_lists(self, subject: Subject) -> Iterator[tuple[ConcernKey, list[dict[str, Any]]]]:
         reviewer, history = self._reviewer, self._reviewer.histories.get(subject)
-        if history and history.cases and (reads := reviewer.reads_of(subject)):
+        if not (history and history.cases):
+            return
+        # Reads that another fault has taken out of the evidence may still have been scored with this one.
+        if reads := reviewer.programme.reads_of(subject, history.points_of, with_set_aside=True):
             looks = reviewer.looks_for_cases(subject, reads)
             for case in history.cases:
                 if (look := case.look_in(looks)) and look.evidence:

@@ -1,6 +1,7 @@
 """Each fault is put down to its own cause and its own subject: a person, a team, an automated scorer or the pool."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,3 +121,33 @@ def test_a_fault_keeps_its_size_when_a_pool_with_another_scale_becomes_the_rater
     sizes = [each.size.mean for each in review.concerns if each.level == "act"]
     assert len(sizes) > 1
     assert all(9 < size < 25 for size in sizes)
+
+
+def with_plugin(folder, source, rows):
+    (folder / "mine.py").write_text(source)
+    return Review(rows, plugins={"folder": str(folder)})
+
+
+def test_a_bare_detector_judges_a_person_whose_pools_have_different_domains(tmp_path):
+    pools = PoolDesign("one"), PoolDesign("two")
+    rows = small_window(Fault("halo", 0.9, onset=0), pools=pools, per_rater=400).rows
+    rows = replace(rows, domain=np.where(rows.pool == "two", rows.domain + " again", rows.domain))
+    source = (Path(__file__).parents[2] / "plugins/example/rater_monitor_halo.py").read_text()
+    assert ("R0001", "halo") in with_plugin(tmp_path, source, rows).acts
+
+
+def test_a_plugins_broken_correction_stops_no_other_detector(tmp_path):
+    source = """
+from monitor.api import Alert, Signal, hookimpl
+
+def mine(evidence, settings):
+    found = evidence.find_change(Signal(evidence.severity.values, correction=lambda points: [points] * 3))
+    return found and Alert("Changed.", finding=found)
+
+@hookimpl
+def register_detectors(register):
+    register("mine", mine)
+"""
+    review = with_plugin(tmp_path, source, small_window(Fault("severity_drift", 0.8)).rows)
+    assert review.acts == [("R0001", "severity_drift")]
+    assert "ValueError" in review.reviewer.detectors.alarms["mine"]

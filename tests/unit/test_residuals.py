@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.detection.residuals.predictive import Comparison
+from monitor.detection.residuals.predictive import Residuals
 from monitor.detection.residuals.queue import others_before
 from monitor.simulation.designs import Fault, PoolDesign
 from tests.support.reviewing import Review, small_programme
@@ -17,7 +17,7 @@ def compared(*, is_first, is_paired=True, slope=1.0):
     """Return reads of responses whose quality has variance 1, each beside one other read."""
     quality, own, other = np.random.default_rng(0).normal(size=(3, READS))
     others, zeros = quality + other * ERROR**0.5, np.zeros(READS)
-    return Comparison(
+    return Residuals(
         scores=(slope * quality + own * ERROR**0.5)[:, None],
         prior=zeros,
         prior_variance=zeros + 1,

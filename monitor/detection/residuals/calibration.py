@@ -9,7 +9,7 @@ import numpy as np
 from monitor._util.arrays import Floats, Ints
 from monitor.detection.residuals.fitting import ridge
 from monitor.detection.residuals.pool import PoolScores
-from monitor.detection.residuals.predictive import Comparison, unevenness
+from monitor.detection.residuals.predictive import Residuals, unevenness
 from monitor.detection.sequential.bayes_factors import CLOSE_SHARE, WIDE
 from monitor.detection.sequential.series import NORMAL_SCORES, SD_PER_MEAN_SIZE
 
@@ -105,16 +105,16 @@ class Calibration:
         with_people = len(np.unique(owner[~ledger.is_automated[others]]))
         return cls(coefficients, mean, weight, centrality, by_place, by_series, quantiles, *spreads, rates, with_people)
 
-    def usual_unevenness(self, scores: PoolScores, reads: Ints, found: Comparison) -> Floats:
+    def usual_unevenness(self, scores: PoolScores, reads: Ints, found: Residuals) -> Floats:
         return (
             self.mean_unevenness + _causes_of_unevenness(scores, reads, found, self.mean_unevenness) @ self.unevenness
         )
 
-    def usual_centrality(self, scores: PoolScores, reads: Ints, found: Comparison) -> Floats:
+    def usual_centrality(self, scores: PoolScores, reads: Ints, found: Residuals) -> Floats:
         single, compared = (_with_constant(scores, reads) @ self.centrality).T
         return np.asarray(np.where(found.is_compared, compared, single))
 
-    def usual_gaps(self, scores: PoolScores, found: Comparison) -> Floats:
+    def usual_gaps(self, scores: PoolScores, found: Residuals) -> Floats:
         """Return the variance of each read's gaps, reads × series; 0 where there is no gap."""
         variance = (
             np.interp(_place(scores, found), PLACES, self.by_place) * found.is_compared / (found.gap_weight + 1e-300)
@@ -130,7 +130,7 @@ def dither(scores: PoolScores, reads: Ints) -> Floats:
     return np.asarray((chance - 0.5) * spacing)
 
 
-def _place(scores: PoolScores, found: Comparison) -> Floats:
+def _place(scores: PoolScores, found: Residuals) -> Floats:
     return np.asarray((found.quality / np.sqrt(scores.model.quality_variance)).clip(PLACES[0], PLACES[-1]))
 
 
@@ -138,7 +138,7 @@ def _with_constant(scores: PoolScores, reads: Ints) -> Floats:
     return np.column_stack([np.ones(len(reads)), scores.features[scores.pool.ledger.response[reads]]])
 
 
-def _causes_of_unevenness(scores: PoolScores, reads: Ints, found: Comparison, mean: float) -> Floats:
+def _causes_of_unevenness(scores: PoolScores, reads: Ints, found: Residuals, mean: float) -> Floats:
     """The writer's groups, the place on the scale, and how uneven the other reads found the response."""
     place, theirs = _place(scores, found) / 2, np.nan_to_num(unevenness(found.other_scores) - mean)
     squared = place * place

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Ints
-from monitor.detection.residuals.predictive import Comparison, mean_over_domains
+from monitor.detection.residuals.predictive import Residuals, mean_over_domains
 from monitor.detection.residuals.queue import LONG_RUN, SHORT_RUN, Queue, others_before
 from monitor.detection.residuals.score_model import ScoreModel
 from monitor.ratings.ledger import grown
@@ -88,7 +88,7 @@ class PoolScores:
         usable = ~np.isnan(self.mean[other]) & ~self.model.is_useless(self.pool.ledger.rater[other])
         return other[usable], owner[usable]
 
-    def compare(self, reads: Ints, others: tuple[Ints, Ints], as_given: bool = False) -> Comparison:
+    def compare(self, reads: Ints, others: tuple[Ints, Ints], as_given: bool = False) -> Residuals:
         """Each other read counts by its precision. Unless `as_given`, its rater's known faults are allowed for."""
         ledger, model, raters, (other, owner) = self.pool.ledger, self.model, self.model.raters, others
         response, level, partner = ledger.response[reads], raters.level[ledger.rater[reads]], ledger.rater[other]
@@ -116,7 +116,7 @@ class PoolScores:
         partner_read[owner[ascending]], partner_share[owner[ascending]] = other[ascending], share[ascending]
 
         first = self.queue.first[response]
-        return Comparison(
+        return Residuals(
             scores=self.scores[reads] - level[:, None],
             prior=self.prior[response],
             prior_variance=self.prior_variance(response),

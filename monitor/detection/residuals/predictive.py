@@ -23,7 +23,7 @@ from monitor._util.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Residuals:
     """Some reads beside what is known of their responses without them. Scores are about the pool's mean."""
 
     scores: Floats

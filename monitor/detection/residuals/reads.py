@@ -173,7 +173,7 @@ class RaterReads:
         main, known = self.table, self.calibrations[0].quantiles
         gaps = np.column_stack([main.gap, main.domain_gaps])
         usual = np.where(np.isnan(gaps), 0, main.usual_gaps * main.variance_ratio[:, None])
-        quantiles = np.vstack([known, *[HEAVY_TAIL] * (gaps.shape[1] - len(known))])
+        quantiles = np.vstack([known, *[HEAVY_TAIL] * (gaps.shape[1] - len(known))])[: gaps.shape[1]]
         typical, singles = self._over_pools(lambda usual: usual.disagreement), signals.predicted_singles(main)
         # Only people's gaps to each other tell how much of their gap to an automated scorer is their own error.
         pairs = min(each.compared_with_people for each in self.calibrations) if self.is_automated else np.inf
@@ -229,9 +229,20 @@ class RaterReads:
         widening = self.widening and (self.widening[0][which], self.widening[1][which])
         return replace(self, table=self.table[which], widening=widening)
 
+    def by_rubric(self) -> list[Self]:
+        """Return these reads once for each set of domains that their pools have, with the other pools' left blank."""
+        rubrics = list(dict.fromkeys(frozenset(pool.domains) for pool in self.pool_scores))
+        views = []
+        for rubric in rubrics if len(rubrics) > 1 else ():
+            columns = [number for number, domain in enumerate(self.domains) if domain in rubric]
+            theirs = np.array([set(pool.domains) == rubric for pool in self.pool_scores])[self.table.pool]
+            domains = tuple(self.domains[number] for number in columns)
+            views.append(self._with(table=self.table.in_rubric(theirs, columns), domains=domains))
+        return views or [self]
+
     def allowing(self, allowance: Allowance) -> Self:
         """Return these reads as they would be without a fault."""
-        table, shift = self.table, allowance.correction.mean(axis=1)
+        table, shift = self.table, self.table.mean_of(allowance.correction)
         level = np.convolve(shift, np.full(signals.RECENT, 1 / signals.RECENT))[: len(shift)]
         table = replace(
             table,
@@ -324,12 +335,14 @@ class RaterReads:
     def _scores_of(self, reads: Ints) -> Floats:
         def column(pool: PoolScores, reads: Ints) -> Floats:
             scores = np.full((len(reads), len(self.domains)), np.nan)
+            if not set(pool.domains) <= set(self.domains):
+                return scores
             usable = ~np.isnan(pool.scores[reads]) & (reads >= 0)[:, None]
             given = np.where(usable, pool.pool.ledger.scores[reads, : usable.shape[1]], np.nan)
             scores[:, [self.domains.index(domain) for domain in pool.domains]] = given
             return scores
 
-        return self.gather(column, reads)
+        return _read_only(np.where(self.table.is_scored[:, None], self.gather(column, reads), np.nan))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

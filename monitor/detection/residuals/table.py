@@ -8,7 +8,7 @@ import numpy as np
 from monitor._util.arrays import Bools, Floats, Ints
 from monitor.detection.residuals.calibration import Calibration, dither
 from monitor.detection.residuals.pool import PoolScores
-from monitor.detection.residuals.predictive import Comparison, unevenness
+from monitor.detection.residuals.predictive import Residuals, mean_over_domains, unevenness
 
 ELASTICITY = 1.0
 """A slope 1% flatter makes a read's variance over its domains about this many percent smaller."""
@@ -25,7 +25,7 @@ BY_DOMAIN = {"scores": np.nan, "other_scores": np.nan, "usual_gaps": 0.0, "dithe
 
 
 @dataclass(frozen=True, eq=False)
-class ReadTable(Comparison):
+class ReadTable(Residuals):
     pool: Ints
     """Which of the pools each read is in."""
     read: Ints
@@ -53,12 +53,12 @@ class ReadTable(Comparison):
     """How many times the usual variance a fault that has been allowed for gives the read."""
 
     @classmethod
-    def of(cls, number: int, scores: PoolScores, usual: Calibration, reads: Ints, found: Comparison) -> Self:
+    def of(cls, number: int, scores: PoolScores, usual: Calibration, reads: Ints, found: Residuals) -> Self:
         ledger, raters = scores.pool.ledger, scores.model.raters
         flatness = (usual.usual_unevenness(scores, reads, found) - unevenness(found.scores)) * usual.unevenness_weight
         counted = ~np.isnan(flatness) & (found.weight > 0)
         return cls(
-            **{name: getattr(found, name) for name in Comparison.__annotations__},
+            **{name: getattr(found, name) for name in Residuals.__annotations__},
             pool=np.full(len(reads), number),
             read=reads,
             time=ledger.time[reads],
@@ -94,6 +94,20 @@ class ReadTable(Comparison):
 
     def __getitem__(self, which: Bools) -> Self:
         return type(self)(**{name: getattr(self, name)[which] for name in self.__dataclass_fields__})
+
+    def mean_of(self, correction: Floats) -> Floats:
+        """Return the mean of a correction over the domains that each read has."""
+        if correction.shape[1] == 1:
+            return correction[:, 0]
+        return np.nan_to_num(mean_over_domains(np.where(np.isnan(self.scores), np.nan, correction)))
+
+    def in_rubric(self, reads: Bools, columns: list[int]) -> Self:
+        """Return the table with only these domains, and with no scores but those of these reads."""
+        changes: dict[str, Any] = {}
+        for name, absent in BY_DOMAIN.items():
+            lead = (values := getattr(self, name)).shape[1] - self.scores.shape[1]
+            changes[name] = np.where(reads[:, None], values[:, [*range(lead), *np.add(columns, lead)]], absent)
+        return replace(self, **changes)
 
     def converted(self, factor: float, columns: list[int], domains: int) -> Self:
         """Return the table in other score points, with its domains as these `columns` of so many."""

@@ -157,7 +157,7 @@ def _stands_without(examine: Examine, reads: RaterReads, look: Look, rival: Look
 def _allowance(reads: RaterReads, finding: Finding) -> Allowance:
     """More disagreement in one domain is allowed for by what it adds to the whole read."""
     if finding.domain is None:
-        return finding.allowance
+        return finding.allowance.over(len(reads.domains))
     return reads.disagreement.allowance(
         reads.disagreement.contrast(finding.affected, finding.baseline).estimate, finding.affected
     )

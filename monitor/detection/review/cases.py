@@ -1,5 +1,7 @@
 """What monitoring remembers of a subject, beyond the ratings. It is stored as JSON."""
 
+from collections.abc import Collection
+
 from pydantic import BaseModel
 
 from monitor.detection.review.detectors import Identity, Look, identity
@@ -35,6 +37,10 @@ class Case(BaseModel):
     @property
     def identity(self) -> Identity:
         return identity(self.detector, self.subject, self.pattern)
+
+    def is_in(self, pools: Collection[str]) -> bool:
+        """Whether it bears on any of these pools. None at all stands for every pool."""
+        return not (pools and self.pattern and self.pattern.pools) or not set(pools).isdisjoint(self.pattern.pools)
 
     def look_in(self, looks: list[Look]) -> Look | None:
         """Return the look that found this, or else its detector's last."""

@@ -46,6 +46,8 @@ class EnabledDetector:
     declared: Detector
     settings: BaseModel
     common: DetectorSettings
+    is_bare: bool = False
+    """It was registered as a function alone, and so is shown one rubric's scores at a time."""
     budget: float = 0.0
     good_runs: int = GOOD_RUNS_TO_CLEAR - 1
     hung: bool = False
@@ -118,9 +120,8 @@ class Detectors:
                 continue
             common, given = own if isinstance(own, DetectorSettings) else DetectorSettings(), plugin.implementation
             if common.enabled:
-                self.enabled[name] = EnabledDetector(
-                    name, given if isinstance(given, Detector) else Detector(given), own, common
-                )
+                is_bare = not isinstance(given, Detector)
+                self.enabled[name] = EnabledDetector(name, Detector(given) if is_bare else given, own, common, is_bare)
         # A detector that can only watch accuses nobody, and so spends none of the budget.
         totals: defaultdict[str, float] = defaultdict(float)
         for each in self.enabled.values():
@@ -174,6 +175,9 @@ class Detectors:
             alerts = [each for each in (result if isinstance(result, Iterable) else [result]) if each is not None]
             if not all(isinstance(alert, Alert) for alert in alerts):
                 raise TypeError("a detector returns an Alert or None")
+            if evidence.tested:  # try its correction here, where an error harms no other detector
+                allowance = evidence.tested.allowance(evidence.detection.min_points, evidence.reads.compared)
+                np.broadcast_to(allowance.correction, evidence.reads.table.scores.shape)
         except NoDraws:
             return [Look(detector, failed=True)]
         except (Exception, SystemExit) as error:

@@ -9,7 +9,7 @@ from monitor._util.arrays import Bools
 from monitor.detection.residuals.reads import RaterReads
 from monitor.detection.review.cases import History
 from monitor.detection.review.detectors import Look
-from monitor.detection.review.recovery import NOT_RECOVERED, RECOVERED, log_odds_mended
+from monitor.detection.review.recovery import NOT_RECOVERED, RECOVERED, log_odds_ended
 from monitor.records.concerns import Probation
 
 QUIET_RESPONSES = 50
@@ -34,7 +34,7 @@ def probation_outcome(
     """Give the verdict, from the detectors' looks at all of the reads and at the fresh ones, so many `compared`."""
     looks = ((case, case.look_in(on_all)) for case in history.acting if case.pattern)
     odds = [
-        log_odds_mended(look.evidence, case, fresh) for case, look in looks if look and look.evidence and look.tested
+        log_odds_ended(look.evidence, case, fresh) for case, look in looks if look and look.evidence and look.tested
     ]
     all_measured = odds and len(odds) == len(history.acting)
     if min(odds, default=0) <= -NOT_RECOVERED or any(look.level == "act" for look in on_fresh):

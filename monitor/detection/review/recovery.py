@@ -18,7 +18,7 @@ RESOLVED = log(300)
 LOOKBACKS = (15, 25, 40, 60, 100, 160, 250, 400)
 
 
-def log_odds_mended(evidence: Evidence, case: Case, fresh: Bools) -> float:
+def log_odds_ended(evidence: Evidence, case: Case, fresh: Bools) -> float:
     """Return the log Bayes factor, from the `fresh` reads, that the fault has gone and not carried on.
 
     An alert is raised when the estimate happens to be high, so the fault is taken to be a standard error smaller.
@@ -58,7 +58,7 @@ def find_end(evidence: Evidence, case: Case) -> Moment | None:
         since_alert[-count] for count in (*LOOKBACKS, len(since_alert)) if LEAST_READS <= count <= len(since_alert)
     ]
     odds = [
-        log_odds_mended(evidence, case, (np.arange(len(timeline)) >= start) & (timeline.arrival > case.raised))
+        log_odds_ended(evidence, case, (np.arange(len(timeline)) >= start) & (timeline.arrival > case.raised))
         for start in starts
     ]
     return timeline.moment(starts[int(np.argmax(odds))]) if max(odds, default=0) >= RESOLVED else None

@@ -209,9 +209,10 @@ class Reviewer:
         ]:
             look = case.look_in(looks)
             if case.pattern and case.pattern.shape != "offset" and look and look.evidence and look.tested:
-                allowance = look.tested.allowance(
-                    float(np.mean(case.effects)), look.evidence.sets.split(case.pattern)[0]
-                )
+                affected, baseline = look.evidence.sets.split(case.pattern)
+                # More disagreement in one domain is allowed for by what it adds to the whole read.
+                effects = case.effects if case.domain is None else [look.tested.contrast(affected, baseline).estimate]
+                allowance = look.tested.allowance(float(np.mean(effects)), affected).over(len(reads.domains))
                 total = Allowance(
                     total.correction + allowance.correction, total.variance_ratio * allowance.variance_ratio
                 )
@@ -234,14 +235,15 @@ class Reviewer:
 
     def _look_in_probation(self, subject: Subject, reads: RaterReads) -> None:
         history, probation = self.histories[subject], self._probations[subject]
-        for case in history.cases:
+        on_probation = History(cases=[each for each in history.cases if each.is_in(probation.pools)])
+        for case in on_probation.cases:
             case.retrained = probation.after_arrival if case.retrained is None else case.retrained
         self._reviewed.pop(subject, None)
         on_all, allowed = self._weigh(subject, reads, with_peers=True)
         fresh = fresh_reads(reads, probation)
         on_fresh = weigh(partial(self._examine, subject), self._able(subject), allowed.only(fresh), ())
         compared = int((fresh & reads.compared).sum())
-        outcome = probation_outcome(history, compared, fresh, on_all, on_fresh)
+        outcome = probation_outcome(on_probation, compared, fresh, on_all, on_fresh)
         message = f"{subject.name}'s {compared:,} double-scored responses since retraining {WORDS[outcome]}"
         verdict = ProbationVerdict(
             rater_id=subject.name, outcome=outcome, message=message, fit_id=self._fit_id(subject, reads)
@@ -249,7 +251,7 @@ class Reviewer:
         self._conclusions.probation_verdicts.append(verdict)
         if outcome == "too_early":
             self.suspicions.note_probation(subject, reads, fresh)
-        for case in [each for each in history.cases if not each.good_news]:
+        for case in [each for each in on_probation.cases if not each.good_news]:
             if outcome == "recovered":
                 history.close(case, reads.sets.timeline.moment(int(fresh.argmax())) if case.level == "act" else None)
             elif outcome == "not_recovered":
@@ -267,16 +269,19 @@ class Reviewer:
             return [Look(each) for each in detectors]
         peers, history = partial(peer_reads, self.programme, subject, reads.pool), self.histories[subject]
 
-        def evidence(detector: EnabledDetector) -> Evidence:
+        def evidence(detector: EnabledDetector) -> list[Evidence]:
             known = [
                 case.pattern.scope
                 for case in history.cases
                 if case.pattern and case.detector == detector.name and case.level == "act"
             ]
-            terms = Terms(reads.detection, detector.budget, leftover, known, history.signs)
-            return Evidence(subject.name, reads, self.fits, peers, terms)
+            views = reads.by_rubric() if detector.is_bare else [reads]
+            terms = Terms(reads.detection, detector.budget / len(views), leftover, known, history.signs)
+            return [Evidence(subject.name, view, self.fits, peers, terms) for view in views]
 
-        return self.detectors.run([(each, evidence(each)) for each in detectors])
+        looks = self.detectors.run([(each, its) for each in detectors for its in evidence(each)])
+        clearest = {each.identity: each for each in sorted(looks, key=lambda it: (bool(it.alert), it.log_evidence))}
+        return [each for each in looks if clearest[each.identity] is each]
 
     def _accusing(self, subject: Subject, looks: list[Look]) -> list[Look]:
         return [each for each in looks if each.level == "act" and self.histories[subject].is_news(each)]

@@ -48,6 +48,11 @@ class Allowance(NamedTuple):
     variance_ratio: Floats
     """How many times as large it makes the variance of each read's gap to the others of its response."""
 
+    def over(self, domains: int) -> "Allowance":
+        """Return it for reads with so many domains. One that was found in a single rubric is averaged."""
+        fits = self.correction.shape[1] in (1, domains)
+        return self if fits else self._replace(correction=self.correction.mean(axis=1, keepdims=True))
+
 
 @dataclass(frozen=True, eq=False)
 class Signal:
