@@ -40,7 +40,7 @@ def test_a_biased_rater_is_reported_once_to_slack_and_once_by_email(shared, tmp_
         for messages in (posts, mails):
             (told,) = [text for text in messages if link in text]
             assert RATER in told
-            assert "drf_severity" in told
+            assert f"group {GROUP} about" in told
 
         # The disk is lost. A service started on the backup carries on from the saved fit, and repeats nothing.
         site.store.write_bytes(b"garbage")

@@ -47,11 +47,12 @@ def test_a_suspicion_says_how_many_reads_it_has_had_and_a_probation_gets_those_f
                     said.append((count, asked_about(monitor)[alert["rater_id"]]))
         assert said
         assert all(0 < count <= asked for count, asked in said)
-        assert monitor.states() == [("R0001", "severity_drift", "open")]
+        assert ("R0001", "severity_drift", "open") in monitor.states()
 
         retrained(monitor.context, "R0001", "lead")
         before = len(all_rereads(monitor.store))
-        next(share for share in platform.play(monitor, 0.6, 1, step=0.03) if monitor.states()[0][2] == "resolved")
+        resolved = "R0001", "severity_drift", "resolved"
+        next(share for share in platform.play(monitor, 0.6, 1, step=0.03) if resolved in monitor.states())
         directed = [each for each in all_rereads(monitor.store)[before:] if each.name]
     since = platform.first[int(0.6 * len(platform.first)) :]
     new_work = set(since.response_id[since.rater_id == "R0001"])

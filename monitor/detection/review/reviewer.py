@@ -27,6 +27,7 @@ from monitor.records.concerns import Conclusions, Probation, ProbationVerdict
 
 WIDEST_FIRST = {"pool": 0, "team": 1, "person": 2}
 """A fault that a pool or a team shares is found first, and held against no member."""
+MANY_NEW_READS = 0.05
 UNCLEAR_PARTNER = "It is not yet clear whether their usual partner is the cause."
 
 
@@ -81,7 +82,10 @@ class Reviewer:
         for subject in sorted(subjects, key=lambda each: (WIDEST_FIRST[each.about], each.name)):
             until = self._allowed_until.get(subject)
             if (reads := self.reads_of(subject, until)) and len(reads) >= LEAST_READS:
-                self._allow_for(subject, reads, self.looks_for_cases(subject, reads), has_changed=until is None)
+                # If the pool has been refitted on many of them, the rater's values have taken up part of the fault.
+                in_all = sum(len(self.programme.own_reads(subject, each)) for each in self.programme.pools_of(subject))
+                are_many = len(reads) > MANY_NEW_READS * in_all
+                self._allow_for(subject, reads, self.looks_for_cases(subject, reads), has_changed=are_many)
 
     def _look_at(self, subjects: list[Subject]) -> None:
         accused = []
