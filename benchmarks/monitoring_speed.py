@@ -87,9 +87,13 @@ def replay_design(name, design, bench, peer_seconds):
 
 
 def replay(bench, peer_seconds):
+    """A short window of the same design warms the compile cache first."""
+    for name, design in ("the papers' design", PAPERS), ("`predicted`", PREDICTED), ("`engine`", ENGINE):
+        if design is not ENGINE:  # which shares its code with the one before
+            short = simulate(replace(design, per_rater=design.per_rater // 4), bench.seed).rows
+            run("-m", "monitor", "replay", write_csv(short, bench.folder / "short.csv"), "--format", "json")
+        replay_design(name, design, bench, peer_seconds)
     for attempt in "first run", "warm cache":
-        for name, design in ("the papers' design", PAPERS), ("`predicted`", PREDICTED), ("`engine`", ENGINE):
-            replay_design(f"{name}, {attempt}", design, bench, peer_seconds)
         replay_file(f"esa_translation, {attempt}", SHARED / "data/long/esa_translation.csv", peer_seconds)
 
 

@@ -1,7 +1,8 @@
 """Convergence checks on draws laid out as chains × draws × parameters.
 
 ESS and R-hat are the rank-normalised, split-chain ones of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), and
-BlackJAX computes the ESS. A parameter that never moves gets an ESS of 0 and an R-hat of NaN.
+BlackJAX computes the ESS. R-hat is one line of NumPy, which needs no compile for each new number of parameters.
+A parameter that never moves gets an ESS of 0 and an R-hat of NaN.
 """
 
 from typing import Any
