@@ -80,9 +80,10 @@ def test_draws_never_overwrite_the_ratings(ratings):
 
 def test_the_manuals_own_model_runs_as_a_plugin(ratings, tmp_path):
     (tmp_path / "plugins").mkdir()
-    (tmp_path / "plugins/top_marks.py").write_text(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[-1])
+    page = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    (tmp_path / "plugins/top_score.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1])
     (config := tmp_path / "monitor.toml").write_text('[plugins]\nfolder = "plugins"\n')
-    arguments = "fit", ratings, "--config", config, "--model", "top-marks", "--option", "prior_sd=3", "--format", "json"
+    arguments = "fit", ratings, "--config", config, "--model", "top-score", "--option", "logit_sd=3", "--format", "json"
     shares = {row["rater_id"]: row["mean"] for row in json.loads(invoke(*arguments).stdout)["estimates"]}
     assert len(shares) == 6
     assert 0 < shares["R5"] < shares["R1"] < 0.5

@@ -6,7 +6,7 @@ the log ratio of the variances. An alert is raised when the estimate happens to 
 fault offsets. The reads enter through their sums since each onset, so the cost does not depend on their number.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -89,7 +89,7 @@ def sample_size(series: Series, sets: ReadSets, pattern: Pattern, least: float) 
 
 
 @kept_jit()
-def _sample(problem: _Problem, start: Array, seed: Array) -> Array:
+def _sample(problem: _Problem, start: Any, seed: Any) -> Array:
     def log_density(whitened: Array) -> Array:
         position = problem.centre + problem.spread * whitened.reshape(2, 2)
         (mean, log_variance), (count, weight, score, squares) = position[:, :, None], problem.sums
