@@ -14,15 +14,13 @@ from monitor.inference.mixture import distinct_rows
 from monitor.intake import read_ratings
 from monitor.loading.plugins import Plugins
 from monitor.loading.settings import load_settings
+from monitor.ratings.automated import useless_scorers
 from monitor.ratings.ledger import Ledger, by_pool
 from monitor.ratings.linking import design_warnings
 from monitor.ratings.reads import Grouping, Reads
 from monitor.ratings.rows import Rows
 from monitor.ratings.trimming import category_counts, merge_rare, trimmed
 from monitor.settings import Settings
-
-LEAST_CORRELATION, LEAST_PAIRS = 0.3, 30
-"""An automated scorer is useless if, over at least this many scores, it follows the people's less well than this."""
 
 
 @dataclass(frozen=True)
@@ -123,25 +121,16 @@ def _with_combined_groups(reads: Reads) -> Reads:
 
 def _without_useless_scorers(reads: Reads, is_automated: Bools) -> tuple[Reads, list[str]]:
     """The facets models take all readers as equally accurate, so one that scores at random would distort the rest."""
-    if not is_automated.any():
+    scores = np.where(reads.category >= 0, reads.category, np.nan)
+    if not (useless := useless_scorers(scores, reads.response, reads.rater, is_automated)):
         return reads, []
-    scored, category, warnings = reads.category >= 0, reads.category.copy(), []
-    total, count = np.zeros((2, len(reads.response_ids), len(reads.domains)))
-    np.add.at(total, reads.response[~is_automated], (category * scored)[~is_automated])
-    np.add.at(count, reads.response[~is_automated], scored[~is_automated])
-    by_people = (total / count.clip(min=1))[reads.response]
-    for rater in np.unique(reads.rater[is_automated]):
-        paired = scored & (count[reads.response] > 0) & (reads.rater == rater)[:, None]
-        sides = np.stack([category, by_people]) * paired
-        own, theirs = (sides - sides.sum(axis=1, keepdims=True) / paired.sum(axis=0).clip(min=1)) * paired
-        correlation = np.vdot(own, theirs) / max(float(np.linalg.norm(own) * np.linalg.norm(theirs)), 1e-9)
-        if paired.sum() >= LEAST_PAIRS and correlation < LEAST_CORRELATION:
-            category[reads.rater == rater] = -1
-            warnings.append(
-                f"The automated scorer {reads.rater_ids[rater]} is left out, because its scores say little about the "
-                f"responses: their correlation with people's scores is {correlation:.2f}."
-            )
-    return replace(reads, category=category), warnings
+    warnings = [
+        f"The automated scorer {reads.rater_ids[rater]} is left out, because its scores say little about the "
+        f"responses: their correlation with people's scores is {correlation:.2f}."
+        for rater, correlation in useless.items()
+    ]
+    is_left_out = np.isin(reads.rater, list(useless))[:, None]
+    return replace(reads, category=np.where(is_left_out, -1, reads.category)), warnings
 
 
 def _unused_categories(reads: Reads) -> list[str]:

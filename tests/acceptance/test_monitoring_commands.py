@@ -20,6 +20,12 @@ def test_replay_finishes_on_awkward_real_files(cli_json, shared, name):
     assert {rater["standing"] for rater in result["raters"]} >= {"not enough evidence yet"}
 
 
+def test_replay_says_that_a_real_automated_scorer_is_useless_and_accuses_nobody(cli_json, shared):
+    result = cli_json("replay", shared / "data/long/llm_rubric.csv")
+    assert any("GPT-3.5 say almost nothing" in warning for warning in result["warnings"])
+    assert [alert for alert in result["alerts"] if alert["level"] == "act" and alert["rater_id"] != "GPT-3.5"] == []
+
+
 def test_replay_finds_the_raters_who_were_told_to_drift_and_sends_nothing(cli, cli_json, shared, tmp_path):
     header, *lines = (shared / "data/long/uto_drift.csv").read_text().splitlines()
     file, config = tmp_path / "by_time.csv", tmp_path / "config.toml"

@@ -8,6 +8,7 @@ from monitor._util.arrays import Floats, Ints
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import mean_over_domains
 from monitor.detection.residuals.score_model import Features, Raters, ScoreModel
+from monitor.ratings.automated import useless_scorers
 from monitor.ratings.scales import Scale
 
 FIRST_ROUNDS, LATER_ROUNDS, DAMPING = 10, 3, 0.6
@@ -37,6 +38,8 @@ def fit_scores(scores: PoolScores, scales: tuple[Scale, ...]) -> None:
     error = min(old.error, 0.9 * variance) if old else USUAL_ERROR * variance
     scores.install(ScoreModel(scales, domain_means, variance, error, features, raters, np.zeros(columns)))
 
+    of_reads = (each[everything] for each in (scores.scores, ledger.response, ledger.rater, ledger.is_automated))
+    scores.model.useless_scorers = list(useless_scorers(*of_reads))
     _fit_expectations(scores)
     compared = everything[pool.is_compared(everything) & ~pool.is_set_aside[everything]]
     others = scores.others(compared)

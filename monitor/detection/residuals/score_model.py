@@ -99,6 +99,7 @@ class ScoreModel:
     """The variance of a first read about what is expected of it: without predictors, and with them."""
     is_dealt_evenly: bool | None = None
     """Whether every rater's responses are a fair sample of the queue; None until that can be told."""
+    useless_scorers: list[int] = field(default_factory=list)
 
     @cached_property
     def unit(self) -> float:
@@ -126,7 +127,9 @@ class ScoreModel:
         return bool(abs(np.mean(places or [0.5]) - 0.5) > 0.25)
 
     def is_useless(self, raters: Ints) -> Bools:
-        return np.asarray(self.raters.slope[raters] ** 2 / self.raters.error[raters] < USELESS / self.error)
+        is_useless = self.raters.slope**2 / self.raters.error < USELESS / self.error
+        is_useless[self.useless_scorers] = True
+        return np.asarray(is_useless[raters])
 
     def is_usable(self, scores: Floats, is_automated: Bools) -> Bools:
         """A score one step beyond the scale counts at once: it is likelier a new category than a code."""
