@@ -25,6 +25,9 @@ from monitor.settings.detection import DetectorSettings
 
 PATIENCE_SECONDS = 20
 GOOD_RUNS_TO_CLEAR = 500
+WHEN_DIRECTED = {"person": 0.4, "team": 0.1, "pool": 1.0}
+"""The part of the budget that is spent when the monitor chooses the second reads. They follow up every chance
+suspicion, and are no longer a fair sample of a team's work, so the bound leaves less to spare."""
 logger = structlog.get_logger()
 
 
@@ -130,6 +133,7 @@ class Detectors:
             each.budget = (
                 each.common.share / max(totals[each.declared.about], 1) * settings.detection.false_alarm_budget
             )
+            each.budget *= WHEN_DIRECTED[each.declared.about] if settings.rereads else 1
 
     def able(self, about: str, facts: Iterable[set[Need]]) -> list[EnabledDetector]:
         """Return the detectors of a kind of subject whose needs are met by one of these pools' `facts`."""
