@@ -326,7 +326,8 @@ class Disagreement:
             is_enough = np.minimum(inside[0], everything[0] - inside[0]) >= LEAST_READS
             return bayes_factors.for_spread(inside, everything, standing), is_enough
 
-        standing = Standing(2 * np.log(self._scale) - self.typical[0], self.typical[1]) if self.typical else None
+        typical = self.typical if direction >= 0 else None  # one who improves is unlikely to have begun as typical
+        standing = Standing(2 * np.log(self._scale) - typical[0], typical[1]) if typical else None
         log_odds, is_enough = weigh(self.informative, self._deviates, standing)
         if self.singles and (counted := self.singles[1] > 0).any():
             level = self.singles[0][counted].mean() + 1e-9
