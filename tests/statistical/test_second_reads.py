@@ -35,11 +35,11 @@ def asked_about(monitor):
     return Counter(each.name for each in all_rereads(monitor.store))
 
 
-def test_a_suspicion_says_how_many_reads_it_has_had_and_a_probation_gets_those_for_its_verdict(tmp_path):
-    platform = Platform(small_window(Fault("severity_drift", 0.5, onset=0.25, end=0.6), per_rater=700, checked=0.0))
+def test_a_suspicion_says_how_many_reads_it_has_had(tmp_path):
+    platform = Platform(small_window(Fault("severity_drift", 0.4, onset=0.25, end=0.6), per_rater=700, checked=0.0))
     with Monitor(tmp_path, rereads={"share": 0.15}) as monitor:
         said = []
-        for _ in platform.play(monitor, 0, 0.6, step=0.02):
+        for _ in platform.play(monitor, 0, 0.5, step=0.02):
             for alert in alerts(monitor.context)["alerts"]:
                 now = alert["current"]
                 if (now["level"], alert["state"]) == ("watch", "open") and "To settle it" in now["message"]:
@@ -47,8 +47,14 @@ def test_a_suspicion_says_how_many_reads_it_has_had_and_a_probation_gets_those_f
                     said.append((count, asked_about(monitor)[alert["rater_id"]]))
         assert said
         assert all(0 < count <= asked for count, asked in said)
-        assert ("R0001", "severity_drift", "open") in monitor.states()
+        assert monitor.states() == [("R0001", "severity_drift", "open")]
 
+
+def test_a_probation_gets_the_reads_for_its_verdict(tmp_path):
+    platform = Platform(small_window(Fault("severity_drift", 0.5, onset=0.25, end=0.6), per_rater=700, checked=0.0))
+    with Monitor(tmp_path, rereads={"share": 0.15}) as monitor:
+        list(platform.play(monitor, 0, 0.6, step=0.02))
+        assert monitor.states() == [("R0001", "severity_drift", "open")]
         retrained(monitor.context, "R0001", "lead")
         before = len(all_rereads(monitor.store))
         resolved = "R0001", "severity_drift", "resolved"

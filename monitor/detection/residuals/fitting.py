@@ -38,8 +38,8 @@ def fit_scores(scores: PoolScores, scales: tuple[Scale, ...]) -> None:
     error = min(old.error, 0.9 * variance) if old else USUAL_ERROR * variance
     scores.install(ScoreModel(scales, domain_means, variance, error, features, raters, np.zeros(columns)))
 
-    of_reads = (each[everything] for each in (scores.scores, ledger.response, ledger.rater, ledger.is_automated))
-    scores.model.useless_scorers = list(useless_scorers(*of_reads))
+    of_reads = ledger.response[everything], ledger.rater[everything], ledger.is_automated[everything]
+    scores.model.useless_scorers = list(useless_scorers(scores.scores[everything], *of_reads))
     _fit_expectations(scores)
     compared = everything[pool.is_compared(everything) & ~pool.is_set_aside[everything]]
     others = scores.others(compared)
