@@ -10,7 +10,7 @@ import structlog
 from pydantic import BaseModel
 
 from monitor._util.logs import configure_logs
-from monitor.api import DetectorSettings, PoolDetector
+from monitor.api import Detector, DetectorSettings
 from monitor.commands.alerts import alerts
 from monitor.commands.replay import replayed
 from monitor.loading.plugins import Plugins
@@ -65,7 +65,7 @@ class TrialResult:
 
 
 def try_detector(
-    detector: Callable[..., Any] | PoolDetector,
+    detector: Callable[..., Any] | Detector,
     window: Window,
     *more_windows: Window,
     settings: BaseModel | None = None,
@@ -76,7 +76,7 @@ def try_detector(
     """
     if not structlog.is_configured():
         configure_logs()
-    name = (detector.function if isinstance(detector, PoolDetector) else detector).__name__
+    name = (detector.function if isinstance(detector, Detector) else detector).__name__
     settings, plugins = settings or DetectorSettings(), Plugins()
     plugins.add("detector", name, detector, type(settings))
     scores, raised = [], []

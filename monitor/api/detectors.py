@@ -4,6 +4,7 @@ from monitor.detection.evidence import Alert, Detector, Evidence, PoolDetector
 from monitor.detection.sequential.findings import Finding
 from monitor.detection.sequential.series import Events, Signal
 from monitor.records.results import posterior_interval
+from monitor.records.wording import Wording
 from monitor.settings.detection import DetectorSettings
 
 PoolEvidence = Evidence
@@ -19,5 +20,6 @@ __all__ = [
     "PoolDetector",
     "PoolEvidence",
     "Signal",
+    "Wording",
     "posterior_interval",
 ]

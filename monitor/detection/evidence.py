@@ -1,7 +1,7 @@
 """What a detector is given, and what it returns."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from monitor.detection.sequential.series import Disagreement, Signal
 from monitor.detection.sequential.tester import Terms, Tester
 from monitor.ratings.needs import Need
 from monitor.records.results import Z_95, Interval, Level, posterior_interval
+from monitor.records.wording import Wording
 
 if TYPE_CHECKING:
     from monitor.live_fit.pool import LiveFit
@@ -44,12 +45,13 @@ class Detector:
 
     function: Callable[["Evidence", Any], Any]
     finds: str = ""
-    """What it looks for, as a noun phrase that a note can list: "a drift in severity"."""
+    """What it looks for, as a noun phrase that a note or a scorecard can list: "a drift in severity"."""
     needs: Collection[Need] = ()
     """It is not run on pools that lack one of these, and their notes say so."""
     about: About = "person"
     patience: int = 0
     """For a fault that is slow to show: while nothing points to one, it need not run for so many compared reads."""
+    wording: Wording = field(default_factory=Wording)
 
 
 @dataclass(frozen=True)

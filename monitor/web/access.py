@@ -29,6 +29,7 @@ from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.alerts import audit_trail, current_holds, find_alerts, retrainings
 from monitor.storage.scores import Selection
+from monitor.web.alert_wording import AlertWording
 from monitor.web.rescoring import QueueHead, Queues
 from monitor.web.responses import only_of, replaced, texts
 
@@ -169,6 +170,10 @@ class Access:
     def alerts(self) -> list[StoredAlert]:
         """Unanswered `act` alerts come first, largest first; closed ones come last, latest first."""
         return sorted((self._shown_alert(alert) for alert in self._alerts if self._sees_alert(alert)), key=_urgency)
+
+    @cached_property
+    def alert_wording(self) -> AlertWording:
+        return AlertWording(self.context.plugins)
 
     def alert(self, alert_id: str) -> StoredAlert:
         for alert in self.alerts:

@@ -14,42 +14,6 @@ from monitor.web.access import Access
 from monitor.web.work import ScoreUse, score_use
 
 MOST_EXAMPLES, MOST_FINDINGS = 5, 6
-FINDINGS = {
-    "severity_drift": (
-        "Your scores have become about {points} lower.",
-        "Your scores have become about {points} higher.",
-    ),
-    "centrality_drift": (
-        "You have been keeping nearer the middle of the scale than you used to.",
-        "You have been going farther toward the ends of the scale than you used to.",
-    ),
-    "severity": (
-        "You score about {points} lower than other raters do.",
-        "You score about {points} higher than other raters do.",
-    ),
-    "centrality": (
-        "You give the highest and lowest scores less often than the work deserves.",
-        "You give the highest and lowest scores more often than the work deserves.",
-    ),
-    "drf_severity": (
-        "You have scored writers in {group} about {points} lower than other writers whose work is as good.",
-        "You have scored writers in {group} about {points} higher than other writers whose work is as good.",
-    ),
-    "drf_centrality": (
-        "For writers in {group}, you have kept nearer the middle of the scale than for other writers.",
-        "For writers in {group}, you have gone farther toward the ends of the scale than for other writers.",
-    ),
-    "discrimination_drop": ("Your scores have been matching other reads of the same responses less well than before.",),
-    "low_discrimination": ("Your scores match other reads of the same responses less well than most raters' do.",),
-    "criterion_discrepancy": ("Your scores agree with other raters', but less well with the expert's.",),
-    "code_rate": ("You give a condition code in place of a score more often than other raters do.",),
-    "time_of_day": (
-        "For part of the day, you score about {points} lower than you do at other times.",
-        "For part of the day, you score about {points} higher than you do at other times.",
-    ),
-}
-"""For a positive size, and then for a negative one if that reads differently."""
-ANY_FINDING = "Your team lead has a point about your scoring to go through with you."
 GOOD_NEWS = "Well done: your scoring has improved."
 
 
@@ -94,10 +58,7 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
 
 
 def _finding(access: Access, alert: StoredAlert) -> str:
-    size, since = alert.concern.size, alert.concern.since
-    sentence = wording.by_sign(FINDINGS.get(alert.key.detector, (ANY_FINDING,)), size).format(
-        points=wording.points(size.mean if size else 0), group=wording.group_name(alert.key.attribute, alert.key.group)
-    )
+    sentence, since = access.alert_wording.feedback(alert), alert.concern.since
     if since is None or not wording.is_dated(since):
         return sentence
     return f"{sentence} This began around {wording.day(since.astimezone(access.context.settings.detection.time_zone))}."

@@ -31,6 +31,7 @@ def render(template: str, **values: object) -> str:
         link=_link,
         user=g.get("user"),
         access=g.get("access"),
+        alert_wording=g.access.alert_wording if g.get("access") else None,
         is_signed_in_by_proxy=bool(proxy_user(g.settings.web)),
         remembered_name=unquote(request.cookies.get("who", "")),
         **values,

@@ -60,4 +60,5 @@ def feedback_sheet(access: Access, rater_id: str, pool: str | None = None) -> st
 def _render(template: str, access: Access, **values: object) -> str:
     settings = access.context.settings
     today = datetime.now(settings.detection.time_zone).date()
-    return templating.render(template, settings, today=today, version=version("rater-monitor"), **values)
+    values |= {"today": today, "version": version("rater-monitor"), "alert_wording": access.alert_wording}
+    return templating.render(template, settings, **values)

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from monitor.records.alerts import Hold, StoredAlert
 from monitor.records.concerns import Probation
 from monitor.records.results import Example, GroupGap, Interval, PoolSummary, RaterFit, RaterSummary
+from monitor.records.wording import Measure
 from monitor.reporting.people import Person
+from monitor.web.alert_wording import AlertWording
 from monitor.web.content import PoolDetail
-from monitor.web.wording import headline, words
+from monitor.web.wording import words
 
 MOST_NAMED = 40
 """A plot has no room for more raters' ids than this."""
@@ -22,9 +24,14 @@ Group = tuple[str, str]
 """An attribute, and one of its groups."""
 
 
-def alerted(detail: PoolDetail, *detectors: str, group: Group | None = None) -> set[str | None]:
-    """Return the raters with an `act` alert standing from one of the detectors, about `group` or its only rival."""
-    keys = [alert.key for alert in detail.alerts if alert.level == "act" and alert.key.detector in detectors]
+def alerted(detail: PoolDetail, wording: AlertWording, measure: Measure, group: Group | None = None) -> set[str | None]:
+    """Return the raters to mark in a plot of `measure`."""
+    return _with_alert(detail, (alert for alert in detail.alerts if wording.of(alert).measure == measure), group)
+
+
+def _with_alert(detail: PoolDetail, alerts: Iterable[StoredAlert], group: Group | None) -> set[str | None]:
+    """Return the raters who have one of these alerts at `act`, about `group` or its only rival."""
+    keys = [alert.key for alert in alerts if alert.level == "act" and alert.key.rater_id]
     if group is not None:
         has_one_rival = len(_attributes(detail.pool).get(group[0], ())) == 2
         keys = [key for key in keys if key.attribute == group[0] and (has_one_rival or key.group == group[1])]
@@ -54,7 +61,7 @@ def groups(detail: PoolDetail) -> dict[str, Group]:
 
 def first_to_show(detail: PoolDetail, groups: Mapping[str, Group]) -> str:
     """Return the name of the group about which the most raters have an alert."""
-    return max(groups, key=lambda name: len(alerted(detail, "drf_severity", "drf_centrality", group=groups[name])))
+    return max(groups, key=lambda name: len(_with_alert(detail, detail.alerts, groups[name])))
 
 
 def gaps(detail: PoolDetail, group: Group, measure: str) -> dict[str, Interval]:
@@ -103,12 +110,12 @@ def examples(alerts: Iterable[StoredAlert], fit: RaterFit | None) -> list[Exampl
     return list(found.values() or (fit.examples if fit else ()))
 
 
-def onsets(alerts: Iterable[StoredAlert], pool: str) -> list[tuple[str, datetime]]:
+def onsets(alerts: Iterable[StoredAlert], wording: AlertWording, pool: str) -> list[tuple[str, datetime]]:
     """Return when each of a rater's faults in a pool began, with its headline."""
     acted = (
         each for each in alerts if each.level == "act" and each.state != "withdrawn" and pool in each.concern.pools
     )
-    return [(headline(alert), alert.concern.since) for alert in acted if alert.concern.since]
+    return [(wording.headline(alert), alert.concern.since) for alert in acted if alert.concern.since]
 
 
 def notes(pools: Iterable[PoolSummary]) -> dict[str, list[str]]:

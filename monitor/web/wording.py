@@ -2,45 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from math import exp
 from typing import Any
 
 from monitor._util.phrases import counted
-from monitor.records.alerts import StoredAlert
 from monitor.records.results import Interval
 
-HEADLINES = {
-    "drf_severity": ("Harsher on one group", "More lenient with one group"),
-    "drf_centrality": ("More central for one group", "More extreme for one group"),
-    "severity_drift": ("Has become harsher", "Has become more lenient"),
-    "centrality_drift": ("Has become more central", "Has become more extreme"),
-    "severity": ("Harsh all along", "Lenient all along"),
-    "centrality": ("Central all along", "Extreme all along"),
-    "pool_drift": ("Raters have become harsher", "Raters have become more lenient"),
-    "team_drift": ("The team has become harsher", "The team has become more lenient"),
-    "code_rate": ("Gives too many condition codes",),
-    "pace": ("Has speeded up", "Has slowed down"),
-    "time_of_day": ("Harsher for part of the day", "More lenient for part of the day"),
-    "pool_bias": ("Raters are harsher on one group", "Raters are more lenient with one group"),
-    "discrimination_drop": ("Has become less accurate",),
-    "discrimination_gain": ("Has become more accurate",),
-    "low_discrimination": ("Less accurate all along",),
-    "suspect_check_paper": ("A check paper's key may be wrong",),
-    "criterion_discrepancy": ("Agrees with peers, but not with the expert",),
-}
-"""For a positive size, and then for a negative one if that reads differently."""
-TOPICS = {
-    "drf_severity": "severity for one group",
-    "drf_centrality": "centrality for one group",
-    "severity_drift": "a change in severity",
-    "centrality_drift": "a change in centrality",
-    "discrimination_drop": "a loss of accuracy",
-    "low_discrimination": "low accuracy",
-    "criterion_discrepancy": "disagreement with the expert",
-    "code_rate": "condition codes",
-    "time_of_day": "a change with the time of day",
-}
-"""What a detector's alert was about, where its name does not say so plainly."""
 AGAINST = {
     "partners": "Other raters, on live work",
     "expert": "The expert, on check papers",
@@ -91,18 +57,6 @@ def by_sign(choices: Sequence[str], size: Interval | None) -> str:
     return choices[-1 if size and size.mean < 0 else 0]
 
 
-def headline(alert: StoredAlert) -> str:
-    key = alert.key
-    chosen = by_sign(HEADLINES.get(key.detector, (words(key.detector),)), alert.concern.size)
-    if key.group is not None:
-        return chosen.replace("one group", group_name(key.attribute, key.group))
-    return f"{chosen}: {key.subject}" if key.subject else chosen
-
-
-def topics(detectors: Sequence[str]) -> str:
-    return ", ".join(TOPICS.get(name, name.replace("_", " ")) for name in detectors)
-
-
 def group_name(attribute: str | None, group: str | None) -> str:
     return f"group {group}" if attribute in (None, "group") else f"group {group} ({attribute})"
 
@@ -133,18 +87,6 @@ def number(value: float | None, signed: bool = False) -> str:
     if value is None:
         return NONE
     return f"{value:{'+' if signed and round(value, 2) else ''}z.2f}".replace("-", "−")
-
-
-def size(detector: str, size: Interval) -> tuple[str, str]:
-    """Give an alert's size in its own unit, and the interval. The headline says which way it goes."""
-    ends = size.mean, size.lower, size.upper
-    if detector == "pace":
-        unit, figures = "times as fast", [f"{exp(end):.1f}" for end in ends]
-    elif detector == "code_rate":
-        unit, figures = "more in 100", [f"{100 * end:.0f}" for end in ends]
-    else:
-        unit, figures = "points", list(map(number, ends if size.mean >= 0 else (-size.mean, -size.upper, -size.lower)))
-    return f"{figures[0]} {unit}", f"({figures[1]} to {figures[2]})"
 
 
 def requirements(thresholds: Iterable[tuple[str, Any]]) -> str:

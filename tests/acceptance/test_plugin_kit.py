@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from monitor import analysis
-from monitor.api import Alert
+from monitor.api import Alert, Detector
 from monitor.delivery.sender import send_test_message
 from monitor.intake.polling import Poller
 from monitor.loading.plugins import HOOKS, Plugins
@@ -133,4 +133,4 @@ def test_a_trial_counts_false_alarms_and_does_not_hide_a_crash():
     result = try_detector(accuses_two, window)
     assert (result.sound_raters, result.false_alarms, result.caught, len(result.delays)) == (6, 1, 1, 2)
     with pytest.raises(AssertionError, match=r"crashes raised ValueError: .*read-only"):
-        try_detector(crashes, window)
+        try_detector(Detector(crashes), window)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence, Signal
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Signal, Wording
 
 LEAST_SPEED_UP, ALWAYS_FAST = np.log(1.4), np.log(2.5)
 """Logs of how many times as fast: as they used to be, and as everyone else."""
@@ -57,7 +57,14 @@ def pace(evidence: Evidence, settings: PaceSettings) -> Alert | None:
     return Alert(message, "Speed is no fault by itself. Look at the rater's agreement over the same time.", found)
 
 
+CODE_RATE = Wording(
+    "Gives too many condition codes",
+    "You give a condition code in place of a score more often than other raters do.",
+    unit="more in 100",
+    size_is="share",
+)
+PACE = Wording("Has speeded up", unit="times as fast", size_is="log_ratio")
 DETECTORS = [
-    (Detector(code_rate, "overuse of condition codes", ["codes"]), CodeRateSettings),
-    (Detector(pace, "a quickening pace", ["seconds"], patience=60), PaceSettings),
+    (Detector(code_rate, "overuse of condition codes", ["codes"], wording=CODE_RATE), CodeRateSettings),
+    (Detector(pace, "a quickening pace", ["seconds"], patience=60, wording=PACE), PaceSettings),
 ]

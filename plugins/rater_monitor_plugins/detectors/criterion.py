@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Wording
 
 LEAST_CHECKED = 10
 LEAST_OTHER_RATERS = 4
@@ -39,6 +39,14 @@ def criterion_discrepancy(evidence: Evidence, settings: DiscrepancySettings) -> 
     return Alert(message, advice, level="act")
 
 
+WORDING = Wording(
+    "Agrees with peers, but not with the expert",
+    "Your scores agree with other raters', but less well with the expert's.",
+    measure="discrimination",
+)
 DETECTORS = [
-    (Detector(criterion_discrepancy, "agreeing with peers but not with the expert", ["criterion"]), DiscrepancySettings)
+    (
+        Detector(criterion_discrepancy, "agreeing with peers but not with the expert", ["criterion"], wording=WORDING),
+        DiscrepancySettings,
+    )
 ]

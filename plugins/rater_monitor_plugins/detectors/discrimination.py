@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding, Wording
 from rater_monitor_plugins.detectors.words import about_check_papers, grounds
 
 
@@ -53,7 +53,13 @@ def _before_and_after(evidence: Evidence, change: Finding, domains: tuple[str, .
     )
 
 
+DROP = Wording(
+    "Has become less accurate",
+    "Your scores have been matching other reads of the same responses less well than before.",
+    measure="discrimination",
+)
+GAIN = Wording("Has become more accurate")
 DETECTORS = [
-    (Detector(discrimination_drop, "a loss of discrimination"), DropSettings),
-    (Detector(discrimination_gain, "a gain in discrimination", patience=100), GainSettings),
+    (Detector(discrimination_drop, "a loss of discrimination", wording=DROP), DropSettings),
+    (Detector(discrimination_gain, "a gain in discrimination", patience=100, wording=GAIN), GainSettings),
 ]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding, posterior_interval
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding, Wording, posterior_interval
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, name_group, nearer_or_farther
 
 ADVICE = (
@@ -58,10 +58,26 @@ def _interval_excludes_zero(evidence: Evidence, parameter: str, words: str) -> A
     return None
 
 
-DETECTORS = [
-    (Detector(drf_severity, "severity towards one group", ["groups"]), DrfSettings),
+SEVERITY = Wording(
+    ("Harsher on {group}", "More lenient with {group}"),
     (
-        Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"]),
+        "You have scored writers in {group} about {points} lower than other writers whose work is as good.",
+        "You have scored writers in {group} about {points} higher than other writers whose work is as good.",
+    ),
+    measure="severity",
+)
+CENTRALITY = Wording(
+    ("More central for {group}", "More extreme for {group}"),
+    (
+        "For writers in {group}, you have kept nearer the middle of the scale than for other writers.",
+        "For writers in {group}, you have gone farther toward the ends of the scale than for other writers.",
+    ),
+    measure="centrality",
+)
+DETECTORS = [
+    (Detector(drf_severity, "severity towards one group", ["groups"], wording=SEVERITY), DrfSettings),
+    (
+        Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"], wording=CENTRALITY),
         DrfCentralitySettings,
     ),
 ]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding, Wording
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher, nearer_or_farther, range_advice
 
 LEAST_DAYS = 3
@@ -78,8 +78,32 @@ def _alert(evidence: Evidence, change: Finding, direction: str, advice: str) -> 
     return Alert(message, advice, change)
 
 
+SEVERITY = Wording(
+    ("Has become harsher", "Has become more lenient"),
+    ("Your scores have become about {points} lower.", "Your scores have become about {points} higher."),
+)
+CENTRALITY = Wording(
+    ("Has become more central", "Has become more extreme"),
+    (
+        "You have been keeping nearer the middle of the scale than you used to.",
+        "You have been going farther toward the ends of the scale than you used to.",
+    ),
+)
+TIME_OF_DAY = Wording(
+    ("Harsher for part of the day", "More lenient for part of the day"),
+    (
+        "For part of the day, you score about {points} lower than you do at other times.",
+        "For part of the day, you score about {points} higher than you do at other times.",
+    ),
+)
 DETECTORS = [
-    (Detector(severity_drift, "a drift in severity"), SeverityDriftSettings),
-    (Detector(centrality_drift, "a drift in centrality", ["three_categories"]), CentralityDriftSettings),
-    (Detector(time_of_day, "severity at one time of day", ["times"], patience=100), TimeOfDaySettings),
+    (Detector(severity_drift, "a drift in severity", wording=SEVERITY), SeverityDriftSettings),
+    (
+        Detector(centrality_drift, "a drift in centrality", ["three_categories"], wording=CENTRALITY),
+        CentralityDriftSettings,
+    ),
+    (
+        Detector(time_of_day, "severity at one time of day", ["times"], patience=100, wording=TIME_OF_DAY),
+        TimeOfDaySettings,
+    ),
 ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, DetectorSettings, PoolDetector, PoolEvidence
+from monitor.api import Alert, DetectorSettings, PoolDetector, PoolEvidence, Wording
 from rater_monitor_plugins.detectors.words import lower_or_higher, name_group
 
 LEAST_READERS, LEAST_OTHER_PAPERS = 10, 4
@@ -76,8 +76,11 @@ def suspect_check_paper(evidence: PoolEvidence, settings: KeySettings) -> Iterat
             yield Alert(message, advice, level="act", subject=response_id, wrong_key=True)
 
 
+DRIFT = Wording(("Raters have become harsher", "Raters have become more lenient"))
+BIAS = Wording(("Raters are harsher on {group}", "Raters are more lenient with {group}"))
+KEY = Wording("A check paper's key may be wrong")
 DETECTORS = [
-    (PoolDetector(pool_drift, "a drift of the whole pool", ["criterion"]), PoolSettings),
-    (PoolDetector(pool_bias, "a bias that the whole pool shares", ["criterion", "groups"]), PoolSettings),
-    (PoolDetector(suspect_check_paper, "the keys of check papers", ["criterion"]), KeySettings),
+    (PoolDetector(pool_drift, "a drift of the whole pool", ["criterion"], wording=DRIFT), PoolSettings),
+    (PoolDetector(pool_bias, "a bias that the whole pool shares", ["criterion", "groups"], wording=BIAS), PoolSettings),
+    (PoolDetector(suspect_check_paper, "the keys of check papers", ["criterion"], wording=KEY), KeySettings),
 ]

@@ -2,7 +2,7 @@
 
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Wording
 from rater_monitor_plugins.detectors.words import (
     about_check_papers,
     grounds,
@@ -49,8 +49,27 @@ def low_discrimination(evidence: Evidence, settings: StandingSettings) -> Alert 
     return Alert(message, advice, offset, domains=tuple(filter(None, evidence.domains_affected(offset))))
 
 
+SEVERITY = Wording(
+    ("Harsh all along", "Lenient all along"),
+    ("You score about {points} lower than other raters do.", "You score about {points} higher than other raters do."),
+)
+CENTRALITY = Wording(
+    ("Central all along", "Extreme all along"),
+    (
+        "You give the highest and lowest scores less often than the work deserves.",
+        "You give the highest and lowest scores more often than the work deserves.",
+    ),
+)
+DISCRIMINATION = Wording(
+    "Less accurate all along",
+    "Your scores match other reads of the same responses less well than most raters' do.",
+    measure="discrimination",
+)
 DETECTORS = [
-    (Detector(severity, "standing severity", patience=60), StandingSettings),
-    (Detector(centrality, "standing centrality", ["three_categories"], patience=60), StandingSettings),
-    (Detector(low_discrimination, "low discrimination", patience=60), StandingSettings),
+    (Detector(severity, "standing severity", patience=60, wording=SEVERITY), StandingSettings),
+    (
+        Detector(centrality, "standing centrality", ["three_categories"], patience=60, wording=CENTRALITY),
+        StandingSettings,
+    ),
+    (Detector(low_discrimination, "low discrimination", patience=60, wording=DISCRIMINATION), StandingSettings),
 ]

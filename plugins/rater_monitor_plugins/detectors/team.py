@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding, Wording
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher
 
 LEAST_MEMBERS = 3
@@ -48,4 +48,5 @@ def _is_shared(evidence: Evidence, change: Finding) -> bool:
     return bool(min(rest, np.median(known[:, 0])) > 0.6 * abs(change.size.mean))
 
 
-DETECTORS = [(Detector(team_drift, "a team's drift", ["teams"], about="team"), TeamDriftSettings)]
+WORDING = Wording(("The team has become harsher", "The team has become more lenient"))
+DETECTORS = [(Detector(team_drift, "a team's drift", ["teams"], about="team", wording=WORDING), TeamDriftSettings)]
