@@ -104,7 +104,7 @@ def test_a_persons_page_shows_their_past_but_groups_only_to_a_director(written, 
     director, lead = (client_of(context, user) for user in ("director", "lead"))
     assert "spring Unresolved Alert about: severity towards one group" in words(director.get("/rater?id=007").text)
     assert "spring No alert 80" in words(lead.get("/rater?id=007").text)
-    assert "Alert about: a change in severity" in words(lead.get("/rater?id=001").text)
+    assert "Alert about: a drift in severity" in words(lead.get("/rater?id=001").text)
 
 
 @pytest.mark.parametrize(
