@@ -54,7 +54,7 @@ def time_recording(folder):
                 *(concern(f"R{n}", level=level, message=WORDS, responses=responses) for n, level in enumerate(levels))
             )
 
-        show(f"record {size} standing concerns", timed(report, 25), "committing one row", commit)
+        show(f"record {size} lasting concerns", timed(report, 25), "committing one row", commit)
     office.store.close()
 
     (folder / "monitor.toml").touch()

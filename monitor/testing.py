@@ -85,7 +85,7 @@ def try_detector(
             Settings(detectors={name: settings}, detection=DetectionSettings(in_order=True)), plugins, each.rows
         ) as context:
             for key, alarm in all_alarms(context.store).items():
-                if key == f"detector:{name}" or (key.startswith("fit") and alarm.standing):
+                if key == f"detector:{name}" or (key.startswith("fit") and alarm.is_active):
                     raise AssertionError(alarm.message)
             its_own = [alert for alert in alerts(context, as_raised=True)["alerts"] if alert["detector"] == name]
         scores.append(score_alerts(each, its_own, name))

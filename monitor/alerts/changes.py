@@ -52,7 +52,7 @@ class AlertChanges:
 
     def end(self, alert: StoredAlert, verdict: Verdict | ProbationVerdict) -> StoredAlert:
         """Close an alert for good. One that a person dismissed stays so."""
-        if alert.standing:
+        if alert.is_active:
             state: State = "withdrawn" if verdict.outcome == "withdrawn" else "resolved"
             alert = self.move(alert, state, verdict.message, fit_id=verdict.fit_id)
         return self.change(alert, ended=True)

@@ -13,7 +13,7 @@ from monitor.records.messages import Notice, Table
 from monitor.reporting import daily
 from monitor.settings import Settings
 from monitor.storage import ratings
-from monitor.storage.alerts import current_holds, standing_alerts
+from monitor.storage.alerts import active_alerts, current_holds
 from monitor.storage.digests import last_digest, mark_digest
 
 MOST_ITEMS = 20
@@ -35,7 +35,7 @@ def queue_digest_if_due(context: Context, now: datetime) -> None:
         return
 
     latest_arrival = ratings.latest_arrival(store)
-    alerts = [alert for alert in standing_alerts(store) if alert.state != "silenced"]
+    alerts = [alert for alert in active_alerts(store) if alert.state != "silenced"]
     messages = Messages(context, now)
     if latest_arrival > after_arrival or any(alert.changed_at > since for alert in alerts):
         lines = daily.lines_since(context, after_arrival)

@@ -135,7 +135,7 @@ class Holds:
 
     @cached_property
     def _default_cap(self) -> int:
-        people = {rater.rater_id for rater in results.standings(self._context.store) if rater.standing != "expert"}
+        people = {rater.rater_id for rater in results.statuses(self._context.store) if rater.status != "expert"}
         return max(1, int(SHARE_OF_RATERS * len(people)))
 
     def _rule_covers(self, alert: StoredAlert) -> bool:

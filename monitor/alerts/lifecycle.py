@@ -62,7 +62,7 @@ def _precedence(alert: StoredAlert) -> tuple[int, ...]:
     Only a store from format 1, in which each pool raised its own alerts, has several that have not ended. People
     have already heard of one at `act`, so reports go to that one.
     """
-    return (0, alert.episode) if alert.ended else (1, alert.level == "act", alert.standing)
+    return (0, alert.episode) if alert.ended else (1, alert.level == "act", alert.is_active)
 
 
 def _raise(work: AlertChanges, concern: Concern, episode: int, ratings_seen: int) -> StoredAlert:
@@ -120,9 +120,9 @@ def _as_raised(concern: Concern, now: datetime, ratings_seen: int) -> dict[str, 
 
 
 def _end(work: AlertChanges, alert: StoredAlert, verdict: Verdict) -> None:
-    was_standing = alert.standing
+    was_active = alert.is_active
     alert = work.end(alert, verdict)
-    if was_standing:
+    if was_active:
         released = work.holds.drop(alert, f"The alert was {alert.state}.")
         texts = verdict.message, f"The alert said: {alert.concern.message}", wording.hold_news(released)
         notice = wording.alert_notice(work.settings, alert, *texts)

@@ -12,10 +12,10 @@ import click
 
 from monitor.cli.common import config_option, format_option, print_json, printable
 from monitor.cli.operations import call_operation, csv_bytes, show_entries
+from monitor.records.alerts import ACTIVE_STATES
 
 MOST_ROWS = 50
 """In the table of alerts, unless more than this need action."""
-STANDING = ("open", "acknowledged", "silenced")
 DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 AUDIT_COLUMNS = [
@@ -63,15 +63,17 @@ def alerts(config: Path, everything: bool, output: str, **filters: str | None) -
     if output == "json":
         return print_json(result)
     latest = list({entry["id"]: entry for entry in result["alerts"]}.values())[::-1]
-    latest.sort(key=lambda entry: (entry["state"] not in STANDING, entry["level"] != "act", entry["state"] != "open"))
-    standing = [entry for entry in latest if entry["state"] in STANDING]
-    shown = latest if everything else standing[: max(MOST_ROWS, sum(entry["level"] == "act" for entry in standing))]
+    latest.sort(
+        key=lambda entry: (entry["state"] not in ACTIVE_STATES, entry["level"] != "act", entry["state"] != "open")
+    )
+    active = [entry for entry in latest if entry["state"] in ACTIVE_STATES]
+    shown = latest if everything else active[: max(MOST_ROWS, sum(entry["level"] == "act" for entry in active))]
     rows = [entry | entry["current"] | {"state": _state(entry), "what": entry["current"]["message"]} for entry in shown]
     show_entries(
         "Alerts", rows, ["id", "level", "state", "pools", "team", "rater_id", "detector", "what"], "No alert stands."
     )
     if len(shown) < len(latest):
-        left_out = f"{len(standing) - len(shown)} more to watch, and {len(latest) - len(standing)} closed"
+        left_out = f"{len(active) - len(shown)} more to watch, and {len(latest) - len(active)} closed"
         click.echo(f"Not shown: {left_out}. Add --all to see them.")
     return None
 

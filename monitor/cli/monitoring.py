@@ -150,7 +150,10 @@ def _print_raters(raters: list[dict[str, Any]]) -> None:
         for rater in raters
     )
     headers = [
-        *(name.removesuffix("_id") for name in columns),
+        *(name.removesuffix("_id") for name in labels),
+        "status",
+        "responses",
+        "compared",
         "severity, points",
         "centrality, points",
         "discrimination",

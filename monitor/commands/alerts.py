@@ -110,7 +110,7 @@ def reopen(context: Context, alert_id: str, who: str, note: str = "", seen: str 
         if not _is_needed(work, found, "open", seen):
             return _result(found) | {"hold": ""}
         reopened = work.move(found, "open", checked_note(note), action="reopened")
-        if found.standing:
+        if found.is_active:
             return _result(work.introduce(reopened)) | {"hold": ""}
         placed, why = work.holds.consider(reopened), f"{who} has reopened this alert."
         if not reopened.needs_answer:
@@ -184,7 +184,7 @@ def _is_needed(work: AlertChanges, alert: StoredAlert, state: State, seen: str |
     """Say whether a step to `state` has yet to be taken, or raise if it may not be."""
     if alert.state == state and state in ("open", "dismissed"):
         return False
-    if not alert.standing and state != "open":
+    if not alert.is_active and state != "open":
         raise MonitorError(f"Alert {alert.id} has already been {alert.state}.")
     if not seen or parse_time(seen, UTC) == alert.changed_at:
         return True

@@ -17,15 +17,15 @@ def health(context: Context) -> dict[str, Any]:
     """Give whether the service is running, the feed's freshness, and the alarms that stand."""
     latest, vitals = load_feed(context.store), context.vitals
     state = feed_state(context.settings, latest, datetime.now(UTC))
-    standing = [
+    active = [
         each.model_dump(mode="json", include={"key", "message", "since"}) for each in active_alarms(context.store)
     ]
     if vitals and vitals.store_fault:  # a store that cannot be written cannot hold the news of that
-        standing.append({"key": "store", "message": vitals.store_fault, "since": None})
+        active.append({"key": "store", "message": vitals.store_fault, "since": None})
     return {
         "running": vitals is not None,
         "feed": {"state": state, **latest.model_dump(mode="json", include={"last_poll_at", "last_rows_at", "problem"})},
-        "troubles": standing,
+        "troubles": active,
     }
 
 

@@ -97,7 +97,7 @@ def _pools_of(store: Store, rater_id: str, wanted: str | None) -> list[str]:
     """Return the pools in which a rater has scored, which must include the one wanted."""
     pools = {pool for alert in find_alerts(store, rater_id=rater_id) for pool in alert.concern.pools}
     pools |= {
-        rater.pool for rater in results.standings(store) if rater.rater_id == rater_id and rater.standing != "expert"
+        rater.pool for rater in results.statuses(store) if rater.rater_id == rater_id and rater.status != "expert"
     }
     if not pools or wanted not in (None, *pools):
         where = f" in pool {wanted!r}" if wanted else ""

@@ -1,4 +1,4 @@
-"""Where every rater and pool stands."""
+"""The status of every rater and pool."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from monitor.commands import operation
 from monitor.commands.health import health
 from monitor.context import Context
-from monitor.records.results import Level, RaterSummary, standing_given
+from monitor.records.results import Level, RaterSummary, status_given
 from monitor.storage import ratings, results
-from monitor.storage.alerts import standing_alerts
+from monitor.storage.alerts import active_alerts
 
 URGENCY = (
     "alert",
@@ -24,22 +24,22 @@ URGENCY = (
 
 @operation
 def status(context: Context, most_urgent: int | None = None) -> dict[str, Any]:
-    """Give the number of ratings, each rater's and pool's standing, the refits so far, and the monitor's health.
+    """Give the number of ratings, each rater's and pool's status, the refits so far, and the monitor's health.
 
     With `most_urgent`, only so many raters are given, and `more_raters` counts any others.
     """
     store = context.store
     levels: defaultdict[tuple[str, str | None], list[Level]] = defaultdict(list)
-    for alert in standing_alerts(store):
+    for alert in active_alerts(store):
         if not alert.concern.good_news:
             for pool in alert.concern.pools:
                 levels[pool, alert.key.rater_id].append(alert.level)
-    everyone = [(standing_given(each.standing, levels[each[:2]]), each) for each in results.standings(store)]
+    everyone = [(status_given(each.status, levels[each[:2]]), each) for each in results.statuses(store)]
     shown = everyone if most_urgent is None else sorted(everyone, key=lambda each: URGENCY.index(each[0]))[:most_urgent]
     raters = [
         RaterSummary.model_validate_json(each.summary).model_dump(mode="json")
-        | {"pool": each.pool or None, "standing": standing}
-        for standing, each in shown
+        | {"pool": each.pool or None, "standing": current}
+        for current, each in shown
     ]
     return {
         "ratings": ratings.count(store),

@@ -34,8 +34,8 @@ log = structlog.get_logger()
 
 def active_alarms(store: Store) -> list[Alarm]:
     """Return the alarms that stand, oldest first."""
-    standing = (alarm for alarm in all_alarms(store).values() if alarm.standing)
-    return sorted(standing, key=lambda alarm: (alarm.since, alarm.key))
+    active = (alarm for alarm in all_alarms(store).values() if alarm.is_active)
+    return sorted(active, key=lambda alarm: (alarm.since, alarm.key))
 
 
 def raise_alarm(context: Context, key: str, message: str, now: datetime, silent_channel: str | None = None) -> None:
@@ -43,7 +43,7 @@ def raise_alarm(context: Context, key: str, message: str, now: datetime, silent_
     message = mask(message)
     with context.store.transaction():
         known = all_alarms(context.store).get(key)
-        if known and known.standing:
+        if known and known.is_active:
             alarm = known.model_copy(update={"message": message})
         else:
             log.warning("alarm", key=key, message=message)
@@ -62,7 +62,7 @@ def clear_alarm(context: Context, key: str, now: datetime, afterword: str = "") 
     with context.store.transaction():
         if alarm := _active(context.store, key):
             log.info("alarm is over", key=key)
-            save_alarm(context.store, alarm.model_copy(update={"standing": False, "told_channels": ()}))
+            save_alarm(context.store, alarm.model_copy(update={"is_active": False, "told_channels": ()}))
             over = f"This began at {wording.moment(context.settings, alarm.since)} and is over: {alarm.message}"
             _tell(context, alarm, "trouble_cleared", wording.paragraphs(over, afterword), now)
 

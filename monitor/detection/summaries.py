@@ -122,7 +122,7 @@ def rater_summary(
         for each in history.cases
         if not each.good_news and pool.name in ((each.pattern and each.pattern.pools) or [pool.name])
     ]
-    standings = {
+    statuses = {
         "expert": pool.is_expert(rater),
         "alert": any(case.level == "act" for case in cases),
         "watch": cases,
@@ -137,7 +137,7 @@ def rater_summary(
             "rater_id": pool.ledger.raters.labels[rater],
             "is_automated": pool.is_automated(rater),
             **rater_counts(monitored, rater),
-            "standing": next(standing for standing, holds in standings.items() if holds),
+            "status": next(status for status, holds in statuses.items() if holds),
             "severity": severity,
             "centrality": centrality,
             "discrimination": state.discrimination,

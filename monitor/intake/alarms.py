@@ -78,5 +78,5 @@ def _report_event(context: Context, key: str, message: str, now: datetime) -> No
     """An event that comes well after the last of its kind is announced in its turn, and stands for its own day."""
     for alarm in active_alarms(context.store):
         if alarm.key == key and now - alarm.since > SAME_EVENT:
-            save_alarm(context.store, alarm.model_copy(update={"standing": False}))
+            save_alarm(context.store, alarm.model_copy(update={"is_active": False}))
     raise_alarm(context, key, message, now)

@@ -3,10 +3,13 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from monitor.records.concerns import Concern, ConcernKey, Probation, published_pools
 from monitor.records.results import Interval, Level, Record
 
 State = Literal["open", "acknowledged", "silenced", "dismissed", "resolved", "withdrawn"]
+ACTIVE_STATES = ("open", "acknowledged", "silenced")
 HoldState = Literal["held", "waiting", "trial", "released"]
 MONITOR = "monitor"
 """Who is named for a step that no person took."""
@@ -47,8 +50,8 @@ class StoredAlert(Record):
         return self.concern.level
 
     @property
-    def standing(self) -> bool:
-        return self.state in ("open", "acknowledged", "silenced")
+    def is_active(self) -> bool:
+        return self.state in ACTIVE_STATES
 
     @property
     def needs_answer(self) -> bool:
@@ -122,7 +125,7 @@ class Alarm(Record):
     key: str
     message: str
     since: datetime
-    standing: bool = True
+    is_active: bool = Field(default=True, alias="standing")
     told: bool = False
     told_at: datetime | None = None
     """When this occurrence or an earlier one was announced."""

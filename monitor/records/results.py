@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from monitor._util.arrays import Floats
 
@@ -14,7 +14,9 @@ Z_95 = 1.96
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+    )
 
 
 class Interval(Record):
@@ -76,7 +78,7 @@ class Curve(Record):
 
 
 class RaterSummary(Record):
-    """Where a rater stands. Severity and centrality are score points from the typical rater."""
+    """A rater in one pool. Severity and centrality are score points from the typical rater."""
 
     pool: str
     rater_id: str
@@ -85,24 +87,21 @@ class RaterSummary(Record):
     responses: int
     compared: int
     """Responses that another rater or the expert also scored."""
-    standing: Literal[
+    status: Literal[
         "alert", "watch", "slightly off", "no problem found", "not enough evidence yet", "fit failed", "expert"
-    ]
+    ] = Field(alias="standing")
     severity: Interval | None = None
     centrality: Interval | None = None
     discrimination: Interval | None = None
     """The mean of d over the domains."""
     gaps: tuple[GroupGap, ...] = ()
 
-    def standing_given(self, levels: Collection[Level]) -> str:
-        return standing_given(self.standing, levels)
 
-
-def standing_given(standing: str, levels: Collection[Level]) -> str:
-    """Return the standing that follows from the levels of the alerts that people have left standing."""
+def status_given(status: str, levels: Collection[Level]) -> str:
+    """Return the status that follows from the levels of the rater's active alerts."""
     if levels:
         return "alert" if "act" in levels else "watch"
-    return "dismissed" if standing in ("alert", "watch") else standing
+    return "dismissed" if status in ("alert", "watch") else status
 
 
 class RaterFit(Record):

@@ -1,4 +1,4 @@
-"""One person's standing over all their pools."""
+"""One person's status over all their pools."""
 
 import re
 from collections import defaultdict
@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import Field
+
 from monitor.records.results import GroupGap, Interval, PoolSummary, RaterSummary
 
-STANDINGS = (
+STATUSES = (
     "alert", "watch", "fit failed", "dismissed", "slightly off", "no problem found", "not enough evidence yet",
     "nothing to report", "expert",
 )  # fmt: skip
@@ -16,11 +18,11 @@ STANDINGS = (
 
 
 class ShownRater(RaterSummary):
-    """A rater in one pool, whose standing follows the alerts as people have left them."""
+    """A rater in one pool, whose status follows the alerts as people have left them."""
 
-    standing: str  # type: ignore[assignment]
+    status: str = Field(alias="standing")  # type: ignore[assignment]
     detectors: tuple[str, ...]
-    """Those with an alert that stands."""
+    """Those with an active alert."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Person:
     """What one score point of each pool is worth in the combined estimates."""
 
     @property
-    def standing(self) -> str:
-        return min((rater.standing for rater in self.by_pool.values()), key=STANDINGS.index)
+    def status(self) -> str:
+        return min((rater.status for rater in self.by_pool.values()), key=STATUSES.index)
 
     @property
     def is_automated(self) -> bool:
@@ -44,7 +46,7 @@ class Person:
     @property
     def is_rater(self) -> bool:
         """Neither the expert nor an automated scorer."""
-        return not self.is_automated and self.standing != "expert"
+        return not self.is_automated and self.status != "expert"
 
     @property
     def responses(self) -> int:

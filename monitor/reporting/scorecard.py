@@ -21,7 +21,7 @@ def scorecard(
     """Only an `act` alert that still stands, or that was resolved, counts against a person."""
     held_against = defaultdict(list)
     for alert in alerts:
-        if alert.level == "act" and not alert.concern.good_news and (alert.standing or alert.state == "resolved"):
+        if alert.level == "act" and not alert.concern.good_news and (alert.is_active or alert.state == "resolved"):
             held_against[alert.key.rater_id].append(alert)
     retrained = Counter(each.probation.rater_id for each in retrainings)
     for person in people:
@@ -32,9 +32,9 @@ def scorecard(
                 team=person.team,
                 pools=tuple(person.by_pool),
                 responses=person.responses,
-                has_enough_evidence=person.standing not in ("not enough evidence yet", "fit failed"),
-                unresolved=_detectors(alert for alert in theirs if alert.standing),
-                recovered=_detectors(alert for alert in theirs if not alert.standing),
+                has_enough_evidence=person.status not in ("not enough evidence yet", "fit failed"),
+                unresolved=_detectors(alert for alert in theirs if alert.is_active),
+                recovered=_detectors(alert for alert in theirs if not alert.is_active),
                 about_groups=_detectors(filter(is_about_groups, theirs)),
                 retrainings=retrained[person.rater_id] if theirs else 0,
                 severity=person.severity,

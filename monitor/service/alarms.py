@@ -44,11 +44,11 @@ class Alarms:
             **self._job_findings(context),
             **(_feed_findings(context, now) if self._vitals.jobs["poll"].runs else {}),
         }
-        standing = {alarm.key: alarm.message for alarm in active_alarms(context.store)}
+        active = {alarm.key: alarm.message for alarm in active_alarms(context.store)}
         for key, message in findings.items():
-            if message is None and key in standing:
+            if message is None and key in active:
                 clear_alarm(context, key, now)
-            elif message is not None and message != standing.get(key):
+            elif message is not None and message != active.get(key):
                 raise_alarm(context, key, message, now)
 
     def _job_findings(self, context: Context) -> Findings:

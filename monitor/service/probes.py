@@ -45,12 +45,12 @@ class _Metrics(Collector):
         context = self.get_context()
         store, vitals = context.store, context.vitals or Vitals()
         latest, refits = load_feed(store), results.refit_counts(store)
-        standing = Counter((alert.key.detector, alert.level) for alert in g.access.alerts if alert.standing)
+        active = Counter((alert.key.detector, alert.level) for alert in g.access.alerts if alert.is_active)
         holds = Counter((hold.state,) for hold in g.access.holds)
         deliveries = {(row["channel"], row["state"]): row["deliveries"] for row in outbox.delivery_counts(store)}
 
         yield _metric("ratings", "Ratings in the store.", {(): ratings.count(store)})
-        yield _metric("alerts", "Alerts that stand.", standing, "detector", "level")
+        yield _metric("alerts", "Alerts that stand.", active, "detector", "level")
         yield _metric("holds", "Holds that have not been released.", holds, "state")
         yield _metric("deliveries", "Messages in the outbox, past and present.", deliveries, "channel", "state")
         yield _metric("troubles", "The monitor's own alarms that stand.", {(): len(active_alarms(store))})

@@ -26,7 +26,7 @@ def find_alerts(
     return sorted(found, key=lambda alert: (alert.as_raised[0]["ratings_seen"], alert.id))
 
 
-def standing_alerts(store: Store) -> list[StoredAlert]:
+def active_alerts(store: Store) -> list[StoredAlert]:
     return _read(store, StoredAlert, "alerts WHERE state IN ('open', 'acknowledged', 'silenced') ORDER BY name, id")
 
 

@@ -54,9 +54,9 @@ def merge_latest(store: Store, batch: int, name: str, is_late: bool) -> Merged:
             of_source = "SELECT number FROM batches SEMI JOIN bookmarks USING (name)"
             said_before = f"""hash({KEY}, {SCORE}) IN (
                 SELECT hash({KEY}, {SCORE}) FROM rating_versions WHERE batch IN ({of_file}) AND batch < {batch})"""
-            goes_back = f"""is_rescored AND is_last AND (rated_at < standing_time) IS NOT true AND (
-                standing_batch IN ({of_file})
-                OR ({has_news or not is_old} AND standing_batch IN ({of_source}) AND NOT {said_before}))"""
+            goes_back = f"""is_rescored AND is_last AND (rated_at < stored_time) IS NOT true AND (
+                stored_batch IN ({of_file})
+                OR ({has_news or not is_old} AND stored_batch IN ({of_source}) AND NOT {said_before}))"""
             effect = merge_versions(store, f"(FROM marked WHERE is_unseen OR ({goes_back}))", batch)
         # A file that has merely grown still holds its old rows, and nobody needs to be told of those.
         return _outcome(store, effect, ignored=said_before if has_news else "false")
@@ -97,20 +97,20 @@ def _batches_of(name: str) -> str:
     return f"SELECT number FROM batches WHERE name = {literal(name)}"
 
 
-def _filled(standing: str) -> str:
+def _filled(stored: str) -> str:
     """Return SQL for the rows, in which a detail that is left out, such as a group, team or time, is the rating's."""
     details = [
-        *(f"coalesce(nullif(incoming.{x}, ''), standing.{x}, '') AS {x}" for x in OPTIONAL_TEXTS),
-        *(f"coalesce(incoming.{x}, standing.{x}) AS {x}" for x in ("rated_at", "seconds")),
-        *(f"{overlaid(f'standing.{x}', f'incoming.{x}')} AS {x}" for x in ("groups", "predictors")),
-        "incoming.is_automated OR coalesce(standing.is_automated, false) AS is_automated",
+        *(f"coalesce(nullif(incoming.{x}, ''), stored.{x}, '') AS {x}" for x in OPTIONAL_TEXTS),
+        *(f"coalesce(incoming.{x}, stored.{x}) AS {x}" for x in ("rated_at", "seconds")),
+        *(f"{overlaid(f'stored.{x}', f'incoming.{x}')} AS {x}" for x in ("groups", "predictors")),
+        "incoming.is_automated OR coalesce(stored.is_automated, false) AS is_automated",
     ]
     return f"""SELECT incoming.* REPLACE ({", ".join(details)}), incoming.rated_at AS own_time,
-            standing.number NOT NULL AS is_known, standing.batch AS standing_batch, standing.rated_at AS standing_time,
+            stored.number NOT NULL AS is_known, stored.batch AS stored_batch, stored.rated_at AS stored_time,
             is_known AND hash(incoming.score, incoming.condition_code, incoming.is_void)
-                != hash(standing.score, standing.condition_code, standing.is_void) AS is_rescored,
+                != hash(stored.score, stored.condition_code, stored.is_void) AS is_rescored,
             rank IN (SELECT max(rank) FROM incoming GROUP BY hash({KEY})) AS is_last
-        FROM incoming LEFT JOIN {standing} AS standing USING ({KEY})"""
+        FROM incoming LEFT JOIN {stored} AS stored USING ({KEY})"""
 
 
 def _is_unseen(among: str = "true") -> str:

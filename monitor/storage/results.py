@@ -20,17 +20,17 @@ def raters(store: Store, pool: str | None = None) -> list[RaterSummary]:
     return [RaterSummary.model_validate_json(row["summary"]) for row in rows]
 
 
-class StandingRow(NamedTuple):
+class StatusRow(NamedTuple):
     pool: str
     rater_id: str
-    standing: str
+    status: str
     summary: str
     """The whole `RaterSummary` as JSON, which is slow to parse for every rater of a large programme."""
 
 
-def standings(store: Store) -> list[StandingRow]:
+def statuses(store: Store) -> list[StatusRow]:
     sql = "SELECT pool, rater_id, summary ->> 'standing', summary FROM raters ORDER BY pool, rater_id"
-    return list(map(StandingRow._make, store.cursor().execute(sql).fetchall()))
+    return list(map(StatusRow._make, store.cursor().execute(sql).fetchall()))
 
 
 def rater_fits(store: Store, pool: str, rater_id: str | None = None) -> dict[str, RaterFit]:

@@ -19,7 +19,7 @@ from monitor.commands.health import health
 from monitor.context import Context
 from monitor.errors import MonitorError
 from monitor.records.alerts import MONITOR, AuditEvent, Hold, Retraining, StoredAlert
-from monitor.records.results import Example, PoolSummary, RaterFit, RaterSummary, TrendPoint
+from monitor.records.results import Example, PoolSummary, RaterFit, RaterSummary, TrendPoint, status_given
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting.daily import Line
 from monitor.reporting.people import Person, ShownRater, common_units, natural_order
@@ -350,16 +350,16 @@ class Access:
     def _shown_rater(self, rater: RaterSummary, alerts: list[StoredAlert]) -> ShownRater:
         """Whether a rater is cleared depends on their gaps between groups, so others see only that no alert stands."""
         here = [alert for alert in alerts if rater.pool in alert.concern.pools and not alert.ended]
-        problems = [alert for alert in here if alert.standing]
-        standing = rater.standing_given([alert.level for alert in problems])
-        if not self.is_director and not problems and standing != "expert":
-            standing = "dismissed" if here else "nothing to report"
-        fields = vars(rater) | {"standing": standing, "detectors": [alert.key.detector for alert in problems]}
+        problems = [alert for alert in here if alert.is_active]
+        status = status_given(rater.status, [alert.level for alert in problems])
+        if not self.is_director and not problems and status != "expert":
+            status = "dismissed" if here else "nothing to report"
+        fields = vars(rater) | {"status": status, "detectors": [alert.key.detector for alert in problems]}
         return ShownRater(**fields if self.is_director else fields | {"gaps": ()})
 
 
 def _urgency(alert: StoredAlert) -> tuple[float, ...]:
-    if not alert.standing:
+    if not alert.is_active:
         return 2, -alert.changed_at.timestamp()
     size = alert.concern.size
     return alert.concern.good_news, alert.level != "act", alert.state != "open", -abs(size.mean if size else 0)

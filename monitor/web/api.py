@@ -18,9 +18,9 @@ from monitor.web import content, filters, steps
 
 api = Blueprint("api", __name__, url_prefix="/api/v1")
 FIELDS = TypeAdapter(dict[str, str | None])
-OF_ALERT = "id", "state", "raised_at", "changed_at", "changed_by", "note", "silenced_until", "standing", "ended"
+OF_ALERT = "id", "state", "raised_at", "changed_at", "changed_by", "note", "silenced_until", "ended"
 OF_PERSON = (
-    "rater_id", "team", "is_automated", "standing", "responses", "compared", "severity", "centrality",
+    "rater_id", "team", "is_automated", "responses", "compared", "severity", "centrality",
     "discrimination", "gaps",
 )  # fmt: skip
 
@@ -130,13 +130,14 @@ def _published(value: Any) -> Any:
     match value:
         case StoredAlert():
             state = {name: getattr(value, name) for name in OF_ALERT}
-            return value.concern.published() | _pools(value.concern.pools) | state
+            return value.concern.published() | _pools(value.concern.pools) | state | {"standing": value.is_active}
         case AuditEvent():
             return value.published() | _pools(value.pools)
         case Retraining():
             return vars(value) | {"probation": vars(value.probation) | _pools(value.pools)}
         case Person():
-            return {name: getattr(value, name) for name in OF_PERSON} | {"pools": list(value.by_pool.values())}
+            figures = {name: getattr(value, name) for name in OF_PERSON}
+            return figures | {"standing": value.status, "pools": list(value.by_pool.values())}
         case ScorecardEntry():
             return vars(value) | {"outcome": value.outcome}
         case pa.Table():

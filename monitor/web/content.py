@@ -112,7 +112,7 @@ class Whose:
 
 def overview(access: Access) -> Overview:
     return Overview(
-        alerts=[alert for alert in access.alerts if alert.standing],
+        alerts=[alert for alert in access.alerts if alert.is_active],
         holds=access.holds,
         probations=[each for each in access.retrainings if each.pending],
         health=access.health(),
@@ -159,7 +159,7 @@ def in_pool(person: Person, pool: str | None) -> ShownRater:
 
 def team_summaries(access: Access) -> list[TeamSummary]:
     """Teams with an alert of their own come first, and then those with the most members who have one."""
-    alerted = {alert.key.name for alert in access.alerts if alert.key.about == "team" and alert.standing}
+    alerted = {alert.key.name for alert in access.alerts if alert.key.about == "team" and alert.is_active}
     held = {hold.rater_id for hold in access.holds if hold.state == "held"}
     members: dict[str, list[Person]] = {team: [] for team in access.teams}
     for person in access.people():
@@ -170,8 +170,8 @@ def team_summaries(access: Access) -> list[TeamSummary]:
             team=team,
             raters=len(people),
             responses=sum(person.responses for person in people),
-            with_alert=sum(person.standing == "alert" for person in people),
-            watched=sum(person.standing == "watch" for person in people),
+            with_alert=sum(person.status == "alert" for person in people),
+            watched=sum(person.status == "watch" for person in people),
             on_hold=sum(person.rater_id in held for person in people),
             has_alert=team in alerted,
         )
@@ -185,7 +185,7 @@ def team_detail(access: Access, team: str, pool: str | None = None) -> TeamDetai
     pools = sorted({each for person in people for each in person.by_pool}, key=natural_order)
     pool = pool if pool in pools and pool is not None else pools[0]
     about = {("team", team), *(("person", person.rater_id) for person in people)}
-    alerts = [alert for alert in access.alerts if alert.standing and (alert.key.about, alert.key.name) in about]
+    alerts = [alert for alert in access.alerts if alert.is_active and (alert.key.about, alert.key.name) in about]
     return TeamDetail(team, people, alerts, pools, pool, work(access.context, Selection(pools=pools, team=team), pool))
 
 
@@ -194,7 +194,7 @@ def pool_detail(access: Access, name: str) -> PoolDetail:
     return PoolDetail(
         pool=pool,
         raters=[person.by_pool[name] for person in access.people(pool=name)],
-        alerts=[alert for alert in access.alerts if alert.standing and name in alert.concern.pools],
+        alerts=[alert for alert in access.alerts if alert.is_active and name in alert.concern.pools],
         estimates=access.estimates(pool),
     )
 

@@ -38,7 +38,7 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
     rater = content.in_pool(person, pool)
     [person] = filters.find_people([person], {"pool": pool or ""})
     theirs = filters.find_alerts(access.alerts, {"pool": pool or ""})
-    theirs = [alert for alert in theirs if alert.key.rater_id == rater_id and alert.standing]
+    theirs = [alert for alert in theirs if alert.key.rater_id == rater_id and alert.is_active]
     faults = [alert for alert in theirs if alert.level == "act" and not alert.concern.good_news]
     examples = selections.examples(faults, access.fit(rater))
     compared = agreement(

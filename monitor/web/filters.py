@@ -12,13 +12,13 @@ from monitor._util.phrases import quoted
 from monitor.delivery.wording import team_name
 from monitor.errors import MonitorError
 from monitor.records.alerts import StoredAlert
-from monitor.reporting.people import STANDINGS, Person, ShownRater, natural_order
+from monitor.reporting.people import STATUSES, Person, ShownRater, natural_order
 from monitor.web.access import Access
 from monitor.web.responses import is_scored_by, texts
 
 Row = TypeVar("Row", Person, ShownRater)
 ORDERS: dict[str, Callable[[Any], Any]] = {
-    "standing": lambda row: STANDINGS.index(row.standing),
+    "standing": lambda row: STATUSES.index(row.status),
     "rater": lambda row: natural_order(row.rater_id),
     "pool": lambda row: natural_order(min(_pools(row))),
     "team": lambda row: natural_order(row.team) if row.team else None,
@@ -47,7 +47,7 @@ def find_raters(rows: Iterable[Row], query: Mapping[str, str]) -> list[Row]:
     found = [
         row
         for row in rows
-        if _has(query, team=[row.team], pool=_pools(row), standing=[row.standing])
+        if _has(query, team=[row.team], pool=_pools(row), standing=[row.status])
         and (not search or _is_found(row, search))
     ]
     known = sorted((row for row in found if order(row) is not None), key=order, reverse=sort.startswith("-"))
@@ -89,7 +89,7 @@ def _has(query: Mapping[str, str], **values: Iterable[str | None]) -> bool:
 
 def _is_found(row: Person | ShownRater, search: str) -> bool:
     """Part of an id is enough. Any other name must match whole, so that Team 1 is not Team 10."""
-    names = [row.standing, *_pools(row), *((row.team, team_name(row.team)) if row.team else ())]
+    names = [row.status, *_pools(row), *((row.team, team_name(row.team)) if row.team else ())]
     return search in _plain(row.rater_id) or search in map(_plain, names)
 
 

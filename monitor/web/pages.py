@@ -9,7 +9,7 @@ from flask import Blueprint, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from monitor.reporting.daily import Unit
-from monitor.reporting.people import STANDINGS
+from monitor.reporting.people import STATUSES
 from monitor.reporting.scorecard import with_counts
 from monitor.storage.scores import one_or_all
 from monitor.web import content, filters, reports
@@ -26,11 +26,11 @@ ROWS_BY_DAY = 20
 def overview() -> str:
     everyone = g.access.people()
     people = [person for person in everyone if person.is_rater]
-    standings = Counter(person.standing for person in people)
+    statuses = Counter(person.status for person in people)
     return render(
         "overview.html",
         **vars(content.overview(g.access)),
-        standings={name: standings[name] for name in STANDINGS if standings[name]},
+        statuses={name: statuses[name] for name in STATUSES if statuses[name]},
         scorers=[person for person in everyone if person.is_automated],
         failed=g.access.failed_deliveries(),
         page=page_of(filters.find_people(people, request.args)),

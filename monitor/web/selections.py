@@ -104,7 +104,7 @@ def by_parameter(detail: PoolDetail, parameters: Iterable[str]) -> dict[str, dic
 
 def examples(alerts: Iterable[StoredAlert], fit: RaterFit | None) -> list[Example]:
     """Return the examples behind a rater's alerts, taken from each in turn, or failing those the fit's."""
-    faults = (alert.concern for alert in alerts if alert.standing and not alert.concern.good_news)
+    faults = (alert.concern for alert in alerts if alert.is_active and not alert.concern.good_news)
     in_turn = chain.from_iterable(zip_longest(*(concern.examples for concern in faults)))
     found = {(example.pool, example.response_id): example for example in in_turn if example}
     return list(found.values() or (fit.examples if fit else ()))

@@ -37,7 +37,7 @@ def of_report(
         _table(
             "raters",
             "pool rater_id team standing responses compared severity centrality discrimination is_automated",
-            map(vars, raters),
+            (vars(rater) | {"standing": rater.status} for rater in raters),
         ),
         _table("group_gaps", "pool rater_id group responses severity centrality attribute", gaps),
         _table("estimates", "pool rater_id parameter domain group step mean lower upper", estimates),

@@ -67,7 +67,7 @@ def add_pool(store, pool="", raters=8, domains=("",), scale=(1, 2, 3, 4)):
 def add_raters(store, count, pool=""):
     """Let the store know of the raters R1, R2 and so on."""
     raters = (
-        RaterSummary(pool=pool, rater_id=f"R{number + 1}", responses=0, compared=0, standing="not enough evidence yet")
+        RaterSummary(pool=pool, rater_id=f"R{number + 1}", responses=0, compared=0, status="not enough evidence yet")
         for number in range(count)
     )
     rows = [

@@ -85,7 +85,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
         scales=[POINTS] * len(domains),
         notes=[f"Pool {pool}: {rename('R0002')} shares no response with the expert, and cannot be judged."],
     )
-    expert = RaterSummary(pool=pool, rater_id=rename("EXPERT"), responses=30, compared=30, standing="expert")
+    expert = RaterSummary(pool=pool, rater_id=rename("EXPERT"), responses=30, compared=30, status="expert")
     stored, refits = [{"pool": pool, "rater_id": expert.rater_id, "summary": expert.model_dump_json(), "fit": None}], []
     for number, (rater_id, team) in enumerate([*people.items(), *[("ENGINE", None)] * engine], 1):
         key = {"pool": pool, "rater_id": rater_id}
@@ -98,7 +98,7 @@ def fill(context, raters=6, per_rater=40, pool="", rename=lambda text: text, tea
             is_automated=rater_id == "ENGINE",
             responses=per_rater,
             compared=per_rater // 2,
-            standing="no problem found",
+            status="no problem found",
             gaps=[gap],
         )
         stored.append(key | {"summary": rater.model_dump_json(), "fit": _fit(random, summary).model_dump_json()})

@@ -28,7 +28,7 @@ def silence(office, **time):
     steps.silence(office.context, office.alert_id(), "lead", until=(office.now + timedelta(**time)).isoformat())
 
 
-def test_a_standing_problem_is_announced_once_and_kept_up_to_date(office):
+def test_a_lasting_problem_is_announced_once_and_kept_up_to_date(office):
     for size in (0.4, 0.5, 0.45):
         office.report(concern(size=size))
 

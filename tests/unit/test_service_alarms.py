@@ -41,7 +41,7 @@ def make_context(tmp_path, receiver):
     return make
 
 
-def standing_after(context, result, **elapsed):
+def active_after(context, result, **elapsed):
     """Poll and review as a new process would, since `run --once` must reach the same alarms."""
     now = START + timedelta(**elapsed)
     FeedReader(context).record(result, now)
@@ -51,37 +51,37 @@ def standing_after(context, result, **elapsed):
 
 def test_a_feed_that_goes_quiet_is_stale_until_rows_come(make_context):
     context = make_context()
-    assert standing_after(context, ROWS, minutes=0) == []
-    assert standing_after(context, NOTHING, minutes=59) == []
-    assert standing_after(context, NOTHING, minutes=61) == ["feed:stale"]
-    assert standing_after(context, LOCKED, minutes=62) == ["feed:stale"]
-    assert standing_after(context, ROWS, minutes=63) == []
+    assert active_after(context, ROWS, minutes=0) == []
+    assert active_after(context, NOTHING, minutes=59) == []
+    assert active_after(context, NOTHING, minutes=61) == ["feed:stale"]
+    assert active_after(context, LOCKED, minutes=62) == ["feed:stale"]
+    assert active_after(context, ROWS, minutes=63) == []
 
 
 def test_the_stale_alarm_can_be_turned_off_and_needs_a_source(make_context):
     usual = make_context()
     without_source = replace(usual, settings=usual.settings.model_copy(update={"source": None}))
     for context in (make_context(stale_minutes=0), without_source):
-        standing_after(context, NOTHING, minutes=0)
-        assert standing_after(context, NOTHING, days=9) == []
+        active_after(context, NOTHING, minutes=0)
+        assert active_after(context, NOTHING, days=9) == []
 
 
 def test_a_lock_raises_the_alarm_only_when_it_lasts(make_context):
     context = make_context()
     for seconds, result in ((0, LOCKED), (100, LOCKED), (110, NOTHING), (130, LOCKED), (240, LOCKED)):
-        assert standing_after(context, result, seconds=seconds) == []
-    assert standing_after(context, LOCKED, seconds=251) == ["feed:unreadable"]
+        assert active_after(context, result, seconds=seconds) == []
+    assert active_after(context, LOCKED, seconds=251) == ["feed:unreadable"]
     assert health(context)["feed"]["state"] == "locked"
-    assert standing_after(context, ROWS, seconds=260) == []
+    assert active_after(context, ROWS, seconds=260) == []
 
 
 def test_a_clock_that_is_put_back_does_not_delay_the_feeds_alarms(make_context):
     context = make_context()
-    standing_after(context, ROWS, hours=9)
-    standing_after(context, LOCKED, hours=9)
-    assert standing_after(context, LOCKED, minutes=0) == []
-    assert standing_after(context, LOCKED, minutes=3) == ["feed:unreadable"]
-    assert standing_after(context, NOTHING, minutes=61) == ["feed:stale"]
+    active_after(context, ROWS, hours=9)
+    active_after(context, LOCKED, hours=9)
+    assert active_after(context, LOCKED, minutes=0) == []
+    assert active_after(context, LOCKED, minutes=3) == ["feed:unreadable"]
+    assert active_after(context, NOTHING, minutes=61) == ["feed:stale"]
 
 
 def test_a_missing_source_is_never_called_fresh(make_context):
@@ -93,7 +93,7 @@ def test_a_missing_source_is_never_called_fresh(make_context):
 def test_no_heartbeat_is_sent_while_the_feed_is_unreadable(make_context, receiver):
     context = make_context(heartbeat_url=receiver.url)
     for result, beats in ((LOCKED, 0), (ROWS, 1)):
-        standing_after(context, result)
+        active_after(context, result)
         send_heartbeat(context, context.vitals)
         assert len(receiver.requests) == beats
 
@@ -102,26 +102,26 @@ def test_no_heartbeat_is_sent_while_the_feed_is_unreadable(make_context, receive
 def test_a_plugin_that_does_not_load_raises_the_alarm_until_it_is_mended(make_context, tmp_path, fault):
     write_plugin(tmp_path, "ours", f"from monitor.api import hookimpl\n{fault}")
     context = make_context(plugins="plugins")
-    assert standing_after(context, ROWS) == ["plugins"]
+    assert active_after(context, ROWS) == ["plugins"]
     assert "ours.py" in active_alarms(context.store)[0].message
     write_plugin(tmp_path, "ours", DETECTORS)
-    assert standing_after(replace(make_context(plugins="plugins"), store=context.store), ROWS) == []
+    assert active_after(replace(make_context(plugins="plugins"), store=context.store), ROWS) == []
 
 
 def test_a_disk_that_is_nearly_full_raises_the_alarm(make_context):
-    assert standing_after(make_context(min_free_megabytes=1e12), ROWS) == ["disk"]
+    assert active_after(make_context(min_free_megabytes=1e12), ROWS) == ["disk"]
 
 
 @pytest.mark.parametrize("fault", [{"error": "KeyError: 7"}, {"busy_since": time.monotonic() - 1e4}, {"due_by": -1e9}])
 def test_a_failing_or_stuck_job_raises_the_alarm_and_stops_the_heartbeat(make_context, receiver, fault):
     context = make_context(heartbeat_url=receiver.url)
     context.vitals.jobs["cycle"] = JobVitals(runs=1, **fault)
-    assert standing_after(context, ROWS) == ["job:cycle"]
+    assert active_after(context, ROWS) == ["job:cycle"]
     send_heartbeat(context, context.vitals)
     assert not receiver.requests
 
     context.vitals.jobs["cycle"] = JobVitals(runs=2)
-    assert standing_after(context, ROWS, seconds=5) == []
+    assert active_after(context, ROWS, seconds=5) == []
     send_heartbeat(context, context.vitals)
     assert len(receiver.requests) == 1
 
