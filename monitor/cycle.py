@@ -20,7 +20,7 @@ from monitor.detection.review.cases import History
 from monitor.detection.review.detectors import Detectors
 from monitor.detection.review.reviewer import Reviewer
 from monitor.detection.saving import Unsaved
-from monitor.live_fit.fitter import Fitter
+from monitor.live_fit.fitter import Fitter, Scales
 from monitor.ratings.rows import Rows
 from monitor.records.concerns import Conclusions, Probation
 from monitor.records.rereads import Reread
@@ -34,7 +34,7 @@ class Cycle:
     """If a pass raises, memory may be ahead of the store: close the cycle and make a new one."""
 
     def __init__(self, context: Context, background: bool = False) -> None:
-        """With `background`, pool fits run beside the passes, and a long backlog of refits is spread over several."""
+        """With `background`, `catch_up` waits for no fit, and a later pass takes up the results."""
         self._context, store = context, context.store
         self.programme = Programme(context.settings)
         self.fitter = Fitter(context.settings, context.plugins, background)
@@ -71,7 +71,7 @@ class Cycle:
         for rows in ratings.changes_in_parts(store, self._position.change, change):
             self._absorb(rows)
             arrival = int(rows.arrival.max(initial=arrival))
-        conclusions, asked = self._review(probations(store), now)
+        conclusions, asked = self._review(self.fitter.catch_up, probations(store), now)
         writes = self._writes(conclusions, now)
         if asked:
             writes.append(partial(queue_rereads, self._context, asked, now))
@@ -86,11 +86,13 @@ class Cycle:
         Alerts are recorded, and the rest waits for `save`.
         """
         self._absorb(rows)
-        conclusions, asked = self._review([], now)
+        conclusions, asked = self._review(self.fitter.gather, [], now)
         self._record(conclusions, [], now, ratings_seen)
         return asked
 
     def save(self, now: datetime) -> None:
+        self.fitter.catch_up(self._scales())
+        self._note_fits()
         conclusions = Conclusions()
         self._record(conclusions, self._writes(conclusions, now), now, 0)
 
@@ -111,19 +113,24 @@ class Cycle:
             self._rereads.note(monitored, touched)
             self._unsaved.note_reads(monitored, touched)
 
-    def _review(self, on_probation: list[Probation], now: datetime) -> tuple[Conclusions, list[Reread]]:
+    def _review(
+        self, refit: Callable[[Scales], None], on_probation: list[Probation], now: datetime
+    ) -> tuple[Conclusions, list[Reread]]:
         self._known_arrival = -1  # from here on, the ledgers see for themselves what is corrected
         self._unsaved.pools.update(each.name for each in self.programme.fit_what_is_due())
-
-        modelled = {
-            name: each.scores.model.scales for name, each in self.programme.pools.items() if each.scores.is_modelled
-        }
-        self._unsaved.models.update(self.fitter.fit_pools(modelled))
-        self.fitter.start_refits()
+        refit(self._scales())
         conclusions = self.reviewer.review(on_probation)
-        for pool, fit_id, refit in self.fitter.take_refits():
-            self._unsaved.note_refit(pool, fit_id, refit)
+        self._note_fits()
         return conclusions, self._rereads.ask(now)
+
+    def _scales(self) -> Scales:
+        pools = self.programme.pools
+        return {name: each.scores.model.scales for name, each in pools.items() if each.scores.is_modelled}
+
+    def _note_fits(self) -> None:
+        self._unsaved.models |= self.fitter.take_models()
+        for pool, refit in self.fitter.take_refits():
+            self._unsaved.note_refit(pool, refit)
 
     def _writes(self, conclusions: Conclusions, now: datetime) -> list[Callable[[], None]]:
         changes, conclusions.rescore_lists = self._unsaved.take(now)

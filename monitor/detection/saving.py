@@ -38,7 +38,7 @@ class Unsaved:
         self.models: set[str] = set()
         self._counted: set[tuple[str, int]] = set()
         """Raters with new reads. The rest of their summary can wait until they are next looked at."""
-        self._refits: defaultdict[tuple[str, int], list[tuple[str, Refit]]] = defaultdict(list)
+        self._refits: defaultdict[tuple[str, int], list[Refit]] = defaultdict(list)
         self._summaries = summaries
         self._histories: dict[Subject, str] = {}
         """These two are as last saved."""
@@ -47,12 +47,10 @@ class Unsaved:
         self.pools.add(monitored.name)
         self._counted.update((monitored.name, rater) for rater in set(monitored.pool.ledger.rater[touched].tolist()))
 
-    def note_refit(self, pool: str, fit_id: str, refit: Refit) -> None:
+    def note_refit(self, pool: str, refit: Refit) -> None:
         """Only the latest refit's draws are kept."""
         theirs = self._refits[pool, refit.rater]
-        theirs[-1:] = [(earlier_id, replace(earlier, draws={})) for earlier_id, earlier in theirs[-1:]] + [
-            (fit_id, refit)
-        ]
+        theirs[-1:] = [*(replace(earlier, draws={}) for earlier in theirs[-1:]), refit]
 
     def take(self, now: datetime) -> tuple[fits.Changes, dict[ConcernKey, list[dict[str, Any]]]]:
         """Return the rows to save, and the rescore lists. The work is done here, so that the transaction is short."""
@@ -104,15 +102,15 @@ class Unsaved:
             summary = rater_summary(monitored, fit, rater, history, reads)
         text = self._summaries[pool.name, subject.name] = summary.model_dump_json()
         changes.raters.append(row | {"summary": text, "state": fit.states[rater].model_dump_json()})
-        if (refits := self._refits.get(key)) and fit.draws(rater) is refits[-1][1].draws:
-            changes.raters[-1]["fit"] = rater_fit(fit, rater, refits[-1][1].draws, reads).model_dump_json()
-        for fit_id, refit in refits or ():
+        if (refits := self._refits.get(key)) and fit.is_current(refits[-1]):
+            changes.raters[-1]["fit"] = rater_fit(fit, rater, refits[-1].draws, reads).model_dump_json()
+        for refit in refits or ():
             # After a backlog, the trend also has a point for each refit that was skipped.
             stride = max(fit.settings.schedule.refit_every, refit.new_reads // MOST_TREND_POINTS)
             counts = np.arange(refit.reads, refit.reads - max(refit.new_reads - stride, 0) - 1, -stride)[::-1].tolist()
             points = trend_points(reads, counts, pool.count(rater), refit.discrimination, now) if reads else []
             changes.rater_refits.append(
-                row | {"fit_id": fit_id, "min_ess": refit.min_ess, "trend": TREND.dump_json(points).decode()}
+                row | {"fit_id": refit.fit_id, "min_ess": refit.min_ess, "trend": TREND.dump_json(points).decode()}
             )
 
     def _rescore_lists(self, subject: Subject) -> Iterator[tuple[ConcernKey, list[dict[str, Any]]]]:

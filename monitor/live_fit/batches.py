@@ -1,24 +1,17 @@
-"""Gathers the reads of raters who are due together, and starts their refits from what their last ones left."""
+"""Gathers the reads of raters who are refitted together, and builds on what their last refits left."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
-from monitor._util.arrays import Ints
+from monitor._util.arrays import Floats, Ints
 from monitor.live_fit.pool_fit import FACETS, SIGNAL, regraded
 from monitor.live_fit.positions import Positions
-from monitor.live_fit.protocol import Tracker
-from monitor.live_fit.refit import (
-    EXACT_READS,
-    MOST_READS,
-    Quadratic,
-    RaterBatch,
-    RaterPosterior,
-    RaterProblem,
-    posteriors,
-)
+from monitor.live_fit.protocol import OwnReads, PoolFit, Tracker
+from monitor.live_fit.refit import EXACT_READS, MOST_READS, Quadratic, RaterPosterior, RaterProblem, posteriors
 from monitor.ratings.comparisons import Comparisons
 from monitor.ratings.pool import Pool
 
@@ -26,6 +19,7 @@ NEW_SHARE = 0.3
 """A refit builds on the last one until the rater's reads have grown by this share."""
 UNRESTRICTED = "unrestricted"
 """The criterion model, fitted without the expert's scores."""
+MODEL_OF = {FACETS: FACETS, SIGNAL: SIGNAL, UNRESTRICTED: SIGNAL}
 
 
 @dataclass(frozen=True)
@@ -42,14 +36,21 @@ class _Earlier:
 
 
 @dataclass(frozen=True)
-class Started:
-    """A refit that is under way."""
+class Outcome:
+    """One rater's refit."""
 
     reads: Ints
-    problems: dict[str, RaterProblem]
     beside: Ints
-    left: _Earlier
-    """This lacks its expansions so far."""
+    earlier: _Earlier
+    """This lacks its expansions, which are in `posteriors`."""
+    posteriors: dict[str, RaterPosterior] = field(default_factory=dict)
+    draws: dict[str, dict[str, Floats]] = field(default_factory=dict)
+    """Both are by model, and the draws then by parameter."""
+
+
+Job = Callable[[], dict[int, Outcome]]
+"""It has its own copy of all that it needs, so it can run in a thread while the pool changes."""
+_Part = tuple[str, Tracker, PoolFit, OwnReads, list[RaterProblem]]
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,8 @@ class Batches:
         )
         return replace(found, own=own, others=others)
 
-    def batch(self, name: str, comparisons: Comparisons) -> RaterBatch:
-        if name == UNRESTRICTED:
-            others = comparisons.others
-            peers = replace(others, category=np.where(others.is_criterion[:, None], -1, others.category))
-            name, comparisons = SIGNAL, replace(comparisons, others=peers)
-        own = self.positions.own_reads(name, comparisons)
-        return RaterBatch(self.trackers[name], self.positions.model.fits[name], own)
-
-    def start(self, usable: Mapping[int, Ints]) -> dict[int, Started]:
-        """Start on each rater's usable reads, in as few batches as will hold them."""
+    def job(self, usable: Mapping[int, Ints]) -> Job:
+        """Return the job that refits each rater on their usable reads, in as few batches as will hold them."""
         batches: list[dict[int, tuple[_Earlier, Ints]]] = []
         for rater, reads in usable.items():
             earlier = self.earlier.get(rater, _Earlier())
@@ -101,34 +94,47 @@ class Batches:
             if not batches or len(new) + sum(len(theirs) for _, theirs in batches[-1].values()) > MOST_READS:
                 batches.append({})
             batches[-1][rater] = earlier, new
-        return {rater: started for batch in batches for rater, started in self._start_batch(batch, usable)}
+        outcomes: dict[int, Outcome] = {}
+        return partial(_run, [part for batch in batches for part in self._parts(batch, usable, outcomes)], outcomes)
 
-    def _start_batch(
-        self, raters: Mapping[int, tuple[_Earlier, Ints]], usable: Mapping[int, Ints]
-    ) -> Iterator[tuple[int, Started]]:
+    def keep(self, rater: int, outcome: Outcome) -> None:
+        """Let the rater's next refit build on this one, if it passed its diagnostics."""
+        left = replace(outcome.earlier, expansions={name: each.older for name, each in outcome.posteriors.items()})
+        self.earlier[rater] = _Earlier() if any(each.problem for each in outcome.posteriors.values()) else left
+
+    def _parts(
+        self, raters: Mapping[int, tuple[_Earlier, Ints]], usable: Mapping[int, Ints], outcomes: dict[int, Outcome]
+    ) -> list[_Part]:
+        """Return a batch's work for each model, and add its raters to `outcomes`."""
         comparisons = self.compare(np.concatenate([new for _, new in raters.values()]))
-        batch = cache(partial(self.batch, comparisons=comparisons))
         beside = np.zeros((len(comparisons), 2), np.int64)
         np.add.at(beside, (comparisons.owner, comparisons.others.is_criterion.astype(int)), 1)
+        problems: defaultdict[str, list[RaterProblem]] = defaultdict(list)
         for rater, (earlier, new) in raters.items():
-            theirs, problems = beside[comparisons.own.rater == rater], {}
+            theirs = beside[comparisons.own.rater == rater]
             total = earlier.beside + theirs.sum(axis=0)
             is_expert = self.pool.ledger.is_criterion[usable[rater]].all()  # whom the criterion model does not model
             for name in [FACETS] if is_expert else [FACETS, SIGNAL, UNRESTRICTED][: 3 if total[1] else 2]:
-                model = SIGNAL if name == UNRESTRICTED else name
-                start = earlier.expansions.get(name) or earlier.expansions.get(model)
-                start = start or Quadratic.flat(self.positions.of[model][rater])
-                problems[name] = RaterProblem(batch(name), rater, start, self.seed(rater), exact=name == model)
+                start = earlier.expansions.get(name) or earlier.expansions.get(MODEL_OF[name])
+                start = start or Quadratic.flat(self.positions.of[MODEL_OF[name]][rater].copy())
+                problems[name].append(RaterProblem(rater, start, self.seed(rater)))
             reads = np.concatenate([earlier.reads, new[:-EXACT_READS]])
             left = replace(earlier, reads=reads, beside=earlier.beside + theirs[:-EXACT_READS].sum(axis=0))
-            yield rater, Started(usable[rater], problems, total, left)
+            outcomes[rater] = Outcome(usable[rater], total, left)
+        return [(name, *self.given(name, comparisons), theirs) for name, theirs in problems.items()]
 
-    def finish(self, started: Mapping[int, Started]) -> dict[int, dict[str, RaterPosterior]]:
-        """Wait for the refits, and return each rater's posteriors by model."""
-        problems = [problem for each in started.values() for problem in each.problems.values()]
-        in_turn = iter(posteriors(problems))
-        found = {rater: {name: next(in_turn) for name in each.problems} for rater, each in started.items()}
-        for rater, theirs in found.items():
-            left = replace(started[rater].left, expansions={name: each.older for name, each in theirs.items()})
-            self.earlier[rater] = _Earlier() if any(each.problem for each in theirs.values()) else left
-        return found
+    def given(self, name: str, comparisons: Comparisons) -> tuple[Tracker, PoolFit, OwnReads]:
+        """Return what `posteriors` needs in order to fit one model to these reads."""
+        if name == UNRESTRICTED:
+            others = comparisons.others
+            peers = replace(others, category=np.where(others.is_criterion[:, None], -1, others.category))
+            name, comparisons = SIGNAL, replace(comparisons, others=peers)
+        return self.trackers[name], self.positions.model.fits[name], self.positions.own_reads(name, comparisons)
+
+
+def _run(parts: list[_Part], outcomes: dict[int, Outcome]) -> dict[int, Outcome]:
+    for name, tracker, fit, own, problems in parts:
+        for problem, found in zip(problems, posteriors(tracker, fit, own, problems, name != UNRESTRICTED), strict=True):
+            outcomes[problem.rater].posteriors[name] = found
+            outcomes[problem.rater].draws[name] = tracker.parameters(fit, found.draws)
+    return outcomes

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from itertools import groupby
@@ -23,9 +24,13 @@ from monitor.ratings.scales import Scale
 from monitor.settings import Settings
 
 RETRY_SECONDS = 60
-REFIT_SECONDS = 2.0
-"""In the background, a pass spends no longer on a backlog of refits, so that new evidence is not kept waiting."""
 RATERS_AT_ONCE = 32
+"""Of a backlog, no more are refitted together, so that saving them does not keep new evidence waiting."""
+POOL_FIT_ROUNDS = 3
+"""In a replay, a pool's new fit is taken up after so many rounds of refits."""
+
+Scales = Mapping[str, tuple[Scale, ...]]
+"""Those of each pool whose scores are modelled."""
 
 log = structlog.get_logger()
 
@@ -34,13 +39,17 @@ class Fitter:
     def __init__(self, settings: Settings, plugins: Plugins, background: bool) -> None:
         self.pools: dict[str, LiveFit] = {}
         self._settings, self._background, self._trackers = settings, background, _trackers(plugins)
-        self._workers = Workers(settings.cluster.address, background)
+        self._workers = Workers(settings.cluster.address, background=True)
+        self._refitter = Workers(None, background=True)
+        self._rounds: Counter[str] = Counter()
+        """By pool, since its latest fit was started."""
         self._fitting: dict[str, Future[PoolModel]] = {}
         self._retry_at: dict[str, float] = {}
+        self._refitted: set[str] = set()
 
     @property
     def busy(self) -> bool:
-        return bool(self._fitting) or any(fit.due and fit.model for fit in self.pools.values())
+        return bool(self._fitting) or any(fit.under_way or (fit.due and fit.model) for fit in self.pools.values())
 
     def note(self, pool: Pool, touched: Ints, corrected: Ints) -> LiveFit:
         """Note reads that a pool has taken in."""
@@ -58,44 +67,54 @@ class Fitter:
             fit.install(PoolModel.from_json(model))
         fit.due = set(filter(fit.is_due, range(len(fit.states))))
 
-    def fit_pools(self, scales: Mapping[str, tuple[Scale, ...]]) -> list[str]:
-        """Start the fits that are due in these pools, and take up those that are done. Return the pools refitted."""
-        for name, its_scales in scales.items():
-            fit = self.pools[name]
-            if self._retry_at.get(name, math.inf) <= time.monotonic():
-                del self._retry_at[name]
-                fit.fit_again()
-            try:
-                if name not in self._fitting and (job := fit.fit_job(its_scales)):
-                    self._fitting[name] = self._workers.submit(job)
-            except MonitorError as error:
-                fit.problem = str(error)
-        done = [name for name, fitting in self._fitting.items() if fitting.done() or not self._background]
-        return [name for name in done if self._take_up(name)]
+    def catch_up(self, scales: Scales) -> None:
+        """Make the fits and refits that are due.
 
-    def start_refits(self) -> None:
-        """Start the refits that are due, the longest overdue first. Those there is no time for stay due.
-
-        They run while the caller carries on, unless a rater's last refit is too old to stand in meanwhile.
+        In the background, take up what is done and start what is next, and wait for nothing.
         """
-        deadline = time.monotonic() + (REFIT_SECONDS if self._background else math.inf)
-        fitted = (fit for fit in self.pools.values() if fit.model)
-        due = sorted((f.states[r].fitted_reads - f.pool.count(r), f.pool.name, r) for f in fitted for r in f.due)
-        for start in range(0, len(due), RATERS_AT_ONCE):
-            if time.monotonic() > deadline:
-                break
-            together = sorted((name, rater) for _, name, rater in due[start : start + RATERS_AT_ONCE])
-            for name, theirs in groupby(together, itemgetter(0)):
-                self.pools[name].start_refits(rater for _, rater in theirs)
-            if due[start + RATERS_AT_ONCE :] or -due[start][0] >= 2 * self._settings.schedule.refit_every:
-                for name, _ in together:
-                    self.pools[name].finish_refits()
+        for fit in self.pools.values():
+            if fit.under_way and (fit.under_way.done() or not self._background):
+                fit.finish_refits()
+        for name in [] if self._background else list(self._fitting):
+            self._take_up(name)
+        self._start_fits(scales)
+        for name, fitting in list(self._fitting.items()):
+            if not self._background or (fitting.done() and not self.pools[name].under_way):
+                self._take_up(name)
+        if self._background:
+            self._start_longest_overdue()
+            return
+        for fit in self.pools.values():
+            while fit.model and fit.due:
+                fit.start_refits(sorted(fit.due)[:RATERS_AT_ONCE], self._refitter.submit)
+            fit.finish_refits()
 
-    def take_refits(self) -> Iterator[tuple[str, str, Refit]]:
-        """Wait for the refits that were started, and yield each with its pool and its id."""
+    def gather(self, scales: Scales) -> None:
+        """Refit in rounds, each of which runs beside the passes until the next is due.
+
+        Only the ratings decide when a result is taken up, so a replay always gives the same answer.
+        """
+        if any(fit.are_draws_wanted for fit in self.pools.values()):
+            self.catch_up(scales)
+            return
+        self._start_fits(scales)
         for name, fit in self.pools.items():
-            for refit in fit.take_refits():
-                yield name, fit.fit_id(refit.rater), refit
+            if not fit.can_wait():
+                fit.finish_refits()
+                self._rounds[name] += 1
+                if name in self._fitting and (self._rounds[name] >= POOL_FIT_ROUNDS or not fit.model):
+                    self._take_up(name)
+                if fit.model:
+                    fit.start_refits(sorted(fit.due), self._refitter.submit)
+
+    def take_models(self) -> set[str]:
+        """Return the pools that have had a new fit since the last call."""
+        refitted, self._refitted = self._refitted, set()
+        return refitted
+
+    def take_refits(self) -> Iterator[tuple[str, Refit]]:
+        """Yield the raters' refits that have been taken up since the last call, each with its pool."""
+        return ((name, refit) for name, fit in self.pools.items() for refit in fit.take_refits())
 
     def problem(self, name: str) -> str | None:
         """Say what is wrong with a pool's fits, if anything."""
@@ -111,7 +130,7 @@ class Fitter:
     def reconfigure(self, settings: Settings) -> None:
         if settings.cluster != self._settings.cluster:
             self._workers.close()
-            self._workers = Workers(settings.cluster.address, self._background)
+            self._workers = Workers(settings.cluster.address, background=True)
         self._settings = settings
         for fit in self.pools.values():
             fit.settings = settings
@@ -119,7 +138,29 @@ class Fitter:
     def close(self) -> None:
         self._workers.close()
 
-    def _take_up(self, name: str) -> bool:
+    def _start_fits(self, scales: Scales) -> None:
+        for name, its_scales in scales.items():
+            fit = self.pools[name]
+            if self._retry_at.get(name, math.inf) <= time.monotonic():
+                del self._retry_at[name]
+                fit.fit_again()
+            try:
+                if name not in self._fitting and (job := fit.fit_job(its_scales)):
+                    self._fitting[name], self._rounds[name] = self._workers.submit(job), 0
+            except MonitorError as error:
+                fit.problem = str(error)
+
+    def _start_longest_overdue(self) -> None:
+        """The rest stay due."""
+        if any(fit.under_way for fit in self.pools.values()):
+            return
+        fitted = (fit for fit in self.pools.values() if fit.model)
+        due = sorted((f.states[r].fitted_reads - f.pool.count(r), f.pool.name, r) for f in fitted for r in f.due)
+        together = sorted((name, rater) for _, name, rater in due[:RATERS_AT_ONCE])
+        for name, theirs in groupby(together, itemgetter(0)):
+            self.pools[name].start_refits((rater for _, rater in theirs), self._refitter.submit)
+
+    def _take_up(self, name: str) -> None:
         """If a fit failed, any earlier one stays in use."""
         fit = self.pools[name]
         try:
@@ -134,7 +175,7 @@ class Fitter:
         else:
             log.debug("pool fitted", pool=name, reads=model.reads, number=model.number)
             fit.install(model)
-        return fit.problem is None
+            self._refitted.add(name)
 
 
 def _trackers(plugins: Plugins) -> dict[str, Tracker]:

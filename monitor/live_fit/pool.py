@@ -3,6 +3,7 @@
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
@@ -11,17 +12,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from monitor._util.arrays import Floats, Ints
-from monitor.live_fit.batches import UNRESTRICTED, Batches, Started
+from monitor.live_fit.batches import UNRESTRICTED, Batches, Job, Outcome
 from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel, fit_pool
 from monitor.live_fit.positions import Positions
 from monitor.live_fit.protocol import Tracker
-from monitor.live_fit.refit import (
-    MOST_READS,
-    Quadratic,
-    RaterPosterior,
-    RaterProblem,
-    posteriors,
-)
+from monitor.live_fit.refit import MOST_READS, Quadratic, RaterProblem, posteriors
 from monitor.ratings.pool import Pool
 from monitor.ratings.scales import Scale
 from monitor.records.results import Interval, posterior_interval
@@ -57,6 +52,7 @@ class RefitState(BaseModel):
 @dataclass(frozen=True)
 class Refit:
     rater: int
+    fit_id: str
     draws: Draws
     min_ess: float
     reads: int
@@ -81,8 +77,14 @@ class LiveFit:
         self.due: set[int] = set()
         self._draws: dict[int, Draws] = {}
         self.previous_draws: dict[int, Draws] = {}
-        self._started: dict[int, tuple[Started, int]] = {}
-        """Each with its number of new reads."""
+        self.are_draws_wanted = False
+        """Whether a detector has asked for any."""
+        self.under_way: Future[dict[int, Outcome]] | None = None
+        self._begun: dict[int, int] = {}
+        self._waiting: dict[int, int] = {}
+        """How many reads each rater has in the refits that are under way, and had when they fell due."""
+        self._is_corrected = False
+        """Whether the next refits must start afresh."""
         self._finished: list[Refit] = []
         self._finishing = threading.Lock()
         """Detectors may ask for draws from threads of their own."""
@@ -95,12 +97,17 @@ class LiveFit:
         self.due |= {*filter(self.is_due, set(rater[touched].tolist())), *rater[corrected].tolist()}
         if self.model:
             self.positions.make_room()
-            if len(corrected):
-                self.batches.earlier.clear()
+        self._is_corrected |= bool(len(corrected))
 
     def is_due(self, rater: int) -> bool:
         every = self.settings.schedule.refit_every
-        return self.pool.count(rater) // every > self.states[rater].fitted_reads // every
+        return self.pool.count(rater) // every > self._begun.get(rater, self.states[rater].fitted_reads) // every
+
+    def can_wait(self) -> bool:
+        """Whether those who are due can wait for others to join them: none is half way to their next refit."""
+        every, count = self.settings.schedule.refit_every, self.pool.count
+        self._waiting = {rater: count(rater) for rater in self.due} | self._waiting
+        return all(count(rater) < (since // every + 0.5) * every for rater, since in self._waiting.items())
 
     def fit_job(self, scales: tuple[Scale, ...]) -> Callable[[], PoolModel] | None:
         """Return the job that fits the pool as it now stands, if one is due. `scales` are those that it now has."""
@@ -137,42 +144,47 @@ class LiveFit:
         reads = np.unique(np.concatenate(fitted))
         self.positions.rest_on(reads if model.uses_single_reads else reads[pool.is_compared(reads)])
 
-    def start_refits(self, raters: Iterable[int]) -> None:
+    def start_refits(self, raters: Iterable[int], submit: Callable[[Job], Future[dict[int, Outcome]]]) -> None:
         """Start refitting these raters on both models, but for any who has no read to be fitted on."""
-        usable, new_reads = {}, {}
+        self.finish_refits()
+        if self._is_corrected:
+            self._is_corrected = False
+            self.batches.earlier.clear()
+        usable, every = {}, self.settings.schedule.refit_every
         for rater in raters:
-            self.due.discard(rater)
             state, count = self.states[rater], self.pool.count(rater)
-            new_reads[rater], state.fitted_reads = count - state.fitted_reads, count
-            if len(reads := self.batches.usable(self.pool.reads_of(rater))):
-                usable[rater] = reads
+            if (since := self._waiting.pop(rater, count)) // every < count // every:
+                count = since  # they fell due again while they waited, and are owed both refits
             else:
+                self.due.discard(rater)
+            if len(reads := self.batches.usable(self.pool.reads_of(rater)[:count])):
+                usable[rater], self._begun[rater] = reads, count
+            else:
+                state.fitted_reads = count
                 state.problem = state.discrimination = state.criterion_gap = None
-        for rater, started in self.batches.start(usable).items():
-            self._started[rater] = started, new_reads[rater]
+        self.under_way = submit(self.batches.job(usable)) if usable else None
 
     def finish_refits(self) -> None:
         """Wait for the refits that are under way, and adopt them."""
         with self._finishing:
-            under_way, self._started = self._started, {}
-            if not under_way:
-                return
-            found = self.batches.finish({rater: started for rater, (started, _) in under_way.items()})
-            for rater, (started, _) in under_way.items():
-                self._adopt(rater, started, found[rater])
-            for rater, (_, new_reads) in under_way.items():
-                state = self.states[rater]
+            outcomes, self.under_way = self.under_way.result() if self.under_way else {}, None
+            for rater, outcome in outcomes.items():
+                self._adopt(rater, outcome)
+            for rater, outcome in outcomes.items():
+                state, count = self.states[rater], self._begun.pop(rater)
+                new_reads, state.fitted_reads = count - state.fitted_reads, count
                 if rater in self._draws:
                     self.previous_draws[rater] = self._draws[rater]
-                self._draws[rater] = draws = self._named(rater, found[rater])
-                if SIGNAL in found[rater]:
+                self._draws[rater] = draws = self._named(rater, outcome, self.positions.standard(rater))
+                if SIGNAL in outcome.draws:
                     state.discrimination = posterior_interval(draws["discrimination"])
-                ess = min(each.min_ess for name, each in found[rater].items() if name != UNRESTRICTED)
-                self._finished.append(Refit(rater, draws, ess, state.fitted_reads, new_reads, state.discrimination))
+                ess = min(each.min_ess for name, each in outcome.posteriors.items() if name != UNRESTRICTED)
+                self._finished.append(
+                    Refit(rater, self.fit_id(rater), draws, ess, count, new_reads, state.discrimination)
+                )
 
     def take_refits(self) -> list[Refit]:
-        """Return the refits that have been started since the last call."""
-        self.finish_refits()
+        """Return the refits that have been adopted since the last call."""
         finished, self._finished = self._finished, []
         return finished
 
@@ -185,22 +197,27 @@ class LiveFit:
 
         They are not stored, so after a restart they are made anew.
         """
+        self.are_draws_wanted = True
         self.finish_refits()
         if self.model is None or self.states[rater].problem:
             return None
         if rater not in self._draws and len(reads := self.batches.usable(self.pool.reads_of(rater))):
             aside = replace(self.batches, earlier={})  # so that asking for draws changes no later refit
-            self._draws[rater] = self._named(rater, aside.finish(aside.start({rater: reads}))[rater])
+            self._draws[rater] = self._named(rater, aside.job({rater: reads})()[rater], self.positions.standard(rater))
         return self._draws.get(rater)
+
+    def is_current(self, refit: Refit) -> bool:
+        """Whether a refit is its rater's latest, can be trusted, and has the shapes of the pool's model."""
+        return self._draws.get(refit.rater) is refit.draws and not self.states[refit.rater].problem
 
     def discrimination(self, rater: int, reads: Ints) -> Floats | None:
         """Return draws of d from some of a rater's reads alone, under the normal approximation."""
         if self.model is None or not len(reads := self.batches.usable(reads)[-MOST_READS:]):
             return None
         start = Quadratic.flat(self.positions.of[SIGNAL][rater])
-        batch = self.batches.batch(SIGNAL, self.batches.compare(reads))
-        problem = RaterProblem(batch, rater, start, self._seed(rater), exact=False)
-        return self.positions.parameters(SIGNAL, posteriors([problem])[0].draws)["discrimination"]
+        given = self.batches.given(SIGNAL, self.batches.compare(reads))
+        [found] = posteriors(*given, [RaterProblem(rater, start, self._seed(rater))], exact=False)
+        return self.positions.parameters(SIGNAL, found.draws)["discrimination"]
 
     def _fit_is_due(self, reads: int, compared: int, corrections: int, layout: object) -> bool:
         pool = self.pool
@@ -216,8 +233,9 @@ class LiveFit:
     def _seed(self, rater: int) -> int:
         return zlib.crc32(f"{self.pool.ledger.raters.labels[rater]}/{self.states[rater].refits}".encode())
 
-    def _adopt(self, rater: int, started: Started, found: dict[str, RaterPosterior]) -> None:
-        state, positions = self.states[rater], self.positions
+    def _adopt(self, rater: int, outcome: Outcome) -> None:
+        state, positions, found = self.states[rater], self.positions, outcome.posteriors
+        self.batches.keep(rater, outcome)
         problems = [f"{name} had {posterior.problem}" for name, posterior in found.items() if posterior.problem]
         state.refits, state.problem = state.refits + 1, " and ".join(problems) or None
         for name in found.keys() & positions.of.keys():
@@ -225,23 +243,19 @@ class LiveFit:
                 positions.of[name][rater] = found[name].mode
         state.pool_fit = positions.model.number
         state.positions = {name: each[rater].tolist() for name, each in positions.of.items()}
-        positions.rest_on(started.reads)
+        positions.rest_on(outcome.reads)
 
-        state.checked, state.criterion_gap = int(started.beside[1]), None
-        if UNRESTRICTED in found and started.beside[0]:
+        state.checked, state.criterion_gap = int(outcome.beside[1]), None
+        if UNRESTRICTED in found and outcome.beside[0]:
             named = positions.parameters(SIGNAL, np.stack([found[UNRESTRICTED].mode, found[SIGNAL].mode]))
             free, restricted = named["discrimination"].mean(axis=1)
             state.criterion_gap = float(free - restricted)
 
-    def _named(self, rater: int, found: dict[str, RaterPosterior]) -> Draws:
-        positions, standard = self.positions, self.positions.standard(rater)
-        named = positions.parameters(FACETS, found[FACETS].draws)
-        draws: dict[str, Floats] = {name: values - standard[name] for name, values in named.items()}
-        if SIGNAL in found:
-            draws |= positions.parameters(SIGNAL, found[SIGNAL].draws)
-        if UNRESTRICTED in found and self.states[rater].criterion_gap is not None:
-            free = positions.parameters(SIGNAL, found[UNRESTRICTED].draws)
-            draws["discrimination_without_criterion"] = free["discrimination"]
+    def _named(self, rater: int, outcome: Outcome, standard: Draws) -> Draws:
+        draws: dict[str, Floats] = {name: values - standard[name] for name, values in outcome.draws[FACETS].items()}
+        draws |= outcome.draws.get(SIGNAL, {})
+        if UNRESTRICTED in outcome.draws and self.states[rater].criterion_gap is not None:
+            draws["discrimination_without_criterion"] = outcome.draws[UNRESTRICTED]["discrimination"]
         for values in draws.values():
             values.flags.writeable = False
         return MappingProxyType(draws)

@@ -22,6 +22,8 @@ class Positions:
         self._fitted_reads = np.zeros(0, np.int64)
         self._is_expert = np.zeros(0, bool)
         self._linked = np.zeros(0, np.int64)
+        self._standards: dict[int, dict[str, Floats]] = {}
+        """By linked set, until a position next changes."""
         self.make_room()
         raters = ledger.raters.add(model.rater_ids)
         self._linked[raters] = model.linked
@@ -41,6 +43,7 @@ class Positions:
         raters, place, counts = np.unique(self._ledger.rater[reads], return_inverse=True, return_counts=True)
         self._fitted_reads[raters] = counts
         self._is_expert[raters] = np.bincount(place, self._ledger.is_criterion[reads]) == counts
+        self._standards.clear()
 
     def parameters(self, name: str, positions: Floats) -> dict[str, Floats]:
         return self._trackers[name].parameters(self.model.fits[name], positions)
@@ -57,8 +60,10 @@ class Positions:
 
     def standard(self, rater: int) -> dict[str, Floats]:
         """Return the median of each facets parameter over the raters that this one is linked with."""
-        peers = (self._linked == self._linked[rater]) & ~self._is_expert
-        peers &= self._fitted_reads >= min(LEAST_FITTED_READS, self._fitted_reads[peers].max(initial=0))
-        peers[len(self._ledger.raters) :] = False
-        peers[rater] |= not peers.any()
-        return {name: np.median(each, axis=0) for name, each in self.parameters(FACETS, self.of[FACETS][peers]).items()}
+        if (linked := int(self._linked[rater])) not in self._standards:
+            peers = (self._linked == linked) & (np.arange(len(self._linked)) < len(self._ledger.raters))
+            peers &= ~self._is_expert | self._is_expert[peers].all()
+            peers &= self._fitted_reads >= min(LEAST_FITTED_READS, self._fitted_reads[peers].max())
+            named = self.parameters(FACETS, self.of[FACETS][peers])
+            self._standards[linked] = {name: np.median(each, axis=0) for name, each in named.items()}
+        return self._standards[linked]

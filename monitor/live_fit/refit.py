@@ -3,10 +3,10 @@
 A rater's newest reads enter the density exactly. Older ones enter through their quadratic expansion at the mode, which
 is accurate because they are then many, and which the next refit can start from. Newton's method finds that mode, and
 its curvature whitens the density, so BlackJAX needs no warm-up. All of this is one compiled function of fixed shapes,
-which XLA runs on another core while the caller carries on.
+which takes several raters in turn, so that a thread can run it without holding up the interpreter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ import numpy as np
 from jax import Array
 
 from monitor._util.arrays import Floats
-from monitor.inference.compiled import FOR_SMALL_ARRAYS
+from monitor.inference.compiled import FOR_SMALL_ARRAYS, ON_ONE_CORE
+from monitor.inference.density import in_single_precision
 from monitor.inference.diagnostics import bulk_ess_and_rhat
 from monitor.inference.hmc import Chains, Noise, run_chains
 from monitor.inference.traces import kept_jit
@@ -25,6 +26,7 @@ from monitor.live_fit.protocol import OwnReads, PoolFit, Tracker
 
 MOST_READS = 2048
 """A batch holds no more, so a rater who is fitted afresh is fitted on their newest so many reads."""
+RATERS_A_CALL = 16
 EXACT_READS = 16
 NEWTON_STEPS = 60
 CHAINS, DRAWS, DISCARDED = 4, 44, 2
@@ -70,68 +72,72 @@ class RaterPosterior:
         return np.asarray(self.older.point, float)
 
 
-class RaterBatch:
-    """Some raters' reads, as one model needs them."""
-
-    def __init__(self, tracker: Tracker, fit: PoolFit, own: OwnReads) -> None:
-        constants, reads = tracker.rater_data(fit, own)
-        self.tracker, self.rater = tracker, own.comparisons.own.rater
-        with jax.enable_x64(False):
-            self.data = jax.device_put(((fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads)))
-
-
 class RaterProblem:
-    """One rater's posterior under one model. The work starts at once, and `posteriors` waits for it."""
+    """One rater's posterior under one model, as it stands after the latest attempt."""
 
-    def __init__(self, batch: RaterBatch, rater: int, earlier: Quadratic, seed: int, exact: bool = True) -> None:
-        """`earlier` stands for the reads that the batch lacks, and the search starts at its point.
+    older: Quadratic
+    draws: Floats
+    """Chains × draws × parameters."""
+    chains: Chains
 
-        Unless `exact`, the draws are from the normal approximation.
-        """
-        self.exact, self._random = exact, np.random.default_rng(seed)
+    def __init__(self, rater: int, earlier: Quadratic, seed: int) -> None:
+        """`earlier` stands for the reads that the batch lacks, and the search starts at its point."""
+        self.rater, self.earlier, self._random = rater, earlier, np.random.default_rng(seed)
         self._shape = CHAINS, DRAWS, len(earlier.point)
-        span = np.flatnonzero(batch.rater == rater)[[0, -1]]
-        self._given = batch.tracker, batch.data, span, earlier
-        self._outcome = self._attempt(self._random.standard_normal(self._shape[::2]), *ATTEMPTS[0])
+        self._positions = self._random.standard_normal(self._shape[::2])
+        self._kept: list[Floats] = []
 
-    def wait(self) -> Floats:
-        """Return the latest attempt's draws, as chains × draws × parameters."""
-        self._older, self._root, self._chains = self._outcome = jax.tree.map(np.asarray, self._outcome)
-        whitened = self._chains.draws[:, DISCARDED:]
-        if not self.exact:  # mirrored pairs, so that their mean is the mode
+    def randomness(self) -> tuple[Noise, Floats]:
+        """Return the next attempt's random numbers, and where its chains start."""
+        noise = Noise(self._random.standard_normal(self._shape), *self._random.random((2, CHAINS, DRAWS)))
+        return noise, self._positions
+
+    def take(self, older: Quadratic, root: Floats, chains: Chains, exact: bool) -> None:
+        """Add an attempt's draws to those of the healthy attempts just before it."""
+        whitened = chains.draws[:, DISCARDED:]
+        if not exact:  # mirrored pairs, so that their mean is the mode
             half = self._random.standard_normal(whitened[::2].shape)
             whitened = np.concatenate([half, -half])
-        return np.asarray(self._older.point + whitened @ self._root.T, float)
-
-    def finish(self, draws: Floats, sizes: Floats, reductions: Floats) -> RaterPosterior:
-        """Draw again until every parameter passes its diagnostics, or the attempts run out."""
-        problem = _problem(sizes, reductions, self._chains) if self.exact else None
-        for attempt in ATTEMPTS[1:]:
-            if problem is None:
-                break
-            is_healthy = not self._chains.divergent.any() and self._chains.acceptance.mean(axis=1).min() > 0.5
-            self._outcome = self._attempt(self._chains.draws[:, -1], *attempt)
-            draws = np.concatenate([draws, self.wait()], axis=1) if is_healthy else self.wait()
-            sizes, reductions = bulk_ess_and_rhat(draws)
-            problem = _problem(sizes, reductions, self._chains)
-        return RaterPosterior(
-            self._older, draws.reshape(-1, draws.shape[2]), float(np.nan_to_num(sizes).min()), problem
-        )
-
-    def _attempt(self, positions: Floats, steps: int, length: float) -> tuple[Quadratic, Array, Chains]:
-        noise = Noise(self._random.standard_normal(self._shape), *self._random.random((2, CHAINS, DRAWS)))
-        with jax.enable_x64(False):
-            return _refit(*self._given, noise, positions, length / steps, steps * self.exact)
+        self.older, self.chains, self._positions = older, chains, chains.draws[:, -1]
+        self.draws = np.concatenate([*self._kept, older.point + whitened @ root.T], axis=1, dtype=float)
+        is_healthy = not chains.divergent.any() and chains.acceptance.mean(axis=1).min() > 0.5
+        self._kept = [self.draws] * bool(is_healthy)
 
 
-def posteriors(problems: Sequence[RaterProblem]) -> list[RaterPosterior]:
-    """Wait for the problems, and check all their draws in one go."""
-    draws = [problem.wait() for problem in problems]
-    checks = np.full((2, sum(each.shape[2] for each in draws)), np.nan)
-    if (exact := np.repeat([problem.exact for problem in problems], [each.shape[2] for each in draws])).any():
-        checks[:, exact] = bulk_ess_and_rhat(np.concatenate(draws, axis=2)[..., exact])
-    each_ones = np.split(checks, np.cumsum([each.shape[2] for each in draws])[:-1], axis=1)
-    return [problem.finish(its, *check) for problem, its, check in zip(problems, draws, each_ones, strict=True)]
+def posteriors(
+    tracker: Tracker, fit: PoolFit, own: OwnReads, problems: Sequence[RaterProblem], exact: bool = True
+) -> list[RaterPosterior]:
+    """Draw for each rater until every parameter passes its diagnostics, or the attempts run out.
+
+    Unless `exact`, the draws are from the normal approximation.
+    """
+    constants, reads = tracker.rater_data(fit, own)
+    data = (fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads)
+    found, failing = {}, list(problems)
+    for steps, length in ATTEMPTS:
+        for start in range(0, len(failing), RATERS_A_CALL):
+            together = failing[start : start + RATERS_A_CALL]
+            spans = [np.flatnonzero(own.comparisons.own.rater == each.rater)[[0, -1]] for each in together]
+            given = [(span, each.earlier, *each.randomness()) for span, each in zip(spans, together, strict=True)]
+            with jax.enable_x64(False):
+                outcome = _refit(tracker, data, _stacked(given), len(together), length / steps, steps * exact)
+            older, roots, chains = jax.tree.map(np.asarray, outcome)
+            for each, *its in zip(together, zip(*older, strict=True), roots, zip(*chains, strict=True), strict=False):
+                each.take(Quadratic(*map(np.array, its[0])), its[1], Chains(*its[2]), exact)
+        found |= dict(_checked(failing, exact))
+        failing = [each for each in failing if found[each].problem]
+    return [found[each] for each in problems]
+
+
+def _checked(problems: Sequence[RaterProblem], exact: bool) -> Iterator[tuple[RaterProblem, RaterPosterior]]:
+    """Draws of one length are checked in one go."""
+    for length in {each.draws.shape[1] for each in problems}:
+        alike = [each for each in problems if each.draws.shape[1] == length]
+        draws = np.concatenate([each.draws for each in alike], axis=2)
+        checks = np.array(bulk_ess_and_rhat(draws)) if exact else np.zeros((2, draws.shape[2]))
+        for each, (sizes, reductions) in zip(alike, np.split(checks, len(alike), axis=1), strict=True):
+            least, problem = float(np.nan_to_num(sizes).min()), _problem(sizes, reductions, each.chains)
+            yield each, RaterPosterior(each.older, np.concatenate(each.draws), least, problem if exact else None)
 
 
 def _problem(sizes: Floats, reductions: Floats, chains: Chains) -> str | None:
@@ -148,8 +154,32 @@ def _padded(rows: Any) -> Any:
     return padded
 
 
-@kept_jit(1, FOR_SMALL_ARRAYS)
-def _refit(
+def _stacked(trees: Sequence[Any]) -> Any:
+    """Give each leaf a first axis of `RATERS_A_CALL`, by repeating the first tree."""
+
+    def stack(*leaves: Any) -> Any:
+        return in_single_precision(np.array([*leaves, *leaves[:1] * (RATERS_A_CALL - len(leaves))]))
+
+    return jax.tree.map(stack, *trees)
+
+
+@kept_jit(1, FOR_SMALL_ARRAYS | ON_ONE_CORE)
+def _refit(tracker: Tracker, data: Any, raters: Any, count: Any, step_size: Any, steps: Any) -> Any:
+    """Refit the first `count` of the `raters` in turn. On a CPU, that is as quick as all at once."""
+
+    def advance(index: Array, outcomes: Any) -> Any:
+        outcome = _refit_one(tracker, data, *jax.tree.map(lambda each: each[index], raters), step_size, steps)
+        return jax.tree.map(lambda every, its: every.at[index].set(its), outcomes, outcome)
+
+    _, earlier, noise, _ = raters
+    return jax.lax.fori_loop(0, count, advance, (earlier, earlier.curvature, _no_chains(noise)))
+
+
+def _no_chains(noise: Noise) -> Chains:
+    return Chains(noise.momentum, noise.slice, noise.slice < 0)
+
+
+def _refit_one(
     tracker: Tracker,
     data: Any,
     span: Any,
@@ -191,8 +221,9 @@ def _refit(
     def log_density(whitened: Array) -> Any:
         return log_likelihood(older.point + root @ whitened, *newest) + whitened @ (slope - curvature @ whitened / 2)
 
-    none = Chains(noise.momentum, noise.slice, noise.slice < 0)
-    chains = jax.lax.cond(steps > 0, lambda: run_chains(log_density, noise, positions, step_size, steps), lambda: none)
+    chains = jax.lax.cond(
+        steps > 0, lambda: run_chains(log_density, noise, positions, step_size, steps), lambda: _no_chains(noise)
+    )
     return older, root, chains
 
 

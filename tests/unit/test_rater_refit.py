@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logsumexp
 
+from monitor._util.workers import Workers
 from monitor.inference.diagnostics import bulk_ess
 from monitor.live_fit import refit
 from monitor.live_fit.pool import LiveFit
@@ -27,7 +28,8 @@ def fitted(rows):
 
 
 def refitted(pool, *raters):
-    pool.start_refits(raters)
+    pool.start_refits(raters, Workers(None).submit)
+    pool.finish_refits()
     return pool.take_refits()
 
 
@@ -104,8 +106,8 @@ def test_a_raters_likelihood_changes_as_the_obvious_one_does(pool, name):
 def test_draws_match_the_exact_posterior(pool, count):
     """Importance sampling on every read stands in for it. With 120, most reads enter the refit as a quadratic."""
     tracker, fit, own = pool.trackers[FACETS], pool.model.fits[FACETS], own_reads(pool, FACETS, count)
-    given = refit.RaterBatch(tracker, fit, own), own.comparisons.own.rater[0], refit.Quadratic.flat(own.start[0])
-    found = refit.posteriors([refit.RaterProblem(*given, seed) for seed in range(12)])
+    given = own.comparisons.own.rater[0], refit.Quadratic.flat(own.start[0])
+    found = refit.posteriors(tracker, fit, own, [refit.RaterProblem(*given, seed) for seed in range(20)])
     draws = np.concatenate([each.draws for each in found])
 
     random, data = np.random.default_rng(2), tracker.rater_data(fit, own)
