@@ -7,8 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 demo: .venv/runs
 	$(BIN)/rater-monitor demo
 
+# The long acceptance tests go first, so that both workers end together. Each worker has one core for its arithmetic.
 test: .venv/tests
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m compileall -q monitor plugins/rater_monitor_plugins
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/tests
 	$(BIN)/ruff check .

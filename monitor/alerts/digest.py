@@ -1,4 +1,4 @@
-"""The daily digest: the alerts that stand, the `watch` items, and the daily report."""
+"""The daily digest: the active alerts, the `watch` items, and the daily report."""
 
 from collections import Counter
 from datetime import datetime, timedelta

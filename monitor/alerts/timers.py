@@ -29,12 +29,11 @@ def _place_overdue_holds(work: AlertChanges) -> None:
 def _wake_alerts(work: AlertChanges) -> None:
     minutes = work.settings.alerting.remind_after_minutes
     for alert in alerts_awaiting_time(work.store, reminders=minutes is not None):
+        quiet_since = max(alert.told_at or alert.changed_at, alert.changed_at)
         if alert.silenced_until:
             if alert.silenced_until <= work.now:
                 alert = work.move(alert, "open", "The silence ended.", action="reopened")
                 work.announce(alert, "reminder", "The silence on this alert has ended, and it still stands.")
-        elif minutes and work.now - max(alert.told_at or alert.changed_at, alert.changed_at) >= timedelta(
-            minutes=minutes
-        ):
+        elif minutes and work.now - quiet_since >= timedelta(minutes=minutes):
             waiting = f"Nobody has acknowledged this since {wording.moment(work.settings, alert.changed_at)}."
             work.audit.note_alert(work.announce(alert, "reminder", waiting), "reminded", waiting)

@@ -12,7 +12,6 @@ import click
 
 from monitor.cli.common import config_option, format_option, print_json, printable
 from monitor.cli.operations import call_operation, csv_bytes, show_entries
-from monitor.records.alerts import ACTIVE_STATES
 
 MOST_ROWS = 50
 """In the table of alerts, unless more than this need action."""
@@ -59,6 +58,8 @@ def step_options(command: Callable[..., None]) -> Callable[..., None]:
 @format_option
 def alerts(config: Path, everything: bool, output: str, **filters: str | None) -> None:
     """List the alerts."""
+    from monitor.records.alerts import ACTIVE_STATES
+
     result = call_operation(config, "alerts.alerts", output, **filters)
     if output == "json":
         return print_json(result)

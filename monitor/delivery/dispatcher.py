@@ -53,7 +53,7 @@ class Dispatcher:
     def dispatch(self, now: datetime) -> None:
         """Start on each channel that has a delivery due, and return at once."""
         context = self._context
-        rest = FAILED_REST if context is self._dispatched_with else timedelta(0)  # new settings may mend a channel
+        rest = FAILED_REST if context is self._dispatched_with else timedelta(0)  # new settings may fix a channel
         self._start(outbox.channels_due(context.store, now, rest), now, insist=False)
         self._dispatched_with = context
 
@@ -222,7 +222,10 @@ def _may_be_the_message(tried: list[Delivery]) -> bool:
 
 
 def _least_tried_first(queue: list[Delivery]) -> list[Delivery]:
-    """Bring forward the delivery least likely to be at fault, of those that are first on their topic."""
+    """Put first the delivery that has failed least often, to tell a bad message from a bad channel.
+
+    It may not overtake an earlier one on its own topic.
+    """
     first_on_topic = {each.topic or each.message.id: each for each in reversed(queue)}.values()
     eligible = {each.message.id for each in first_on_topic}
     probe = min((each for each in queue if each.message.id in eligible), key=lambda each: each.attempts, default=None)

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from monitor.context import Context
 from monitor.records.alerts import Retraining, StoredAlert
-from monitor.records.results import Interval
+from monitor.records.results import Z_95, Interval
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting.people import Person
 from monitor.storage import results, views
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.scores import Selection
-
-Z = 1.96
 
 
 def scorecard(
@@ -74,6 +72,6 @@ def _exact(row: Agreement | None, domains: int) -> Interval | None:
     if row is None:
         return None
     reads = max(row.scores / domains, 1)
-    centre = (row.exact * reads + Z**2 / 2) / (reads + Z**2)
-    half = Z * (max(reads * row.exact * (1 - row.exact), 0) + Z**2 / 4) ** 0.5 / (reads + Z**2)
+    centre = (row.exact * reads + Z_95**2 / 2) / (reads + Z_95**2)
+    half = Z_95 * (max(reads * row.exact * (1 - row.exact), 0) + Z_95**2 / 4) ** 0.5 / (reads + Z_95**2)
     return Interval(mean=row.exact, lower=centre - half, upper=centre + half)

@@ -122,6 +122,10 @@ class ScaleRule(_Table):
         lowest = 1.0 if self.lowest is None else self.lowest
         return tuple(round(lowest + index * (self.step or 1), 9) for index in range(round(self._categories())))
 
+    def label(self, point: float) -> str:
+        """Return a point's label, or else its number."""
+        return dict(zip(self.points, self.labels, strict=False)).get(point, f"{point:g}")
+
     def _categories(self) -> float:
         if self.lowest is None or self.highest is None:
             return len(self.labels)

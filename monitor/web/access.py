@@ -258,7 +258,7 @@ class Access:
             self.require_director("answer an alert about a whole pool")
 
     def check_step_on_rater(self, step: str, rater_id: str) -> dict[str, Any] | None:
-        """Return the arguments that keep a step off what the user cannot see, or None if there is nothing else."""
+        """Return the arguments that keep a step from changing hidden alerts, or None if it would change only those."""
         self._require_steps()
         if not self._sees_rater(rater_id):
             self.person(rater_id)
@@ -348,7 +348,7 @@ class Access:
         return alert.model_copy(update={"concern": concern, "note": note, "as_raised": ()})
 
     def _shown_rater(self, rater: RaterSummary, alerts: list[StoredAlert]) -> ShownRater:
-        """Whether a rater is cleared depends on their gaps between groups, so others see only that no alert stands."""
+        """A status such as "no problem found" depends on the gaps between groups, so only a director sees it."""
         here = [alert for alert in alerts if rater.pool in alert.concern.pools and not alert.ended]
         problems = [alert for alert in here if alert.is_active]
         status = status_given(rater.status, [alert.level for alert in problems])

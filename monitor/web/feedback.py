@@ -22,7 +22,7 @@ class Sheet:
     person: Person
     pool: str
     """The one whose use of the scale is shown."""
-    leanings: list[str]
+    tendencies: list[str]
     """Left out beside findings, which an average over the whole window could seem to contradict."""
     agreement: list[Agreement]
     findings: list[str]
@@ -48,7 +48,7 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
     return Sheet(
         person=person,
         pool=rater.pool,
-        leanings=[] if faults else list(_leanings(person, least * person.units.get(rater.pool, 1))),
+        tendencies=[] if faults else list(_tendencies(person, least * person.units.get(rater.pool, 1))),
         agreement=[row for row in compared if row.against in ("partners", "expert")],
         findings=list(dict.fromkeys(_finding(access, alert) for alert in faults))[:MOST_FINDINGS],
         good_news=GOOD_NEWS if any(alert.concern.good_news for alert in theirs) else None,
@@ -64,7 +64,7 @@ def _finding(access: Access, alert: StoredAlert) -> str:
     return f"{sentence} This began around {wording.day(since.astimezone(access.context.settings.detection.time_zone))}."
 
 
-def _leanings(person: Person, least: float) -> Iterator[str]:
+def _tendencies(person: Person, least: float) -> Iterator[str]:
     """Tell a rater their severity and centrality, where each is beyond doubt and at least `least` score points."""
     for interval, typical, *sentences in (
         (
@@ -92,7 +92,6 @@ def _with_scores(access: Access, rater_id: str, examples: list[Example]) -> Iter
         for row in given:
             if row["response_id"] == example.response_id and example.pool in ("", row["pool"]):
                 rule = access.context.settings.scale.rule(row["pool"], row["domain"])
-                label = dict(zip(rule.points, rule.labels, strict=False)).get(row["score"], f"{row['score']:g}")
-                scores.append(f"{row['domain']} {label}".strip())
+                scores.append(f"{row['domain']} {rule.label(row['score'])}".strip())
         if scores:
             yield example, ", ".join(scores)

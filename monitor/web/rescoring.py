@@ -18,7 +18,7 @@ from monitor.storage import arrivals, fits
 
 MOST_ROWS, MOST_KEPT = 100_000, 4
 REST = 10
-"""A queue is not worked out again until it is this many times as old as it took, so that monitoring keeps its pace."""
+"""After a queue has taken t seconds, it is kept for this many times t, which leaves most of the CPU to monitoring."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Queues:
         return self._kept.get(first, [None])[0]
 
     def _end_job(self) -> None:
-        """Raise its error, once."""
+        """Forget a job that has finished, and raise its error if it failed."""
         if (job := self._job) and job.done():
             self._job = None
             job.result()

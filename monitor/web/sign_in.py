@@ -18,7 +18,7 @@ from monitor.settings.web import WebSettings
 COOKIE = "rater_monitor_session"
 ATTEMPT_MINUTES = 5
 NAMES_FROM_ONE_ADDRESS = 10
-"""An address may fail as often as this many names may."""
+"""Over all names, an address may try this many times the wrong passwords that it may for one name."""
 
 
 @dataclass(frozen=True)

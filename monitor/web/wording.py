@@ -22,7 +22,7 @@ THRESHOLDS = {
     "max_standardised_mean_difference": ("standardised difference", "within ±{0:g}"),
     "max_resolution_rate": ("resolution rate", "at most {1:g}%"),
 }
-"""Each one's figure, and how to give its limit: as it is, or in per cent."""
+"""The figure that each threshold limits, and its words, in which {0} is the limit and {1} the same in per cent."""
 SILENCES = {
     "2 hours": timedelta(hours=2),
     "1 day": timedelta(days=1),

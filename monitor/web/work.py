@@ -124,11 +124,10 @@ def _score_use(
                 confusion[row["other_category"], row["category"]] += row["times"]
         if given[1].any():
             rule = settings.rule(pool, domains[0])
-            labels = dict(zip(rule.points, rule.labels, strict=False))
             yield ScoreUse(
                 domains=domains,
                 points=scale.points,
-                labels=tuple(labels.get(point, f"{point:g}") for point in scale.points),
+                labels=tuple(map(rule.label, scale.points)),
                 own=given[1].tolist(),
                 others=given[0].tolist(),
                 confusion=confusion.round().tolist(),

@@ -6,14 +6,13 @@ import json
 from datetime import date, timedelta
 
 import pytest
-from click.testing import CliRunner
 
-from monitor.cli import main
 from monitor.cli.demo.platform import as_table
 from monitor.records.results import Example
 from monitor.simulation.windows import Design, Fault, simulate
 from monitor.storage.store import Store
 from tests.support.alerting import Office, concern
+from tests.support.commands import invoke
 from tests.support.receivers import HttpReceiver
 from tests.support.service import Site
 
@@ -66,9 +65,7 @@ def run(tmp_path):
 
     def run(*arguments, status=0):
         arguments = [argument.replace("ALERT", alert_id) for argument in arguments]
-        result = CliRunner().invoke(main, [*arguments, "--config", str(tmp_path / "monitor.toml")])
-        assert result.exit_code == status, result.output
-        return result.output
+        return invoke(*arguments, "--config", tmp_path / "monitor.toml", status=status).output
 
     return run
 

@@ -7,10 +7,9 @@ from pathlib import Path
 import arviz
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from monitor.analysis import Options
-from monitor.cli import main
+from tests.support.commands import invoke
 from tests.support.worlds import facets_world, signal_world
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
@@ -21,13 +20,6 @@ def ratings(tmp_path_factory):
     path = tmp_path_factory.mktemp("fit") / "ratings.csv"
     facets_world(np.random.default_rng(0), responses=900, drf_severity=1.2)[0].to_csv(path, index=False)
     return path
-
-
-def invoke(*arguments, status=0):
-    """Run in this process, which has the code compiled."""
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def test_fit_prints_the_contracts_json_and_saves_draws(cli_json, ratings, tmp_path):

@@ -6,14 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from monitor.cli import main
 from monitor.records.concerns import ConcernKey
 from monitor.storage.alerts import find_alerts, probations
 from monitor.storage.store import Store
 from tests.support import format1
 from tests.support.alerting import Office, concern, verdict
+from tests.support.commands import invoke
 
 BEFORE = json.loads(lzma.decompress(format1.LISTINGS.read_bytes()))
 ENTRIES = BEFORE["alerts"]["alerts"]
@@ -36,9 +35,7 @@ def office(folder):
 
 
 def run(folder, *arguments):
-    result = CliRunner().invoke(main, [*arguments, "--config", str(folder / "monitor.toml")])
-    assert result.exit_code == 0, result.output
-    return result.stdout
+    return invoke(*arguments, "--config", folder / "monitor.toml").stdout
 
 
 def listing(folder, *arguments):

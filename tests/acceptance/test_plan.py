@@ -6,6 +6,7 @@ from monitor.settings import Settings
 from monitor.simulation.designs import Design
 from monitor.simulation.planning import plan
 from monitor.simulation.scoring import Catch, Score
+from tests.support.commands import invoke_json
 
 
 def test_plan_gives_false_alarms_and_delays(cli_json):
@@ -29,9 +30,9 @@ def test_the_share_needed_is_the_smallest_that_meets_the_target(monkeypatch, tar
     assert (needed["undirected"], needed["directed"]) == (undirected, directed)
 
 
-def test_directed_reads_are_compared_on_the_same_programme(cli_json):
+def test_directed_reads_are_compared_on_the_same_programme():
     design = "--programme", "--raters", 8, "--per-rater", 250, "--pools", 2, "--double", 0.2, "--points", 1.2
-    result = cli_json("plan", *design, "--directed", "--windows", 1)
+    result = invoke_json("plan", *design, "--directed", "--windows", 1)
     assert (result["chosen_by"], result["directed"]["chosen_by"]) == ("random", "monitor")
     for outcome in result, result["directed"]:
         drift = outcome["faults"][0]

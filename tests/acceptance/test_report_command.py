@@ -6,6 +6,7 @@ import pytest
 from monitor.cli.demo.platform import as_table
 from monitor.loading.settings import load_settings
 from monitor.simulation.windows import Design, Fault, simulate
+from tests.support.commands import invoke
 from tests.support.results import concern, empty_context, fill, raise_alerts
 
 
@@ -27,7 +28,7 @@ def test_a_report_straight_from_a_file_finds_the_planted_fault(cli, ratings, tmp
     assert {path.name for path in tmp_path.iterdir()} == {"ratings.csv", "report.html", "tables"}
 
 
-def test_a_feedback_sheet_from_the_store_covers_all_of_a_persons_pools(cli, tmp_path):
+def test_a_feedback_sheet_from_the_store_covers_all_of_a_persons_pools(tmp_path):
     context = empty_context(tmp_path, in_memory=False)
     for pool in ("first", "second"):
         fill(context, pool=pool, rename=lambda text: f"../{text}")
@@ -35,25 +36,25 @@ def test_a_feedback_sheet_from_the_store_covers_all_of_a_persons_pools(cli, tmp_
     context.store.close()
     (tmp_path / "monitor.toml").touch()
 
-    cli("report", "--config", "monitor.toml", "--rater", "../R0001", cwd=tmp_path)
+    invoke("report", "--config", "monitor.toml", "--rater", "../R0001", cwd=tmp_path)
     sheet = (tmp_path / "feedback-..%2FR0001.html").read_text()
     assert (sheet.count("<h1>"), sheet.count("0.5 points lower"), "first, second" in sheet) == (1, 1, True)
 
 
-def test_the_daily_report_and_the_scorecard_from_the_store(cli, tmp_path):
+def test_the_daily_report_and_the_scorecard_from_the_store(tmp_path):
     context = fill(empty_context(tmp_path, in_memory=False))
     raise_alerts(context, concern("R0002"))
     context.store.close()
     (tmp_path / "monitor.toml").write_text("[daily_report.partners]\nmin_exact = 0.99")
 
-    cli("report", "--config", "monitor.toml", "--day", "all", "--tables", ".", cwd=tmp_path)
+    invoke("report", "--config", "monitor.toml", "--day", "all", "--tables", ".", cwd=tmp_path)
     assert "Fail" in (tmp_path / "daily-report-all.html").read_text()
     assert '"partners_result"' in (tmp_path / "daily_report.csv").read_text()
 
-    cli("scorecard", "--config", "monitor.toml", cwd=tmp_path)
+    invoke("scorecard", "--config", "monitor.toml", cwd=tmp_path)
     (tmp_path / "next.toml").write_text('[scorecard]\npast = "scorecard.csv"')
     assert load_settings(tmp_path / "next.toml")[0].scorecard.raters_to_read_early() == {"R0002"}
-    assert "would replace" in cli("scorecard", "--config", "next.toml", status=2, cwd=tmp_path).stderr
+    assert "would replace" in invoke("scorecard", "--config", "next.toml", status=2, cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize(
@@ -66,8 +67,8 @@ def test_the_daily_report_and_the_scorecard_from_the_store(cli, tmp_path):
         (["ratings.csv", "-o", "nowhere/report.html"], "no folder"),
     ],
 )
-def test_a_mistake_is_named_and_writes_nothing(cli, ratings, tmp_path, arguments, cause):
+def test_a_mistake_is_named_and_writes_nothing(ratings, tmp_path, arguments, cause):
     (tmp_path / "monitor.toml").touch()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert cause in cli("report", *arguments, status=2, cwd=tmp_path).stderr
+    assert cause in invoke("report", *arguments, status=2, cwd=tmp_path).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,6 +1,5 @@
 """A folder with settings, a platform's database and a store, and the real service running on it in its own process."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import tomlkit
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.cli.demo.platform import append
+from tests.support.commands import invoke_json
 from tests.support.receivers import HOST, free_port, wait_until
 
 PATIENCE = 400
@@ -52,7 +52,7 @@ class Site:
         return result
 
     def ask(self, *arguments, status=0):
-        return json.loads(self.command(*arguments, "--format", "json", status=status).stdout)
+        return invoke_json(*arguments, "--config", self.config, status=status)
 
     def start(self):
         with self.output.open("a") as output:

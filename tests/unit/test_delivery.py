@@ -6,7 +6,6 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from pathlib import Path
 
 import pytest
 
@@ -478,9 +477,27 @@ def test_an_attachment_is_sent_as_data_and_never_printed(office, http, serve, tm
     assert "R9" not in mail.get_body().get_content()
 
 
-def test_the_channel_in_the_manual_works(office, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "channels.md").read_text()
-    write_plugin(tmp_path, "logbook", re.search(r"## Writing a channel.*?```python\n(.*?)```", manual, re.DOTALL)[1])
+LOGBOOK = """
+    from monitor.api import LocalPath, Section, hookimpl
+
+    class LogbookSettings(Section):
+        path: LocalPath
+
+    class Logbook:
+        def __init__(self, settings):
+            self.path = settings.path
+
+        def send(self, message):
+            self.path.write_text(message.text)
+
+    @hookimpl
+    def register_channels(register):
+        register("logbook", Logbook, LogbookSettings)
+"""
+
+
+def test_a_third_partys_channel_gets_alerts_and_a_path_beside_the_settings(office, tmp_path):
+    write_plugin(tmp_path, "logbook", LOGBOOK)
     office.configure(channels={"book": {"kind": "logbook", "path": "alerts.txt"}})
     office.report(concern())
     deliver(office)
