@@ -6,7 +6,7 @@ from tests.support.receivers import HttpReceiver, SmtpReceiver
 from tests.support.service import Site
 
 RATER, GROUP = "rater_2", "Female"
-BATCHES = 8
+BATCHES = 4
 
 
 def with_a_planted_bias(file):

@@ -10,8 +10,12 @@ from click.testing import CliRunner
 
 from monitor.cli import main
 
+END_THE_PROCESS = ("run", "demo", "check")
+"""These end with `os._exit`, which would end the test run too."""
+
 
 def invoke(*arguments, status=0, cwd="."):
+    assert arguments[0] not in END_THE_PROCESS
     with chdir(cwd):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output

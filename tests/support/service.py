@@ -1,5 +1,6 @@
 """A folder with settings, a platform's database and a store, and the real service running on it in its own process."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import tomlkit
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.cli.demo.platform import append
-from tests.support.commands import invoke_json
+from tests.support.commands import END_THE_PROCESS, invoke_json
 from tests.support.receivers import HOST, free_port, wait_until
 
 PATIENCE = 400
@@ -52,6 +53,8 @@ class Site:
         return result
 
     def ask(self, *arguments, status=0):
+        if arguments[0] in END_THE_PROCESS:
+            return json.loads(self.command(*arguments, "--format", "json", status=status).stdout)
         return invoke_json(*arguments, "--config", self.config, status=status)
 
     def start(self):
