@@ -1,20 +1,23 @@
 """Times the running service at a large programme's size: alerts under load, and everything that should be instant.
 
-    python -m benchmarks.live [--raters 2000] [--pools 4] [--stored 1000000] [--rate 200] [--seconds 180]
+    python -m benchmarks.live [--raters 2000] [--pools 4] [--stored 1000000] [--rate 200] [--seconds 90]
 
-So that there are alerts to time, every few seconds another sound rater turns in a run of scores that are two points
-out, and the clock runs from that commit to Slack's receipt. A third of the way through, a change of reference group
-forces a refit of the pools. Linux only.
+The service starts on a store that is built in bulk, so its start is a restart. So that there are alerts to time, every
+few seconds another sound rater turns in a run of scores that are two points out, and the clock runs from that commit
+to Slack's receipt. A third of the way through, a new cut score forces a refit of one pool. Linux only.
 """
 
 import argparse
 import math
+import os
 import re
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
@@ -22,7 +25,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from benchmarks.worlds import national
+from benchmarks.national import National, judge, prefix, take_in
+from monitor._util.logs import configure_logs
 from tests.support import service
 from tests.support.receivers import HttpReceiver
 from tests.support.service import Site
@@ -30,19 +34,22 @@ from tests.support.service import Site
 POLL_SECONDS = 5
 BURST_READS = 30
 SECONDS_BETWEEN_BURSTS = 3
+CUT_SCORE = 3
 
 
-def burst(ratings: pa.Table, taken: int, rater_id: str) -> pa.Table:
-    """Return reads by this rater, two points too low, of responses that others have just scored well."""
+def burst(stored: pa.Table, rater_id: str, turn: int, turns: int) -> pa.Table:
+    """Return reads by this rater, two points too low, of responses that others have lately scored well.
+
+    Each turn has responses of its own, or the planted raters would bear one another out.
+    """
     connection = duckdb.connect()
-    own = ratings.filter(pc.field("rater_id") == rater_id)
-    in_own_pools = pc.field("pool").isin(pc.unique(own["pool"])) & (pc.field("read_type") == "first")
-    connection.register("recent", ratings[max(0, taken - 100_000) : taken].filter(in_own_pools))
-    connection.register("own", own)
+    connection.register("recent", stored[-100_000:].filter(pc.field("read_type") == "first"))
+    connection.register("own", stored.filter(pc.field("rater_id") == rater_id))
     query = f"""
         FROM recent SEMI JOIN (
-            SELECT response_id FROM recent WHERE response_id NOT IN (SELECT response_id FROM own)
-            GROUP BY response_id HAVING avg(score) >= 3 ORDER BY hash(response_id, $rater) LIMIT {BURST_READS}
+            SELECT response_id FROM recent
+            WHERE response_id NOT IN (SELECT response_id FROM own) AND hash(response_id) % {turns} = {turn}
+            GROUP BY response_id HAVING avg(score) >= 3 ORDER BY max(rated_at) DESC, response_id LIMIT {BURST_READS}
         ) USING (response_id)
         SELECT * REPLACE (
             $rater AS rater_id, (SELECT max(team) FROM own) AS team, greatest(score - 2, 1) AS score,
@@ -51,48 +58,49 @@ def burst(ratings: pa.Table, taken: int, rater_id: str) -> pa.Table:
     return connection.sql(query, params={"rater": rater_id}).to_arrow_table()
 
 
-def under_load(
-    site: Site, slack: HttpReceiver, ratings: pa.Table, sound: list[str], options: argparse.Namespace
-) -> None:
-    taken = fed = options.stored
-    committed: dict[str, float] = {}
-    backlogs, pool_refit = [], [math.inf, math.inf]
-    pool_refits, start = site.metric("refits_total", of="pool"), time.monotonic()
+def commits(world: National, stored: int, options: argparse.Namespace) -> list[tuple[pa.Table, str | None]]:
+    """Return each second's scores, and any rater whose run is among them. `stored` counts one set's scores."""
+    turns = min(math.ceil(options.seconds / SECONDS_BETWEEN_BURSTS), len(world.sound))
+    coming, found = world.copies(world.one_set[stored:]).read_all(), []
     for second in range(options.seconds):
+        turn, since = divmod(second, SECONDS_BETWEEN_BURSTS)
+        extra, rater_id = coming[:0], None
+        if turn < turns and not since:
+            rater, number = world.sound[turn * len(world.sound) // turns], turn % world.sets
+            extra = world.copies(burst(world.one_set[:stored], rater, turn, turns), [number]).read_all()
+            rater_id = prefix(number) + rater
+        count = max(0, options.rate - len(extra))
+        found.append((pa.concat_tables([coming[:count], extra.cast(coming.schema)]), rater_id))
+        coming = coming[count:]
+    return found
+
+
+def under_load(site: Site, slack: HttpReceiver, coming: list[tuple[pa.Table, str | None]]) -> None:
+    committed: dict[str, float] = {}
+    stored, pool_refits = site.metric("ratings"), site.metric("refits_total", of="pool")
+    start, used = time.monotonic(), cpu_seconds(site)
+    for second, (scores, rater_id) in enumerate(coming):
         time.sleep(max(0, start + second - time.monotonic()))
-        rater_id = sound.pop(second % len(sound)) if sound and second % SECONDS_BETWEEN_BURSTS == 0 else None
-        extra = burst(ratings, taken, rater_id) if rater_id else ratings[:0]
-        ordinary = ratings[taken : taken + max(0, options.rate - len(extra))]
-        site.feed(pa.concat_tables([ordinary, extra.cast(ratings.schema)]))
-        taken, fed = taken + len(ordinary), fed + len(ordinary) + len(extra)
+        site.feed(scores)
         if rater_id:
             committed[rater_id] = time.monotonic()
-        if second == options.seconds // 3:
-            pool_refits, pool_refit[0] = site.metric("refits_total", of="pool"), time.monotonic()
-            site.reload("reloaded the settings", groups={"reference": {"gender": "male"}})
-        if second % 2:
-            backlogs.append((fed - site.metric("ratings")) / options.rate)
-            if site.metric("refits_total", of="pool") > pool_refits and time.monotonic() > pool_refit[0]:
-                pool_refit[1] = min(pool_refit[1], time.monotonic())
-    ended = time.monotonic()
-    site.settle(fed)
-
-    show("ratings a second, as fed", (fed - options.stored) / (ended - start), "")
-    show("longest backlog of ratings not yet stored", max(backlogs))
-    show("until a pool has been refitted", min(pool_refit[1], time.monotonic()) - pool_refit[0])
-    show("time to settle after the last commit", time.monotonic() - ended)
-    delays = {}
+        if second == len(coming) // 3:
+            site.reload("reloaded the settings", scale={"cut_score": CUT_SCORE, "pools": {"G1-P1": {"cut_score": 4}}})
+    ended, fed = time.monotonic(), sum(len(scores) for scores, _ in coming)
+    show("scores a second, as fed", fed / (ended - start), "")
+    show("cores that the service used meanwhile", (cpu_seconds(site) - used) / (ended - start), "")
+    show("time to settle after the last commit", timed(partial(site.settle, stored + fed), repeats=1))
+    show("pools refitted meanwhile", site.metric("refits_total", of="pool") - pool_refits, "")
+    delays = []
     for rater_id, at in committed.items():
         if told := [each.at for each in slack.accepted if each.at > at and rater_id.encode() in each.body]:
-            delays[at] = min(told) - at
-    print(f"{len(delays)} of {len(committed)} planted raters were reported; the target is {POLL_SECONDS + 5} s")
-    during = [delay for at, delay in delays.items() if pool_refit[0] <= at <= pool_refit[1]]
-    for name, sample in (("all alerts", list(delays.values())), ("during the pool's refit", during)):
-        for percentile in (50, 95) if sample else ():
-            show(
-                f"commit to delivery, {name} ({len(sample)}), {percentile}th percentile",
-                np.percentile(sample, percentile),
-            )
+            delays.append(min(told) - at)
+        else:
+            theirs = (each for each in site.ask("alerts")["alerts"] if each["rater_id"] == rater_id)
+            print(f"{rater_id} was not reported, and has {[(each['detector'], each['level']) for each in theirs]}")
+    print(f"{len(delays)} of {len(committed)} planted raters were reported, {sum(d <= 10 for d in delays)} within 10 s")
+    for percentile in (50, 95) if delays else ():
+        show(f"commit to delivery, {percentile}th percentile", np.percentile(delays, percentile))
 
 
 def at_rest(site: Site) -> None:
@@ -106,16 +114,18 @@ def at_rest(site: Site) -> None:
     time_commands(site, "service running")
     alert = next(alert for alert in site.ask("alerts")["alerts"] if alert["rater_id"])
     about = [f"/alerts/{alert['id']}", *(f"/{page}?id={alert['rater_id']}" for page in ("rater", "feedback"))]
-    for page in ("/", "/alerts", *about, "/pools", "/pool?name=P1", "/teams", "/daily", "/second-reads", "/metrics"):
+    pages = "/pools", "/pool?name=G1-P1", "/teams", "/daily", "/second-reads", "/metrics"
+    for page in ("/", "/alerts", *about, *pages):
         first = timed(lambda page=page: site.get(page).raise_for_status(), repeats=1)
         show(f"{page} ({first:.2f} s the first time)", timed(partial(site.get, page)))
+    queue = partial(site.command, "rescore", "--first", "1000", "--format", "json")
+    show("the window's rescoring queue", timed(queue, repeats=1))
     show("refits caused", site.metric("refits_total") - refits, "")
 
 
 def time_commands(site: Site, state: str) -> None:
-    for command in ("status", "alerts"):
-        for output in ("json", "table"):
-            show(f"{command} --format {output}, {state}", timed(partial(site.command, command, "--format", output)))
+    for command in ("status", "status --format json", "alerts", "alerts --format json", "holds", "rereads"):
+        show(f"{command}, {state}", timed(partial(site.command, *command.split())))
 
 
 def timed(action: Callable[[], object], repeats: int = 3) -> float:
@@ -136,36 +146,48 @@ def peak_memory(site: Site) -> float:
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{site.process.pid}/status").read_text())[1]) / 2**20
 
 
+def cpu_seconds(site: Site) -> float:
+    return sum(map(int, Path(f"/proc/{site.process.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def apart(job: Callable[..., None], *arguments: object) -> None:
+    """Run a job in a process of its own, so that its memory is given back."""
+    with ProcessPoolExecutor(1, get_context("spawn"), configure_logs, ("warning",)) as process:
+        process.submit(job, *arguments).result()
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    defaults = {"raters": 2000, "pools": 4, "stored": 1_000_000, "rate": 200, "seconds": 180, "seed": 11}
+    defaults = {"raters": 2000, "pools": 4, "stored": 1_000_000, "rate": 200, "seconds": 90, "seed": 11}
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--keep", type=Path, help="a new folder to work in, which is kept with the service's log")
     options = parser.parse_args(arguments)
-    service.PATIENCE = 4 * 3600
+    service.PATIENCE = 3600
     with tempfile.TemporaryDirectory() as temporary, HttpReceiver() as slack:
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        size = options.stored + options.rate * options.seconds
-        ratings, sound = national(size, options.raters, options.pools, options.seed)
+        world = National(options.stored + options.rate * options.seconds, options.raters, options.pools, options.seed)
         channels = {"leads": {"kind": "slack", "webhook_url": slack.url}}
-        site = Site(folder, channels=channels, schedule={"poll_seconds": POLL_SECONDS})
-        site.feed(ratings[: options.stored])
+        site = Site(folder, channels=channels, schedule={"poll_seconds": POLL_SECONDS}, scale={"cut_score": CUT_SCORE})
+        stored = options.stored // world.sets
+        coming = commits(world, stored, options)
+        site.feed(world.copies(world.one_set[:stored]).read_all())
+        show("set-up: taking in the scores", timed(partial(apart, take_in, site.config), repeats=1))
+        show("set-up: judging one set of pools", timed(partial(apart, judge, site.config, world.sets), repeats=1))
+        site.feed(coming[1][0][:1])
+        coming[1], start = (coming[1][0][1:], None), time.monotonic()
         with site.running():
-            show("taking in and judging the backlog", timed(partial(site.settle, options.stored), repeats=1))
-            under_load(site, slack, ratings, sound, options)
+            site.wait_until(lambda: site.metric("ratings") > stored * world.sets)
+            site.wait_for_runs("cycle")
+            show("a restart, until a new score has been judged", time.monotonic() - start)
+            show("the CPU time of that", cpu_seconds(site))
+            under_load(site, slack, coming)
+            show("the service's peak memory so far", peak_memory(site), "GiB")
             at_rest(site)
             show("the service's peak memory", peak_memory(site), "GiB")
         time_commands(site, "service stopped")
-        show("run --once with nothing new", timed(partial(site.command, "run", "--once")))
         show("the store's size", site.store.stat().st_size / 1e6, "MB")
-        stored = site.ask("status")["ratings"]
-        site.feed(ratings[-1:])
-        start = time.monotonic()
-        with site.running():
-            site.settle(stored + 1)
-            show("a restart, until a new rating has been judged", time.monotonic() - start)
 
 
 if __name__ == "__main__":

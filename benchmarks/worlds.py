@@ -6,15 +6,14 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.studies import SHARED
 from monitor.intake import read_ratings
 from monitor.settings import Settings
-from monitor.simulation.designs import PROGRAMME, Design, Fault, PoolDesign
+from monitor.simulation.designs import PROGRAMME, Design, Fault
 from monitor.simulation.tables import as_table
-from monitor.simulation.windows import Planted, Window, simulate
+from monitor.simulation.windows import Planted, Window
 
 PAPERS = Design(
     raters=40,
@@ -49,20 +48,6 @@ ENGINE = replace(QUEUE, engine_error=1.1, faults=(*QUEUE.faults, Fault("drf_seve
 def resized(design, raters, scores):
     """Return the design with this many raters, and at least about this many scores."""
     return replace(design, raters=raters, per_rater=math.ceil(1.02 * scores / raters / design.domains))
-
-
-def national(scores, raters, pools, seed):
-    """Return a table in time order, and its sound raters. Each set of four pools has raters of its own."""
-    parts, tables, sound = max(1, pools // 4), [], []
-    for part in range(parts):
-        own_pools = tuple(PoolDesign(f"P{pool + 1}") for pool in range(part, pools, parts))
-        window = simulate(resized(replace(PREDICTED, pools=own_pools), raters // parts, scores / parts), seed + part)
-        rows, prefix = window.rows, f"G{part + 1}-"
-        faulty = np.isin(rows.team, [each.team for each in window.faults if each.team]) | rows.is_criterion
-        sound += [prefix + each for each in sorted(set(rows.rater_id[~faulty]) - {f.rater_id for f in window.faults})]
-        names = {name: prefix + getattr(rows, name) for name in ("response_id", "rater_id")}
-        tables.append(as_table(replace(rows, **names, team=np.where(rows.is_criterion, "", prefix + rows.team))))
-    return pa.concat_tables(tables).sort_by("rated_at"), sound
 
 
 def write_csv(rows, file):
