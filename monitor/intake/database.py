@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
@@ -89,6 +89,29 @@ def is_stored(source: DatabaseTable) -> bool:
         return False
     with workspace(str(source.path)) as space, _platform(space, source.path):
         return _find_table(space, source.table)[1] == "BASE TABLE"
+
+
+class End(NamedTuple):
+    """Where a stored table ends."""
+
+    rows: int
+    next_rowid: int
+    columns: list[tuple[Any, ...]]
+
+
+def end_of(space: Workspace, source: DatabaseTable, earlier: End | None) -> tuple[End | None, str | None]:
+    """Return the end of an `attached` table, and a relation with the rows past an `earlier` end.
+
+    A view or a query has no end. There is no relation if the table has lost a row, or its columns have changed.
+    """
+    name, kind = ("", "") if source.query else _find_table(space, source.table)
+    columns = space.all(f"DESCRIBE {name}") if kind == "BASE TABLE" else []
+    if not columns or "rowid" in (column[0].lower() for column in columns):
+        return None, None
+    is_later = f"rowid >= {earlier.next_rowid if earlier else 0}"
+    [(rows, last, added)] = space.all(f"SELECT count(*), max(rowid), count(*) FILTER ({is_later}) FROM {name}")
+    has_only_grown = earlier and (earlier.rows + added, earlier.columns) == (rows, columns)
+    return End(rows, last + 1 if rows else 0, columns), f"(FROM {name} WHERE {is_later})" if has_only_grown else None
 
 
 def copy_database(path: Path, copy: Path) -> None:

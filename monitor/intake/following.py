@@ -12,7 +12,8 @@ from monitor.context import Context
 from monitor.intake import column_changes
 from monitor.intake.alarms import report_new_types
 from monitor.intake.column_changes import Column, ColumnChangeError, Columns
-from monitor.intake.database import FileState, Lineage, is_stored, lineage_of, state_of
+from monitor.intake.database import End, FileState, Lineage, end_of, is_stored, lineage_of, state_of
+from monitor.intake.formats import typed_table
 from monitor.intake.remote import check_batch
 from monitor.intake.snapshots import Snapshot, reading_digest
 from monitor.intake.taking import Differences, Taken, take, take_differences
@@ -24,6 +25,8 @@ from monitor.storage.versions import Origins
 
 COARSEST_CLOCK_NS = 2_100_000_000
 """A file that changed this recently may change again without its time showing it."""
+LARGE_TABLE, SECONDS_A_ROW = 500_000, 30e-6
+"""A large DuckDB table that only seems to grow is compared in full this seldom. In between, just its end is read."""
 
 
 class TableRecord(BaseModel):
@@ -42,6 +45,9 @@ class FollowedTable:
         self._known: Origins | None = None
         self._unchanged_at: FileState | None = None
         """The state of the file in which the table is known to be as it was last read."""
+        self._end: End | None = None
+        self._whole_at = 0.0
+        """When the whole table was last compared, on the monotonic clock."""
         self._harmful_types: dict[str, str] = {}
         """Changes of type that were found to alter ratings, so that they are not tried again at each poll."""
 
@@ -55,20 +61,22 @@ class FollowedTable:
             raise UnreachableError(f"{path} cannot be read: {error.strerror}.") from None
         if state and state == self._unchanged_at:
             return Taken()
-        taken = self._compare(batch, lineage, other_feeds, on_write, now)
-        is_at_rest = state and started - state.changed_ns > COARSEST_CLOCK_NS
+        taken, was_whole = self._compare(batch, lineage, other_feeds, on_write, now)
+        is_at_rest = was_whole and state and started - state.changed_ns > COARSEST_CLOCK_NS
         if is_at_rest and (not isinstance(batch.rows, DatabaseTable) or is_stored(batch.rows)):
             self._unchanged_at = state
         return taken
 
     def _compare(
         self, batch: Batch, lineage: Lineage, other_feeds: Collection[str], on_write: Callable[[], None], now: datetime
-    ) -> Taken:
+    ) -> tuple[Taken, bool]:
         context, store = self._context, self._context.store
         if self._known is None:
             self._known = following.known_origins(store, self._feed)
         earlier = TableRecord.model_validate_json(following.load_record(store, self._feed) or "{}")
-        look = _Look(context, batch, self._known, earlier, self._harmful_types)
+        rows = self._end.rows if self._end and lineage.continues(earlier.lineage) else 0
+        may_skip = rows >= LARGE_TABLE and time.monotonic() < self._whole_at + SECONDS_A_ROW * rows
+        look = _Look(context, batch, self._known, earlier, self._harmful_types, self._end if may_skip else None)
         with check_batch(batch, context.settings, store, look.narrow) as checked, store.transaction():
             if batch.holds == "groups":  # which are only added or changed, so every row is always taken
                 taken = take(store, checked, now)
@@ -85,15 +93,23 @@ class FollowedTable:
                 following.save_record(store, self._feed, record.model_dump_json())
             on_write()
         self._known = np.empty(0, np.uint64) if batch.holds == "groups" else look.origins
-        return taken
+        self._end, self._whole_at = look.end, time.monotonic() if look.is_whole else self._whole_at
+        return taken, look.is_whole
 
 
 class _Look(Snapshot):
     """A snapshot that also compares the columns in use with those of the last one."""
 
     def __init__(
-        self, context: Context, batch: Batch, known: Origins, earlier: TableRecord, harmful_types: dict[str, str]
+        self,
+        context: Context,
+        batch: Batch,
+        known: Origins,
+        earlier: TableRecord,
+        harmful_types: dict[str, str],
+        end: End | None,
     ) -> None:
+        """The rows before `end` are passed over, if all are still there."""
         super().__init__(known, reading_digest(settings := context.settings))
         self._batch, self._earlier, self._harmful_types = batch, earlier, harmful_types
         mappings = settings.columns, settings.groups.columns, settings.expert.columns
@@ -102,9 +118,15 @@ class _Look(Snapshot):
         self._watched = {name: column for name, column in earlier.columns.items() if plain(name) not in excused}
         self._columns: Columns | None = None
         self.retyped: dict[str, str] = {}
+        self.end = end
 
     def narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
-        rows = self._batch.rows
+        rows, earlier_end = self._batch.rows, self.end
+        if isinstance(rows, DatabaseTable):
+            self.end, added = end_of(space, rows, earlier_end)
+            if earlier_end and added:
+                self.is_whole = False
+                return super().narrow(space, typed_table(space, added, earlier_end.rows), columns)
         types = list(rows.types.values()) if isinstance(rows, RemoteTable) else table.types
         self._columns = column_changes.survey(space, table, columns, types)
         if self._columns is not None:

@@ -32,12 +32,12 @@ def open_table(space: Workspace, data: Any, settings: IntakeSettings, known: Col
             data = DatabaseTable(data, settings.table, settings.query)
     if isinstance(data, DatabaseTable):
         with attached(space, data) as relation:
-            yield _typed(space, relation)
+            yield typed_table(space, relation)
     elif isinstance(data, Path):
         yield _read_file(space, data, settings, known)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "columns"):
         space.db.register("frame", data)
-        yield _typed(space, "frame")
+        yield typed_table(space, "frame")
     else:
         yield _read_records(space, data)
 
@@ -57,7 +57,7 @@ def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Co
     check_size(space.name, path.stat().st_size, settings)
     start = first_bytes(path)
     if start.startswith(b"PAR1"):
-        return _typed(space, f"read_parquet({literal(space.link(path))})")
+        return typed_table(space, f"read_parquet({literal(space.link(path))})")
     if start.startswith(workbooks.SIGNATURES):
         return workbooks.read_workbook(space, path, settings, known)
 
@@ -76,10 +76,11 @@ def _read_file(space: Workspace, path: Path, settings: IntakeSettings, known: Co
     return read_delimited(space, text, known, settings.header_rows, path if encoding in ("ascii", "utf_8") else None)
 
 
-def _typed(space: Workspace, relation: str) -> RawTable:
+def typed_table(space: Workspace, relation: str, rows_above: int = 0) -> RawTable:
     columns = space.db.sql(f"FROM {relation}")
     names = ", ".join(f"c{index}" for index in range(len(columns.columns)))
-    numbered = f"(SELECT row_number() OVER () AS row, NULL::VARCHAR AS flaw, * FROM {relation} AS found({names}))"
+    row = f"row_number() OVER () + {rows_above:d}"
+    numbered = f"(SELECT {row} AS row, NULL::VARCHAR AS flaw, * FROM {relation} AS found({names}))"
     return RawTable([name.strip() for name in columns.columns], numbered, [str(kind) for kind in columns.types], True)
 
 

@@ -32,11 +32,13 @@ IMMATERIAL: dict[str, Any] = {
 def reading_digest(settings: IntakeSections) -> str:
     """Return a digest of the settings that bear on what a row means. When it changes, every row is read again."""
     sections = {name: getattr(settings, name) for name in IntakeSections.model_fields}
-    meaningful = {
-        name: keys
+    given = {
+        name: section.model_dump(mode="json", exclude=IMMATERIAL.get(name), exclude_defaults=True)
         for name, section in sections.items()
-        if (keys := section.model_dump(mode="json", exclude=IMMATERIAL.get(name), exclude_defaults=True))
     }
+    if pools := {pool: keys for pool, keys in given["scale"].pop("pools", {}).items() if keys}:  # not just a cut score
+        given["scale"]["pools"] = pools
+    meaningful = {name: keys for name, keys in given.items() if keys}
     return hashlib.sha256(json.dumps(meaningful, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -47,6 +49,8 @@ class Snapshot:
         self._known, self._reading = known, reading
         self.origins = known
         self.vanished = known[:0]
+        self.is_whole = True
+        """Otherwise the table that is given has only the rows that were added at the end."""
 
     def narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
         """Return the rows that are new."""
@@ -61,8 +65,8 @@ class Snapshot:
             repeats = (np.arange(len(digests)) - np.searchsorted(digests, digests)).astype(np.uint64)
         origins = digests ^ repeats
         is_new = ~_among(origins, self._known)
-        self.origins = np.sort(origins, kind="stable")
-        if len(origins) - is_new.sum() < len(self._known):
+        self.origins = np.sort(origins if self.is_whole else np.append(self._known, origins[is_new]), kind="stable")
+        if self.is_whole and len(origins) - is_new.sum() < len(self._known):
             self.vanished = self._known[~_among(self._known, self.origins)]
 
         space.db.register("new_rows", {"digest": digests[is_new], "origin": origins[is_new]})

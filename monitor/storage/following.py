@@ -48,10 +48,11 @@ def known_origins(store: Store, feed: str) -> Origins:
     """Return, in order, the origins of the rows that have been taken or rejected."""
     found = store.cursor().execute(
         """SELECT origin FROM rating_versions WHERE feed = $feed
-        UNION SELECT origin FROM rejected_rows WHERE feed = $feed""",
+        UNION ALL SELECT origin FROM rejected_rows WHERE feed = $feed""",
         {"feed": feed},
     )
-    return np.sort(np.asarray(found.fetchnumpy()["origin"], np.uint64))
+    origins = np.sort(np.asarray(found.fetchnumpy()["origin"], np.uint64))
+    return np.append(origins[:1], origins[1:][origins[1:] != origins[:-1]])  # far quicker than np.unique
 
 
 def adopt_renamed(store: Store, feed: str, others: Collection[str]) -> Origins:

@@ -7,12 +7,12 @@ import duckdb
 import pytest
 
 from benchmarks import live_database
-from monitor.intake import images
+from monitor.intake import following, images
 from monitor.intake.database import attached, copy_database
 from monitor.intake.polling import PollResult
 from monitor.intake.workspace import workspace
 from monitor.records.batches import DatabaseTable
-from monitor.storage import ratings
+from monitor.storage import arrivals, ratings
 from tests.support.intake import IntakeSite
 
 SOURCE = {"kind": "duckdb", "path": "platform.duckdb", "table": "ratings"}
@@ -124,3 +124,35 @@ for n in range(10, 40):
             assert result.problem is None or result.locked
     site.poll()
     assert (writer.returncode, ratings.count(site.store)) == (0, 40)
+
+
+def test_a_large_table_has_its_end_read_at_each_poll_and_the_rest_from_time_to_time(site, platform, monkeypatch):
+    monkeypatch.setattr(following, "LARGE_TABLE", 10)
+    monkeypatch.setattr(following, "SECONDS_A_ROW", 1000)
+    monkeypatch.setattr(following, "COARSEST_CLOCK_NS", 0)
+    platform("UPDATE ratings SET score = 1 WHERE response_id = 'e0'")
+    platform("INSERT INTO ratings VALUES ('new', 'a', 2), ('e1', 'a', 3), ('', 'a', 2)")
+    assert site.poll() == PollResult(taken=1, rejected=1)
+    assert site.store.query("SELECT row FROM rejected_rows") == [{"row": 13}]
+    assert site.poll() == PollResult()
+    monkeypatch.setattr(following, "SECONDS_A_ROW", 0)
+    assert site.poll() == PollResult(taken=1)
+    assert site.table()[0] == ("e0", "a", 1)
+
+
+@pytest.mark.parametrize(
+    "change", ["DELETE FROM ratings WHERE response_id = 'e3'", "ALTER TABLE ratings ADD pool TEXT"]
+)
+def test_a_large_table_that_has_done_more_than_grow_is_read_in_full_at_once(site, platform, monkeypatch, change):
+    monkeypatch.setattr(following, "LARGE_TABLE", 10)
+    monkeypatch.setattr(following, "SECONDS_A_ROW", 1000)
+    platform(f"{change}; UPDATE ratings SET score = 1 WHERE response_id = 'e0'")
+    platform("INSERT INTO ratings (response_id, rater_id, score) VALUES ('new', 'a', 2)")
+    site.poll()
+    assert {("e0", "a", 1), ("new", "a", 2)} < set(site.table())
+
+
+def test_a_pools_own_cut_score_does_not_have_the_table_read_again(site):
+    site.restart(scale={"pools": {"P1": {"cut_score": 3}}})
+    site.poll()
+    assert arrivals.latest(site.store) == 1
