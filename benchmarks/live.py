@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -37,7 +38,7 @@ SECONDS_BETWEEN_BURSTS = 3
 CUT_SCORE = 3
 
 
-def burst(stored: pa.Table, rater_id: str, turn: int, turns: int) -> pa.Table:
+def burst(stored: pa.Table, rater_id: str, turn: int, turns: int, now: datetime) -> pa.Table:
     """Return reads by this rater, two points too low, of responses that others have lately scored well.
 
     Each turn has responses of its own, or the planted raters would bear one another out.
@@ -53,9 +54,9 @@ def burst(stored: pa.Table, rater_id: str, turn: int, turns: int) -> pa.Table:
         ) USING (response_id)
         SELECT * REPLACE (
             $rater AS rater_id, (SELECT max(team) FROM own) AS team, greatest(score - 2, 1) AS score,
-            'second' AS read_type, 'random' AS read_reason, (SELECT max(rated_at) FROM recent) AS rated_at
+            'second' AS read_type, 'random' AS read_reason, $now AS rated_at
         )"""
-    return connection.sql(query, params={"rater": rater_id}).to_arrow_table()
+    return connection.sql(query, params={"rater": rater_id, "now": now}).to_arrow_table()
 
 
 def commits(world: National, stored: int, options: argparse.Namespace) -> list[tuple[pa.Table, str | None]]:
@@ -67,8 +68,9 @@ def commits(world: National, stored: int, options: argparse.Namespace) -> list[t
         extra, rater_id = coming[:0], None
         if turn < turns and not since:
             rater, number = world.sound[turn * len(world.sound) // turns], turn % world.sets
-            extra = world.copies(burst(world.one_set[:stored], rater, turn, turns), [number]).read_all()
-            rater_id = prefix(number) + rater
+            run = burst(world.one_set[:stored], rater, turn, turns, coming["rated_at"][0].as_py())
+            extra, rater_id = world.copies(run, [number]).read_all(), prefix(number) + rater
+            coming = coming.filter(pc.field("rater_id") != rater_id)  # or the fault would be over as soon as it began
         count = max(0, options.rate - len(extra))
         found.append((pa.concat_tables([coming[:count], extra.cast(coming.schema)]), rater_id))
         coming = coming[count:]
@@ -167,7 +169,9 @@ def main(arguments: list[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as temporary, HttpReceiver() as slack:
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        world = National(options.stored + options.rate * options.seconds, options.raters, options.pools, options.seed)
+        world = National(
+            options.stored + 2 * options.rate * options.seconds, options.raters, options.pools, options.seed
+        )
         channels = {"leads": {"kind": "slack", "webhook_url": slack.url}}
         site = Site(folder, channels=channels, schedule={"poll_seconds": POLL_SECONDS}, scale={"cut_score": CUT_SCORE})
         stored = options.stored // world.sets

@@ -1,7 +1,7 @@
 """One pass from new ratings to alerts. `run`, `replay`, `plan` and the demo all go through it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
@@ -45,7 +45,7 @@ class Cycle:
         self._position = fits.position(store)
         self._known_arrival = self._position.arrival
         if fits.saved_pools(store):
-            _restore(store, ratings.changes_in_parts(store, 0, arrivals.latest(store)), self.fitter, self.reviewer)
+            _restore(store, self.fitter, self.reviewer)
             for monitored in self.programme.pools.values():
                 self._rereads.note(monitored, np.arange(len(monitored.pool.ledger)))
             if background:
@@ -169,18 +169,18 @@ class Cycle:
         return alarms
 
 
-def stored_programme(context: Context, rows: Rows) -> Programme:
-    """Return the programme of the store's `rows`, with the faults that monitoring has found allowed for."""
+def stored_programme(context: Context) -> Programme:
+    """Return the programme of the store's ratings, with the faults that monitoring has found allowed for."""
     programme = Programme(context.settings)
     with closing(Fitter(context.settings, context.plugins, background=False)) as fitter:
         reviewer = Reviewer(programme, fitter.pools, Detectors(context.settings, context.plugins))
-        _restore(context.store, [rows], fitter, reviewer)
+        _restore(context.store, fitter, reviewer)
     return programme
 
 
-def _restore(store: Store, parts: Iterable[Rows], fitter: Fitter, reviewer: Reviewer) -> None:
+def _restore(store: Store, fitter: Fitter, reviewer: Reviewer) -> None:
     """Take in the store's rows with what was concluded of them."""
-    saved = fits.saved_pools(store)
+    saved, parts = fits.saved_pools(store), ratings.changes_in_parts(store, 0, arrivals.latest(store))
     pools = {monitored.name: monitored.pool for rows in parts for monitored, _, _ in reviewer.programme.absorb(rows)}
     for name, pool in pools.items():
         fitter.restore(pool, *saved.get(name, (None, {})))

@@ -1,4 +1,4 @@
-"""The window's rescoring queue. It is worked out from the store when it is asked for, and costs the cycle nothing."""
+"""The window's rescoring queue. It is worked out when it is asked for, from the service's memory or the store."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -14,11 +14,11 @@ from monitor.cycle import stored_programme
 from monitor.delivery.wording import pool_name
 from monitor.detection.misclassification.decisions import Decisions, decide, decision_numbers, with_resolutions
 from monitor.detection.misclassification.responses import ScoredResponses
+from monitor.detection.programme import Programme
 from monitor.detection.residuals.fitting import ERROR_PRIOR_READS
 from monitor.errors import MonitorError
-from monitor.ratings.ledger import by_pool
 from monitor.settings import Settings
-from monitor.storage import fits, ratings
+from monitor.storage import arrivals, fits, ratings
 from monitor.storage.rereads import requested_reads
 
 COLUMNS = ("response_id", "pool", "chance", "score", "result", "candidate_id", "total", "not_by")
@@ -63,9 +63,10 @@ def rescoring_queue(context: Context, first: int | None = None, most_rows: int |
 
 def chances_of_wrong_results(context: Context, rater_id: str | None) -> dict[tuple[str, str], float]:
     """Return the queue's chance, by pool and id, for each response whose result a rater's score has a part in."""
-    if (responses := _scored_responses(context)[0]) is None:
+    rule = context.settings.rescoring
+    if (responses := _scored_responses(context, rater_id if rule.total_cut_score is None else None)[0]) is None:
         return {}
-    number = decision_numbers(responses, rule := context.settings.rescoring)
+    number = decision_numbers(responses, rule)
     theirs = (number >= 0) & [rater_id in readers for readers in responses.counted_readers]
     chance = decide(with_resolutions(responses), number, rule).chance[number[theirs]].round(DECIMALS)
     return dict(
@@ -113,25 +114,30 @@ class _Figures:
         }
 
 
-def _scored_responses(context: Context) -> tuple[ScoredResponses | None, list[str]]:
-    """Return the responses of the pools whose scores can be modelled, and notes on what is missing."""
-    store = context.store
-    (rows, change), requested = ratings.changes(store, 0), requested_reads(store)
-    pools = stored_programme(context, rows).pools
-    parts = [
-        ScoredResponses.of(pools[name].scores, rows[which], requested, context.settings)
-        for name, which in by_pool(rows)
-        if pools[name].scores.is_modelled
-    ]
-    notes = []
+def _scored_responses(context: Context, rater_id: str | None = None) -> tuple[ScoredResponses | None, list[str]]:
+    """Return the responses of the pools whose scores can be modelled, or of one rater's, and notes on what is missing.
+
+    The service's passes go on between one pool and the next.
+    """
+    store, memory, parts, notes = context.store, context.in_memory, [], []
+    with memory.lock:
+        programme: Programme | None = memory.programme
+    pools = dict((programme or stored_programme(context)).pools)
+    resolutions, requested = ratings.resolutions(store), requested_reads(store)
     for name, pool in pools.items():
+        if rater_id is not None and rater_id not in pool.pool.ledger.raters.numbers:
+            continue
         if not pool.scores.is_modelled:
             notes.append(f"{pool_name(name)} is left out: {pool.problem or 'there are too few scores'}.")
-        elif pool.pool.compared < ERROR_PRIOR_READS:
+            continue
+        stored = resolutions[resolutions.pool == name], ratings.candidates(store, name), requested
+        with memory.lock:
+            parts.append(ScoredResponses.of(pool.scores, *stored, context.settings))
+        if pool.pool.compared < ERROR_PRIOR_READS:
             notes.append(
                 f"{pool_name(name)} has too few second reads to measure raters' error, so its chances are rough."
             )
-    if context.vitals is None and store.path and change > fits.position(store).change:
+    if context.vitals is None and store.path and arrivals.latest(store) > fits.position(store).change:
         notes.append("Some ratings have not been monitored, so a fault in them is not allowed for. Use `run --once`.")
     return ScoredResponses.joined(parts) if any(parts) else None, notes
 
@@ -148,7 +154,7 @@ def _rows(
         np.where(now.passes[result], "pass", "fail").tolist(),
         [candidate or None for candidate in responses.candidate_id[order]],
         now.score[result].round(3).tolist() if on_totals else [None] * len(order),
-        responses.readers[order].tolist(),
+        list(map(list, responses.readers[order])),
     )
     return [dict(zip(COLUMNS, row, strict=True)) for row in zip(*columns, strict=True)]
 

@@ -94,11 +94,11 @@ class RaterProblem:
 
     def take(self, older: Quadratic, root: Floats, chains: Chains, exact: bool) -> None:
         """Add an attempt's draws to those of the healthy attempts just before it."""
-        whitened = chains.draws[:, DISCARDED:]
+        whitened = np.asarray(chains.draws)[:, DISCARDED:]
         if not exact:  # mirrored pairs, so that their mean is the mode
             half = self._random.standard_normal(whitened[::2].shape)
             whitened = np.concatenate([half, -half])
-        self.older, self.chains, self._positions = older, chains, chains.draws[:, -1]
+        self.older, self.chains, self._positions = older, chains, np.asarray(chains.draws)[:, -1]
         self.draws = np.concatenate([*self._kept, older.point + whitened @ root.T], axis=1, dtype=float)
         is_healthy = not chains.divergent.any() and chains.acceptance.mean(axis=1).min() > 0.5
         self._kept = [self.draws] * bool(is_healthy)
@@ -113,7 +113,8 @@ def posteriors(
     """
     constants, reads = tracker.rater_data(fit, own)
     data = (fit.prior_mean, fit.prior_sd), constants, jax.tree.map(_padded, reads)
-    found, failing = {}, list(problems)
+    found: dict[RaterProblem, RaterPosterior] = {}
+    failing = list(problems)
     for steps, length in ATTEMPTS:
         for start in range(0, len(failing), RATERS_A_CALL):
             together = failing[start : start + RATERS_A_CALL]
@@ -122,8 +123,9 @@ def posteriors(
             with jax.enable_x64(False):
                 outcome = _refit(tracker, data, _stacked(given), len(together), length / steps, steps * exact)
             older, roots, chains = jax.tree.map(np.asarray, outcome)
-            for each, *its in zip(together, zip(*older, strict=True), roots, zip(*chains, strict=True), strict=False):
-                each.take(Quadratic(*map(np.array, its[0])), its[1], Chains(*its[2]), exact)
+            for index, each in enumerate(together):
+                its_older = Quadratic(*(np.array(every[index]) for every in older))
+                each.take(its_older, roots[index], Chains(*(every[index] for every in chains)), exact)
         found |= dict(_checked(failing, exact))
         failing = [each for each in failing if found[each].problem]
     return [found[each] for each in problems]
@@ -168,7 +170,8 @@ def _refit(tracker: Tracker, data: Any, raters: Any, count: Any, step_size: Any,
     """Refit the first `count` of the `raters` in turn. On a CPU, that is as quick as all at once."""
 
     def advance(index: Array, outcomes: Any) -> Any:
-        outcome = _refit_one(tracker, data, *jax.tree.map(lambda each: each[index], raters), step_size, steps)
+        span, earlier, noise, positions = jax.tree.map(lambda every: every[index], raters)
+        outcome = _refit_one(tracker, data, span, earlier, noise, positions, step_size, steps)
         return jax.tree.map(lambda every, its: every.at[index].set(its), outcomes, outcome)
 
     _, earlier, noise, _ = raters

@@ -33,8 +33,11 @@ class Judging:
         if self._once and not is_new and not may_be_mended:
             return False
         try:
-            cycle = self._cycle_for(context)
-            cycle.catch_up(now)
+            with context.in_memory.lock:
+                cycle = self._cycle_for(context)
+                context.in_memory.programme = None  # until the pass has succeeded
+                cycle.catch_up(now)
+                context.in_memory.programme = cycle.programme
         except BaseException:
             self.close()  # it may be ahead of the store, so the next pass starts from what was saved
             raise

@@ -1,13 +1,16 @@
 """Reads the ratings as they stand, and their history."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import duckdb
 import numpy as np
 
 from monitor._util.sql import known_map, literal
+from monitor._util.threads import in_thread
 from monitor.ratings.rows import Rows
 from monitor.storage import arrivals
 from monitor.storage.store import Store
@@ -48,9 +51,31 @@ def changes(store: Store, after: int) -> tuple[Rows, int]:
 
 def changes_in_parts(store: Store, after: int, latest: int) -> Iterator[Rows]:
     """Yield the same ratings up to change number `latest`, in arrival order, without holding all in memory at once."""
-    changed = _changed(store, after, latest)
-    for (part,) in changed.project(f"arrival // {ROWS_A_PART} AS part").distinct().order("part").fetchall():
-        yield fetch_rows(changed.filter(f"arrival >= {part * ROWS_A_PART} AND arrival < {(part + 1) * ROWS_A_PART}"))
+
+    def fetch(part: int) -> Rows:
+        within = f"arrival >= {part * ROWS_A_PART} AND arrival < {(part + 1) * ROWS_A_PART}"
+        return fetch_rows(_changed(store, after, latest).filter(within), _with_shared_texts)
+
+    numbers = _changed(store, after, latest).project(f"arrival // {ROWS_A_PART} AS part").distinct().order("part")
+    parts, coming = [part for (part,) in numbers.fetchall()], None
+    for part, following in zip_longest(parts, parts[1:]):
+        rows = coming.result() if coming else fetch(part)
+        coming = in_thread(partial(fetch, following)) if following else None  # while the caller deals with these
+        yield rows
+
+
+def resolutions(store: Store) -> Rows:
+    return fetch_rows(store.cursor().sql("FROM rating_states WHERE read_type = 'resolution'"))
+
+
+def candidates(store: Store, pool: str) -> dict[str, str]:
+    """Return the writer of each of a pool's responses that names one."""
+    found = store.cursor().execute(
+        """SELECT response_id, arg_max(candidate_id, arrival) FROM rating_versions
+        WHERE pool = ? AND candidate_id != '' AND is_current GROUP BY response_id""",
+        [pool],
+    )
+    return dict(found.fetchall())
 
 
 def _changed(store: Store, after: int, latest: int) -> duckdb.DuckDBPyRelation:
@@ -58,12 +83,32 @@ def _changed(store: Store, after: int, latest: int) -> duckdb.DuckDBPyRelation:
     return store.cursor().sql(f"FROM rating_states WHERE {changed}")
 
 
-def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
+def _with_shared_texts(relation: duckdb.DuckDBPyRelation) -> dict[str, Any]:
+    """Do as `fetchnumpy` does, with one object for each distinct text. Long columns are then far quicker to use."""
+    columns, table = {}, relation.to_arrow_table()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.type == "string":
+            coded = column.combine_chunks().dictionary_encode()
+            columns[name] = np.array(coded.dictionary.to_pylist(), object)[np.from_dlpack(coded.indices).astype(int)]
+        else:  # PyArrow's own conversion would import pandas
+            columns[name] = np.from_dlpack(column.combine_chunks()).copy()
+    return columns
+
+
+def fetch_rows(
+    states: duckdb.DuckDBPyRelation,
+    fetch: Callable[[duckdb.DuckDBPyRelation], dict[str, Any]] = duckdb.DuckDBPyRelation.fetchnumpy,
+) -> Rows:
     """Return, in arrival order, a relation with the columns of `rating_states`."""
     keys = ", ".join(f"list_sort(list_distinct(flatten(list(DISTINCT map_keys({field})))))" for field in MAPS)
     names = dict(zip(MAPS, (found or [] for found in states.aggregate(keys).fetchall()[0]), strict=True))
     selected = [
-        *AS_STORED,
+        *(
+            f"{name}::UTINYINT AS {name}" if name.startswith("is_") else name
+            for name in AS_STORED
+            if name != "rated_at"
+        ),
+        f"coalesce(epoch_us(rated_at), {np.datetime64('NaT').astype(np.int64)}) AS rated_at",
         "arrival, first_batch AS batch, coalesce(seconds, 'nan'::DOUBLE) AS seconds",
         "coalesce(if(is_void OR is_withdrawn, NULL, score), 'nan'::DOUBLE) AS score",
         "if(is_void OR is_withdrawn, '', condition_code) AS condition_code",
@@ -73,9 +118,7 @@ def fetch_rows(states: duckdb.DuckDBPyRelation) -> Rows:
             for index, name in enumerate(names[field])
         ),
     ]
-    columns: dict[str, Any] = states.project(", ".join(selected)).order("arrival").fetchnumpy()
-    if type(times := columns["rated_at"]) is not np.ndarray:
-        columns["rated_at"] = times.filled(np.datetime64("NaT"))
+    columns = fetch(states.project(", ".join(selected)).order("arrival"))
     for field in MAPS:
         columns[field] = {name: columns.pop(f"{field}_{index}") for index, name in enumerate(names[field])}
     return Rows.of(**columns)

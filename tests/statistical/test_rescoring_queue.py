@@ -1,15 +1,20 @@
 """The window's rescoring queue, and the part of it that belongs to one alert."""
 
+from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
+from monitor.commands import rescoring
 from monitor.commands.alerts import alerts, rescore
 from monitor.commands.holds import retrained
 from monitor.commands.rescoring import rescoring_queue
+from monitor.context import InMemory
 from monitor.errors import MonitorError
 from monitor.ratings.rows import Rows
+from monitor.service.judging import Judging
 from monitor.simulation.designs import AttributeDesign, PoolDesign
 from monitor.simulation.windows import Fault
 from monitor.storage.ratings import add_rows
@@ -173,3 +178,17 @@ def test_an_engines_list_has_the_queues_chances_only_where_its_score_counts(tmp_
 def test_without_second_reads_the_chances_are_said_to_be_rough(tmp_path, sound):
     assert queue_of(tmp_path, sound, scale=CUT)["notes"] == []
     assert "chances are rough" in queue_of(tmp_path, sound[sound.read_type == "first"], scale=CUT)["notes"][0]
+
+
+def test_the_service_makes_the_queue_from_its_memory_even_when_the_store_is_ahead(tmp_path, sound, monkeypatch):
+    context = empty_context(tmp_path, scale=CUT)
+    add_rows(context.store, sound)
+    with closing(Judging(once=True)) as judging:
+        judging.catch_up(context, datetime.now(UTC))
+        from_store = rescoring_queue(replace(context, in_memory=InMemory()))
+        add_rows(context.store, resolution("not yet judged", 3))
+        monkeypatch.setattr(rescoring, "stored_programme", None)
+        from_memory = rescoring_queue(context)
+    assert by_response(from_memory, "chance") == pytest.approx(by_response(from_store, "chance"), abs=0.01)
+    readers = {each: list(dict.fromkeys(sound.rater_id[sound.response_id == each])) for each in set(sound.response_id)}
+    assert by_response(from_memory, "not_by") == readers

@@ -1,5 +1,7 @@
 """The incremental refit against slow, obvious versions."""
 
+import time
+from contextlib import closing
 from dataclasses import replace
 
 import jax
@@ -9,7 +11,8 @@ from scipy.special import expit, logsumexp
 
 from monitor._util.workers import Workers
 from monitor.inference.diagnostics import bulk_ess
-from monitor.live_fit import refit
+from monitor.live_fit import batches, refit
+from monitor.live_fit.fitter import Fitter
 from monitor.live_fit.pool import LiveFit
 from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel
 from monitor.loading.plugins import Plugins
@@ -186,3 +189,25 @@ def test_a_pool_fit_survives_being_saved(pool):
     assert again.to_json() == pool.model.to_json()
     assert again.scales == pool.model.scales
     assert again.fits[SIGNAL].shared["allowed"].dtype == bool
+
+
+@pytest.mark.parametrize("reads_a_pass", [16, 110])
+def test_gathering_skips_no_refit_and_gives_the_same_draws_however_slow_the_thread(rows, reads_a_pass, monkeypatch):
+    def gathered():
+        pool, found = Pool(""), []
+        with closing(Fitter(Settings(), Plugins(), background=False)) as fitter:
+            for start in range(0, 2400, 4 * reads_a_pass):
+                fit = fitter.note(pool, *pool.absorb(rows[start : start + 4 * reads_a_pass]))
+                fitter.gather(scales := {"": pool.ledger.scales(Settings())})
+                found += [(start, each) for _, each in fitter.take_refits()]
+            fitter.catch_up(scales)
+            found += [(None, each) for _, each in fitter.take_refits()]
+        for rater in (each for each in range(len(fit.states)) if not pool.is_expert(each)):
+            theirs = [each.reads // 25 for _, each in found if each.rater == rater]
+            assert theirs == list(range(1, pool.count(rater) // 25 + 1))
+        assert min(each.min_ess for _, each in found) >= 100
+        return [(start, each.rater, each.draws["severity"].tolist()) for start, each in found]
+
+    quickly, run = gathered(), batches._run
+    monkeypatch.setattr(batches, "_run", lambda *job: time.sleep(0.1) or run(*job))
+    assert gathered() == quickly

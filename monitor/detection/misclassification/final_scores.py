@@ -25,8 +25,10 @@ class FinalScores(NamedTuple):
     """The reads that make `from_reads`."""
 
 
-def final_scores(scores: PoolScores, rows: Rows, requested: Iterable[ReadKey], rule: RescoringSettings) -> FinalScores:
-    """`rows` are the pool's own."""
+def final_scores(
+    scores: PoolScores, resolutions: Rows, requested: Iterable[ReadKey], rule: RescoringSettings
+) -> FinalScores:
+    """`resolutions` are the pool's own. Any that its ledger has yet to take in are passed over."""
     ledger, domains = scores.pool.ledger, len(scores.domains)
     size, count = len(ledger), len(ledger.responses)
     response, is_automated = ledger.response[:size], ledger.is_automated[:size]
@@ -43,15 +45,16 @@ def final_scores(scores: PoolScores, rows: Rows, requested: Iterable[ReadKey], r
     np.add.at(counted, response[reads], is_usable)
 
     resolution = np.full((count, len(ledger.domains)), np.nan)
-    resolving = rows[(rows.read_type == "resolution") & ~np.isnan(rows.score)]
+    is_known = np.array([each in ledger.responses.numbers for each in resolutions.response_id], bool)
+    resolving = resolutions[is_known & np.isin(resolutions.domain, scores.domains) & ~np.isnan(resolutions.score)]
     resolving = resolving[np.argsort(resolving.rated_at, kind="stable")]  # the latest stands
-    resolution[numbers(ledger.responses, resolving.response_id), numbers(ledger.domains, resolving.domain)] = (
+    resolution[_numbers(ledger.responses, resolving.response_id), _numbers(ledger.domains, resolving.domain)] = (
         resolving.score
     )
     return FinalScores(totals / np.where(counted > 0, counted, np.nan), resolution[:, :domains], reads)
 
 
-def numbers(numbering: Numbering[str], labels: Iterable[str]) -> Ints:
+def _numbers(numbering: Numbering[str], labels: Iterable[str]) -> Ints:
     return np.fromiter(map(numbering.numbers.__getitem__, labels), np.int64)
 
 

@@ -1,6 +1,6 @@
 """Every live response in the window, with its final score and what is known of its quality."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Ints, Texts
 from monitor.detection.misclassification.boundary import boundaries
-from monitor.detection.misclassification.final_scores import ReadKey, final_scores, numbers
+from monitor.detection.misclassification.final_scores import ReadKey, final_scores
 from monitor.detection.misclassification.quality import quality
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import mean_over_domains
@@ -26,7 +26,7 @@ class ScoredResponses:
     candidate_id: Texts
     readers: Texts
     counted_readers: Texts
-    """Each is a list: of those who have scored it, and of those whose reads make its score."""
+    """Each is a tuple: of those who have scored it, and of those whose reads make its score."""
     groups: dict[str, Texts]
     score: Floats
     """From the reads, whether or not there has been a resolution since."""
@@ -52,10 +52,17 @@ class ScoredResponses:
         return len(self.score)
 
     @classmethod
-    def of(cls, scores: PoolScores, rows: Rows, requested: Iterable[ReadKey], settings: Settings) -> Self:
-        """Return one pool's, from its rows. Check papers are left out, and so is whatever has no score."""
+    def of(
+        cls,
+        scores: PoolScores,
+        resolutions: Rows,
+        candidates: Mapping[str, str],
+        requested: Iterable[ReadKey],
+        settings: Settings,
+    ) -> Self:
+        """Return one pool's. Check papers are left out, and so is whatever has no score."""
         ledger, model = scores.pool.ledger, scores.model
-        final, known = final_scores(scores, rows, requested, settings.rescoring), quality(scores)
+        final, known = final_scores(scores, resolutions, requested, settings.rescoring), quality(scores)
         live = np.unique(ledger.response[final.counted_reads])
         is_resolved = np.asarray(~np.isnan(final.resolution).all(axis=1))
         live = live[is_resolved[live] | ~scores.is_settled(live)]
@@ -68,12 +75,11 @@ class ScoredResponses:
         lowest, highest = (over_own_domains([s.points[end] if s else np.nan for s in model.scales]) for end in (0, -1))
         centre, cut = over_own_domains(model.domain_means), settings.scale.cut_for(ledger.pool)
         boundary, boundary_variance = boundaries(scores, ~np.isnan(from_reads), cut or 0.0)
-        candidate_id, named = np.full(len(ledger.responses), "", object), rows.candidate_id != ""
-        candidate_id[numbers(ledger.responses, rows.response_id[named])] = rows.candidate_id[named]
+        response_id = np.array(ledger.responses.labels, object)[live]
         return cls(
-            pool=np.full(len(live), ledger.pool, object),
-            response_id=np.array(ledger.responses.labels, object)[live],
-            candidate_id=candidate_id[live],
+            pool=np.array([ledger.pool], object).repeat(len(live)),
+            response_id=response_id,
+            candidate_id=np.array([candidates.get(each, "") for each in response_id], object),
             readers=_readers(ledger, np.arange(len(ledger)))[live],
             counted_readers=_readers(ledger, final.counted_reads)[live],
             groups={
@@ -107,10 +113,15 @@ class ScoredResponses:
 
 
 def _readers(ledger: Ledger, reads: Ints) -> Texts:
-    """Return, for every response, a list of the raters of those of its reads that are given."""
-    readers = np.fromiter(([] for _ in ledger.responses.labels), object)
-    for response, rater in dict.fromkeys(
-        zip(ledger.response[reads].tolist(), ledger.rater[reads].tolist(), strict=True)
-    ):
-        readers[response].append(ledger.raters.labels[rater])
-    return readers
+    """Return, for every response, the raters of those of its reads that are given. Equal tuples are one object."""
+    reads = reads[np.sort(np.unique(ledger.response[reads] << 32 | ledger.rater[reads], return_index=True)[1])]
+    reads = reads[np.argsort(ledger.response[reads], kind="stable")]
+    response, rater = ledger.response[reads], ledger.rater[reads]
+    turn = np.arange(len(reads)) - np.searchsorted(response, response)
+    tuples: list[tuple[str, ...]] = [()]
+    which = np.zeros(len(ledger.responses), np.int64)
+    for now in np.split(turn.argsort(), np.bincount(turn).cumsum()[:-1]):  # first readers, then second, and so on
+        pairs, pair = np.unique(which[response[now]] << 32 | rater[now], return_inverse=True)
+        which[response[now]] = len(tuples) + pair
+        tuples += [(*tuples[each >> 32], ledger.raters.labels[each % 2**32]) for each in pairs.tolist()]
+    return np.fromiter(tuples, object)[which]
