@@ -25,7 +25,7 @@ from monitor.storage.versions import Origins
 
 COARSEST_CLOCK_NS = 2_100_000_000
 """A file that changed this recently may change again without its time showing it."""
-LARGE_TABLE, SECONDS_A_ROW = 500_000, 30e-6
+LARGE_TABLE, SECONDS_BETWEEN_WHOLE = 2_000_000, 60
 """A large DuckDB table that only seems to grow is compared in full this seldom. In between, just its end is read."""
 
 
@@ -75,7 +75,7 @@ class FollowedTable:
             self._known = following.known_origins(store, self._feed)
         earlier = TableRecord.model_validate_json(following.load_record(store, self._feed) or "{}")
         rows = self._end.rows if self._end and lineage.continues(earlier.lineage) else 0
-        may_skip = rows >= LARGE_TABLE and time.monotonic() < self._whole_at + SECONDS_A_ROW * rows
+        may_skip = rows >= LARGE_TABLE and time.monotonic() < self._whole_at + SECONDS_BETWEEN_WHOLE
         look = _Look(context, batch, self._known, earlier, self._harmful_types, self._end if may_skip else None)
         with check_batch(batch, context.settings, store, look.narrow) as checked, store.transaction():
             if batch.holds == "groups":  # which are only added or changed, so every row is always taken

@@ -128,14 +128,14 @@ for n in range(10, 40):
 
 def test_a_large_table_has_its_end_read_at_each_poll_and_the_rest_from_time_to_time(site, platform, monkeypatch):
     monkeypatch.setattr(following, "LARGE_TABLE", 10)
-    monkeypatch.setattr(following, "SECONDS_A_ROW", 1000)
+    monkeypatch.setattr(following, "SECONDS_BETWEEN_WHOLE", 1000)
     monkeypatch.setattr(following, "COARSEST_CLOCK_NS", 0)
     platform("UPDATE ratings SET score = 1 WHERE response_id = 'e0'")
     platform("INSERT INTO ratings VALUES ('new', 'a', 2), ('e1', 'a', 3), ('', 'a', 2)")
     assert site.poll() == PollResult(taken=1, rejected=1)
     assert site.store.query("SELECT row FROM rejected_rows") == [{"row": 13}]
     assert site.poll() == PollResult()
-    monkeypatch.setattr(following, "SECONDS_A_ROW", 0)
+    monkeypatch.setattr(following, "SECONDS_BETWEEN_WHOLE", 0)
     assert site.poll() == PollResult(taken=1)
     assert site.table()[0] == ("e0", "a", 1)
 
@@ -145,7 +145,7 @@ def test_a_large_table_has_its_end_read_at_each_poll_and_the_rest_from_time_to_t
 )
 def test_a_large_table_that_has_done_more_than_grow_is_read_in_full_at_once(site, platform, monkeypatch, change):
     monkeypatch.setattr(following, "LARGE_TABLE", 10)
-    monkeypatch.setattr(following, "SECONDS_A_ROW", 1000)
+    monkeypatch.setattr(following, "SECONDS_BETWEEN_WHOLE", 1000)
     platform(f"{change}; UPDATE ratings SET score = 1 WHERE response_id = 'e0'")
     platform("INSERT INTO ratings (response_id, rater_id, score) VALUES ('new', 'a', 2)")
     site.poll()
