@@ -1,5 +1,6 @@
 """The `rater-monitor` command. Its modules import what they need inside each command, so that all start quickly."""
 
+import gc
 from typing import Any
 
 import click
@@ -30,6 +31,7 @@ class _Commands(click.Group):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Find drifting, biased and inattentive raters while scoring is still going on."""
+    gc.set_threshold(20_000)  # at Python's 700, collections take most of the time of a page that lists every rater
     if context.invoked_subcommand not in ("run", "demo"):  # these catch signals first, then set up their own logs
         from monitor._util.logs import configure_logs
 

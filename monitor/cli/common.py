@@ -23,8 +23,9 @@ def print_json(result: object) -> None:
 
 def printable(value: object) -> str:
     """Return a value as text that cannot steer the terminal."""
-    text = "" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    from monitor.records.messages import one_line
+
+    return one_line("" if value is None else f"{value:z.2f}" if isinstance(value, float) else str(value))
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], err: bool = False) -> None:

@@ -29,8 +29,9 @@ MOST_RATERS_SHOWN = 100
 def status(config: Path, everything: bool, output: str) -> None:
     """Show where each rater stands, and what cannot be judged."""
     from monitor.commands.control import call
-    from monitor.commands.status import URGENCY, status
+    from monitor.commands.status import status
     from monitor.loading.settings import load_settings
+    from monitor.reporting.people import STATUSES
 
     most = None if everything or output == "json" else MOST_RATERS_SHOWN
     result = call(*load_settings(config), status, most_urgent=most)
@@ -42,7 +43,7 @@ def status(config: Path, everything: bool, output: str) -> None:
         f"The service is {'running' if health['running'] else 'not running'}. Feed: {health['feed']['state']}.\n"
     )
     if result["raters"]:
-        _print_raters(sorted(result["raters"], key=lambda rater: URGENCY.index(rater["standing"])))
+        _print_raters(sorted(result["raters"], key=lambda rater: STATUSES.index(rater["standing"])))
     if more := result.get("more_raters"):
         click.echo(f"{more:,} more raters. Add --all to see them.")
     for note in _notes(result["pools"]):
@@ -137,7 +138,7 @@ def replay(
 
 def _print_raters(raters: list[dict[str, Any]]) -> None:
     def interval(estimate: dict[str, float] | None, sign: str = "+") -> str:
-        return "{mean:{sign}.2f} ({lower:.2f} to {upper:.2f})".format(**estimate, sign=sign) if estimate else ""
+        return "{mean:{sign}z.2f} ({lower:z.2f} to {upper:z.2f})".format(**estimate, sign=sign) if estimate else ""
 
     labels = [name for name in ("pool", "rater_id", "team") if any(rater[name] for rater in raters)]
     columns = [*labels, "standing", "responses", "compared"]

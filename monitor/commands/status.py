@@ -7,19 +7,9 @@ from monitor.commands import operation
 from monitor.commands.health import health
 from monitor.context import Context
 from monitor.records.results import Level, RaterSummary, status_given
+from monitor.reporting.people import STATUSES
 from monitor.storage import ratings, results
 from monitor.storage.alerts import active_alerts
-
-URGENCY = (
-    "alert",
-    "fit failed",
-    "watch",
-    "dismissed",
-    "slightly off",
-    "not enough evidence yet",
-    "no problem found",
-    "expert",
-)
 
 
 @operation
@@ -35,7 +25,9 @@ def status(context: Context, most_urgent: int | None = None) -> dict[str, Any]:
             for pool in alert.concern.pools:
                 levels[pool, alert.key.rater_id].append(alert.level)
     everyone = [(status_given(each.status, levels[each[:2]]), each) for each in results.statuses(store)]
-    shown = everyone if most_urgent is None else sorted(everyone, key=lambda each: URGENCY.index(each[0]))[:most_urgent]
+    shown = (
+        everyone if most_urgent is None else sorted(everyone, key=lambda each: STATUSES.index(each[0]))[:most_urgent]
+    )
     raters = [
         RaterSummary.model_validate_json(each.summary).model_dump(mode="json")
         | {"pool": each.pool or None, "standing": current}

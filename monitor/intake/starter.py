@@ -22,6 +22,7 @@ from monitor.intake.separate_reads import UnmappedColumnError
 from monitor.intake.survey import Survey, survey
 from monitor.intake.vocabulary import CONDITION_CODES, READ_TYPES, plain
 from monitor.ratings.scales import infer_scale
+from monitor.records.messages import one_line
 from monitor.settings import Settings
 from monitor.settings.intake import MAX_CATEGORIES, IntakeSections
 
@@ -126,7 +127,7 @@ def _line(key: str, value: Any, note: str = "", is_off: bool = False) -> str:
 
 
 def _comment(text: str) -> list[str]:
-    shown = "".join(letter if letter.isprintable() else " " for letter in text)
+    shown = one_line(text)
     return textwrap.wrap(shown, 118, initial_indent="# ", subsequent_indent="#   ", break_long_words=False)
 
 

@@ -44,5 +44,6 @@ class FeedReader:
 
     def _start_afresh(self) -> None:
         self._poller = Poller(self.context)
+        # Unlike `call_with_timeout`, this keeps one thread, since a source's connection may be tied to it.
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="source")
         self._thread = self._worker.submit(threading.current_thread).result()

@@ -55,6 +55,8 @@ class Judging:
 
         if self._context is None:
             gc.freeze()  # or each full collection, in whichever thread, would walk all that JAX has imported
+        elif self._cycle is None:
+            gc.collect()  # the cycle that failed may hold gigabytes
         if self._cycle is None:
             self._context = context
             self._cycle = Cycle(context, background=not self._once)

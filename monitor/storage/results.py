@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from monitor.records.results import PoolSummary, RaterFit, RaterSummary, TrendPoint
+from monitor.records.results import PoolSummary, RaterFit, TrendPoint
 from monitor.storage.store import Store
 
 TREND = TypeAdapter(list[TrendPoint])
@@ -13,11 +13,6 @@ TREND = TypeAdapter(list[TrendPoint])
 def pools(store: Store) -> list[PoolSummary]:
     rows = store.query("SELECT summary FROM pools ORDER BY pool")
     return [PoolSummary.model_validate_json(row["summary"]) for row in rows]
-
-
-def raters(store: Store, pool: str | None = None) -> list[RaterSummary]:
-    rows = store.query("SELECT summary FROM raters WHERE pool = coalesce(?, pool) ORDER BY pool, rater_id", [pool])
-    return [RaterSummary.model_validate_json(row["summary"]) for row in rows]
 
 
 class StatusRow(NamedTuple):

@@ -173,7 +173,7 @@ def _log_chances(log_weights: Any, given: Any, tilt: Any) -> Any:
     Tilting the weights is far cheaper than working them out at every node. This works in NumPy and in JAX.
     """
     xp = log_weights.__array_namespace__()
-    log_weights = log_weights - log_weights.max(axis=0)
+    log_weights = log_weights - (log_weights if xp is np else jax.lax.stop_gradient(log_weights)).max(axis=0)
     totals = sum(weights[:, None] * factor for weights, factor in zip(xp.exp(log_weights), tilt, strict=True))
     return (log_weights * given).sum(axis=(0, 1)) - (xp.log(totals) * given.any(axis=0)[:, None]).sum(axis=0)
 
