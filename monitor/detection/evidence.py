@@ -49,8 +49,9 @@ class Detector:
     needs: Collection[Need] = ()
     """It is not run on pools that lack one of these, and their notes say so."""
     about: About = "person"
-    patience: int = 0
-    """For a fault that is slow to show: while nothing points to one, it need not run for so many compared reads."""
+    patience: float = 0
+    """While nothing points to a fault, it need not run for so many compared reads. A move in the subject's severity,
+    centrality, disagreement or pace brings it forward."""
     wording: Wording = field(default_factory=Wording)
 
 
@@ -94,10 +95,11 @@ class Evidence(Tester):
         self.name = self.rater_id = name
         """The rater's id, or the name of the team or the pool."""
         self.pools = tuple(each.pool.name for each in reads.pool_scores)
-        self.pool = self.pools[0]
+        self.pool = reads.pool
         """Sizes are in its points, and draws are from its fit. It is the busiest, or was when an alert began."""
         self.unit = reads.pool_scores[0].model.unit
         """One step of its scale or, on a long scale, a fifth of the range."""
+        self.has_used_draws = False
 
     @property
     def severity(self) -> Signal:
@@ -121,7 +123,7 @@ class Evidence(Tester):
     @property
     def draws(self) -> Mapping[str, Floats]:
         """The latest refit's posterior draws, by parameter, with the draws on the first axis."""
-        fit, rater = self._fit(self.pool)
+        (fit, rater), self.has_used_draws = self._fit(self.pool), True
         if (draws := fit.draws(rater)) is None:
             raise NoDraws
         return draws

@@ -23,6 +23,8 @@ from monitor.settings.detection import PoolDetectionSettings
 
 About = Literal["person", "team", "pool"]
 
+LEAST_SPEED_UP, SECONDS_SD = 1.4, 0.4
+"""The least change of pace that matters, and about how much the log of a read's seconds varies."""
 SEVERAL_PEOPLE = 8
 """A team or a pool is expected to make this many times the reads that a person does."""
 
@@ -89,7 +91,13 @@ class RaterReads:
         """How long other raters' reads were taking at the time."""
         return self.gather(lambda pool, reads: pool.usual_seconds[pool.pool.ledger.response[reads]])
 
-    @property
+    @cached_property
+    def pace(self) -> Signal:
+        """The log of how many times as fast as other raters each read was made."""
+        values = np.log(self.usual_seconds / np.where(self.seconds > 0, self.seconds, np.nan))
+        return Signal(values, np.full(len(self), SECONDS_SD**-2), name="pace", least=float(np.log(LEAST_SPEED_UP)))
+
+    @cached_property
     def is_automated(self) -> bool:
         """Whether the latest read, if there is one, is an automated scorer's."""
         latest = zip(self.table.pool[-1:], self.table.read[-1:], strict=True)
@@ -261,7 +269,7 @@ class RaterReads:
     def _with(self, **changes: Any) -> Self:
         """Keep what has been worked out of which reads these are."""
         changed = replace(self, **changes)
-        kept = "sets", "places", "_order", "rated_at", "_sources", "_strata"
+        kept = "sets", "places", "_order", "rated_at", "_sources", "_strata", "is_automated"
         vars(changed).update({name: value for name, value in vars(self).items() if name in kept})
         return changed
 
@@ -327,8 +335,8 @@ class RaterReads:
     def _labels(self, of: Callable[[PoolScores], tuple[Numbering[str], Ints]], reads: Ints | None = None) -> Texts:
         def column(pool: PoolScores, reads: Ints) -> Texts:
             numbering, numbers = of(pool)
-            found = zip(numbers[reads].tolist(), reads.tolist(), strict=True)
-            return np.array([numbering.labels[number] if read >= 0 else "" for number, read in found], object)
+            found = np.where(reads >= 0, numbers[reads], -1).tolist()
+            return np.array([numbering.labels[number] if number >= 0 else "" for number in found], object)
 
         return self.gather(column, reads)
 

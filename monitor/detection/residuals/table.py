@@ -10,8 +10,6 @@ from monitor.detection.residuals.calibration import Calibration, dither
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import Residuals, mean_over_domains, unevenness
 
-ELASTICITY = 1.0
-"""A slope 1% flatter makes a read's variance over its domains about this many percent smaller."""
 POWERS = {
     **dict.fromkeys(
         ["scores", "prior", "own_run", "others", "other_scores", "level", "partner_doubt", "dither", "points"], 1
@@ -43,7 +41,10 @@ class ReadTable(Residuals):
     """The standard error of the other reads' level."""
     flatness: Floats
     flatness_information: Floats
-    """The score statistic for centrality that lies in how alike a read's domain scores are, and its information."""
+    """The score statistic for centrality that lies in how alike a read's domain scores are, and its information.
+
+    A slope 1% flatter is taken to make a read's variance over its domains 1% smaller.
+    """
     explained: Floats
     """The share of the variance of the pool's quality that is known before a response is read."""
     usual_centrality: Floats
@@ -69,8 +70,8 @@ class ReadTable(Residuals):
             level=raters.level[ledger.rater[reads]],
             slope=raters.slope[ledger.rater[reads]],
             partner_doubt=found.partner_share * np.sqrt(raters.level_variance[ledger.rater[found.partner_read]]),
-            flatness=np.where(counted, ELASTICITY * flatness, 0),
-            flatness_information=counted * ELASTICITY**2 * usual.unevenness_weight * usual.mean_unevenness,
+            flatness=np.where(counted, flatness, 0),
+            flatness_information=counted * usual.unevenness_weight * usual.mean_unevenness,
             explained=(1 - found.prior_variance / scores.model.quality_variance).clip(min=0),
             usual_centrality=usual.usual_centrality(scores, reads, found),
             usual_gaps=usual.usual_gaps(scores, found),

@@ -34,7 +34,8 @@ UNCLEAR_PARTNER = "It is not yet clear whether their usual partner is the cause.
 class Reviewer:
     def __init__(self, programme: Programme, fits: Mapping[str, LiveFit], detectors: Detectors) -> None:
         self.programme, self.fits, self.detectors = programme, fits, detectors
-        self.schedule, self.suspicions = Schedule(), Suspicions()
+        self.schedule = Schedule(programme)
+        self.suspicions = Suspicions(self.schedule)
         self.histories: defaultdict[Subject, History] = defaultdict(History)
         self.looked_at: set[Subject] = set()
         """Those whose history may have changed since it was last saved."""
@@ -147,15 +148,9 @@ class Reviewer:
             if peers and (allowed := against_peers(reads, peers, onset)):
                 reads, news = allowed, [each for each in looks if each.identity not in acting]
                 looks = weigh(examine, able, reads, acting)
-        # Evidence for a fault too small to matter can be ample, and says nothing of when to look again.
-        open_looks = [each for each in looks if each.identity not in acting and each.detector.common.level == "act"]
-        shortfalls = (
-            max(-each.surplus, 1.5 * bool(each.doubt))
-            for each in open_looks
-            if (each.alert and not each.alert.good_news) or each.surplus < 0
-        )
-        self.schedule.looked_at(subject, len(reads), looks, min(shortfalls, default=np.inf))
-        self.suspicions.note(subject, reads, looks, acting)
+        self.schedule.looked_at(subject, reads, looks, able, acting)
+        if self.programme.settings.rereads:
+            self.suspicions.note(subject, reads, looks, acting)
         return held_back(news, looks) if news else looks, reads
 
     def _onset_at_stake(self, subject: Subject, looks: list[Look], is_confirming: bool) -> Moment | None:

@@ -12,11 +12,14 @@ from monitor._util.arrays import Bools
 from monitor.detection.programme import Subject
 from monitor.detection.residuals.reads import RaterReads
 from monitor.detection.review.detectors import Look
+from monitor.detection.review.schedule import Schedule
 
 MOST_WAITING = 10
 """No more reads are awaited for one subject than this. Their answers may well settle it."""
+ANSWERS_A_LOOK = 8
+"""A subject whose responses are being read again is looked at after so many new reads."""
 ENOUGH_COMPARED = 40
-"""A suspicion that has had so many compared reads, and still stands, is worth half as much."""
+"""A suspicion that has had so many compared reads, and is still open, is worth half as much."""
 WAITING_COST = 0.25
 """Each read that is awaited lowers the log value of another by this."""
 ALREADY_FLAGGED = 4.0
@@ -31,6 +34,7 @@ class Suspicion:
 
     value: float
     """The log of what a second read is worth."""
+    detector: str
     about_fairness: bool
     sides: list[list[tuple[str, int]]]
     """The single reads that it affects, and those that it is measured against: pool and response, oldest first."""
@@ -39,14 +43,16 @@ class Suspicion:
 
 
 class Suspicions:
-    def __init__(self) -> None:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
         self.asked = Counter[Subject]()
         """How many second reads have been asked for on account of each subject."""
-        self._standing: dict[Subject, Suspicion] = {}
+        self._open: dict[Subject, Suspicion] = {}
 
     def note(self, subject: Subject, reads: RaterReads, looks: list[Look], acting: Collection[object]) -> None:
         """Keep the most pressing look that second reads bear on. `acting` has the identities of alerts already sent."""
-        self._standing.pop(subject, None)
+        if (known := self._open.get(subject)) and known.detector in {"", *(each.detector.name for each in looks)}:
+            del self._open[subject]
         leads = [each for each in looks if each.identity not in acting and _is_open_question(each, reads)]
         if subject.about == "pool" or not leads:
             return
@@ -55,22 +61,23 @@ class Suspicions:
         pattern = look.evidence.scan.pattern
         affected, baseline = look.evidence.sets.split(pattern)
         value = min(look.surplus, SETTLED_SURPLUS) - ALREADY_FLAGGED * bool(acting)
-        self._keep(subject, reads, value, [affected, baseline], pattern.attribute is not None)
+        if subject not in self._open or self._open[subject].value < value:
+            self._keep(subject, reads, value, [affected, baseline], look.detector.name, pattern.attribute is not None)
 
     def note_probation(self, subject: Subject, reads: RaterReads, fresh: Bools) -> None:
         """A verdict is as pressing as the firmest suspicion, however many reads it has had."""
-        self._keep(subject, reads, 0.0, [fresh], about_fairness=False)
+        self._keep(subject, reads, 0.0, [fresh], "", about_fairness=False)
 
     def choose(
         self, waiting: Mapping[Subject, int], is_free: Callable[[str, int], bool]
     ) -> Iterator[tuple[Subject, Suspicion, str, int]]:
         """Yield responses that `is_free` allows, best first, each with the suspicion that it is for."""
         awaited = Counter(waiting)
-        queue = [(WAITING_COST * awaited[each] - it.value, each) for each, it in self._standing.items()]
+        queue = [(WAITING_COST * awaited[each] - it.value, each) for each, it in self._open.items()]
         heapq.heapify(queue)
         while queue:
             cost, subject = heapq.heappop(queue)
-            suspicion = self._standing[subject]
+            suspicion = self._open[subject]
             # A contrast is surest when its sides have as many compared reads.
             for side in (
                 sorted(range(len(suspicion.sides)), key=suspicion.compared.__getitem__)
@@ -83,12 +90,19 @@ class Suspicions:
                 if candidates:
                     suspicion.compared[side] += 1
                     awaited[subject] += 1
+                    self._schedule.look_within(subject, ANSWERS_A_LOOK)
                     yield subject, suspicion, *candidates.pop()
                     heapq.heappush(queue, (cost + WAITING_COST, subject))
                     break
 
     def _keep(
-        self, subject: Subject, reads: RaterReads, value: float, sides: list[Bools | None], about_fairness: bool
+        self,
+        subject: Subject,
+        reads: RaterReads,
+        value: float,
+        sides: list[Bools | None],
+        detector: str,
+        about_fairness: bool,
     ) -> None:
         table, names = reads.table, [each.pool.name for each in reads.pool_scores]
         responses = reads.gather(lambda pool, each: pool.pool.ledger.response[each])
@@ -104,7 +118,7 @@ class Suspicions:
             for each in single
         ]
         value -= log(1 + compared[0] / ENOUGH_COMPARED) * (value < 0)
-        self._standing[subject] = Suspicion(value, about_fairness, candidates, compared)
+        self._open[subject] = Suspicion(value, detector, about_fairness, candidates, compared)
 
 
 def _is_open_question(look: Look, reads: RaterReads) -> bool:

@@ -17,6 +17,7 @@ OUTLIER = 3.0
 NEIGHBOURS, REFINEMENTS = 12, 3
 SINGLES_SPREAD = 0.1
 """The SD among sound raters of the log variance of single reads, which is mostly the responses' own."""
+SMALL_RISE = 0.2
 NORMAL_SCORES = np.linspace(0, 3.75, 16)
 SD_PER_MEAN_SIZE = float(np.sqrt(np.pi / 2))
 
@@ -309,6 +310,13 @@ class Disagreement:
     def _domains(self) -> list["Disagreement"]:
         columns = [slice(series, series + 1) for series in range(1, self.gaps.shape[1])]
         return [Disagreement(self.gaps[:, c], self.usual[:, c], self.dither[:, c], self.quantiles[c]) for c in columns]
+
+    def as_signal(self) -> Signal:
+        """Return what each read says of a small rise in the log variance."""
+        squares, sensitivity = self.singles or (0.0, 0.0)
+        squares = np.where(self.informative, self.sizes**2, squares).clip(max=OUTLIER**2)
+        sensitivity = np.where(self.informative, 1, sensitivity)
+        return Signal((squares - 1) / (sensitivity + 1e-9), sensitivity**2 / 2, least=SMALL_RISE)
 
     def parts(self) -> list[tuple[int | None, float, "Disagreement"]]:
         if len(self._domains) < 2:

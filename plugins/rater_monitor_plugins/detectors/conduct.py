@@ -1,14 +1,15 @@
 """How a rater works, apart from the scores that they give: condition codes, and pace."""
 
+from math import inf
 from typing import Literal
 
 import numpy as np
 from pydantic import PositiveFloat
 
-from monitor.api import Alert, Detector, DetectorSettings, Evidence, Signal, Wording
+from monitor.api import Alert, Detector, DetectorSettings, Evidence, Wording
 
-LEAST_SPEED_UP, ALWAYS_FAST = np.log(1.4), np.log(2.5)
-"""Logs of how many times as fast: as they used to be, and as everyone else."""
+ALWAYS_FAST = np.log(2.5)
+"""The log of how many times as fast as everyone else."""
 
 
 class CodeRateSettings(DetectorSettings):
@@ -38,10 +39,7 @@ def code_rate(evidence: Evidence, settings: CodeRateSettings) -> Alert | None:
 
 
 def pace(evidence: Evidence, settings: PaceSettings) -> Alert | None:
-    reads = evidence.reads
-    speed = Signal(
-        np.log(reads.usual_seconds / np.where(reads.seconds > 0, reads.seconds, np.nan)), least=LEAST_SPEED_UP
-    )
+    speed = evidence.reads.pace
     if speed.mean(speed.informative) > ALWAYS_FAST:
         found, than = evidence.find_offset(speed, floor=ALWAYS_FAST, sides=1), "other raters"
     else:
@@ -66,5 +64,5 @@ CODE_RATE = Wording(
 PACE = Wording("Has speeded up", unit="times as fast", size_is="log_ratio")
 DETECTORS = [
     (Detector(code_rate, "overuse of condition codes", ["codes"], wording=CODE_RATE), CodeRateSettings),
-    (Detector(pace, "a quickening pace", ["seconds"], patience=60, wording=PACE), PaceSettings),
+    (Detector(pace, "a quickening pace", ["seconds"], patience=inf, wording=PACE), PaceSettings),
 ]

@@ -1,5 +1,6 @@
 """Patterson, Wind and Engelhard's comparison: a rater who agrees with peers but not with the expert."""
 
+from math import inf
 from typing import Literal
 
 import numpy as np
@@ -46,7 +47,13 @@ WORDING = Wording(
 )
 DETECTORS = [
     (
-        Detector(criterion_discrepancy, "agreeing with peers but not with the expert", ["criterion"], wording=WORDING),
+        Detector(
+            criterion_discrepancy,
+            "agreeing with peers but not with the expert",
+            ["criterion"],
+            patience=inf,
+            wording=WORDING,
+        ),
         DiscrepancySettings,
     )
 ]

@@ -1,5 +1,6 @@
 """The rater has become worse, or better, at telling good work from poor."""
 
+from math import inf
 from typing import Literal
 
 from pydantic import PositiveFloat
@@ -60,6 +61,6 @@ DROP = Wording(
 )
 GAIN = Wording("Has become more accurate")
 DETECTORS = [
-    (Detector(discrimination_drop, "a loss of discrimination", wording=DROP), DropSettings),
-    (Detector(discrimination_gain, "a gain in discrimination", patience=100, wording=GAIN), GainSettings),
+    (Detector(discrimination_drop, "a loss of discrimination", patience=inf, wording=DROP), DropSettings),
+    (Detector(discrimination_gain, "a gain in discrimination", patience=inf, wording=GAIN), GainSettings),
 ]

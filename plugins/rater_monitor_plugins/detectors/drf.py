@@ -1,5 +1,6 @@
 """Differential rater functioning: the rater treats one group of writers unlike the others."""
 
+from math import inf
 from typing import Literal
 
 from pydantic import PositiveFloat
@@ -75,9 +76,15 @@ CENTRALITY = Wording(
     measure="centrality",
 )
 DETECTORS = [
-    (Detector(drf_severity, "severity towards one group", ["groups"], wording=SEVERITY), DrfSettings),
+    (Detector(drf_severity, "severity towards one group", ["groups"], patience=inf, wording=SEVERITY), DrfSettings),
     (
-        Detector(drf_centrality, "centrality towards one group", ["groups", "three_categories"], wording=CENTRALITY),
+        Detector(
+            drf_centrality,
+            "centrality towards one group",
+            ["groups", "three_categories"],
+            patience=inf,
+            wording=CENTRALITY,
+        ),
         DrfCentralitySettings,
     ),
 ]

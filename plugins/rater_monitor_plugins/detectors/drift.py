@@ -1,5 +1,7 @@
 """The rater has changed for every group alike: for good, or at one time of day."""
 
+from math import inf
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat
@@ -97,13 +99,13 @@ TIME_OF_DAY = Wording(
     ),
 )
 DETECTORS = [
-    (Detector(severity_drift, "a drift in severity", wording=SEVERITY), SeverityDriftSettings),
+    (Detector(severity_drift, "a drift in severity", patience=inf, wording=SEVERITY), SeverityDriftSettings),
     (
-        Detector(centrality_drift, "a drift in centrality", ["three_categories"], wording=CENTRALITY),
+        Detector(centrality_drift, "a drift in centrality", ["three_categories"], patience=inf, wording=CENTRALITY),
         CentralityDriftSettings,
     ),
     (
-        Detector(time_of_day, "severity at one time of day", ["times"], patience=100, wording=TIME_OF_DAY),
+        Detector(time_of_day, "severity at one time of day", ["times"], patience=inf, wording=TIME_OF_DAY),
         TimeOfDaySettings,
     ),
 ]

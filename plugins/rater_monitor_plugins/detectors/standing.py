@@ -1,5 +1,7 @@
 """The rater has been off the standard all along, by enough to matter. The standard is the pool's median rater."""
 
+from math import inf
+
 from pydantic import PositiveFloat
 
 from monitor.api import Alert, Detector, DetectorSettings, Evidence, Wording
@@ -66,10 +68,10 @@ DISCRIMINATION = Wording(
     measure="discrimination",
 )
 DETECTORS = [
-    (Detector(severity, "standing severity", patience=60, wording=SEVERITY), StandingSettings),
+    (Detector(severity, "standing severity", patience=inf, wording=SEVERITY), StandingSettings),
     (
-        Detector(centrality, "standing centrality", ["three_categories"], patience=60, wording=CENTRALITY),
+        Detector(centrality, "standing centrality", ["three_categories"], patience=inf, wording=CENTRALITY),
         StandingSettings,
     ),
-    (Detector(low_discrimination, "low discrimination", patience=60, wording=DISCRIMINATION), StandingSettings),
+    (Detector(low_discrimination, "low discrimination", patience=inf, wording=DISCRIMINATION), StandingSettings),
 ]

@@ -1,6 +1,7 @@
 """A team has changed together, which is no one member's fault."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -49,4 +50,6 @@ def _is_shared(evidence: Evidence, change: Finding) -> bool:
 
 
 WORDING = Wording(("The team has become harsher", "The team has become more lenient"))
-DETECTORS = [(Detector(team_drift, "a team's drift", ["teams"], about="team", wording=WORDING), TeamDriftSettings)]
+DETECTORS = [
+    (Detector(team_drift, "a team's drift", ["teams"], about="team", patience=inf, wording=WORDING), TeamDriftSettings)
+]
