@@ -52,6 +52,8 @@ class Calibration:
     """The share of reads that have a condition code: of all, and of those whose response another rater scored."""
     compared_with_people: int
     """How many of these reads can be compared with another person's."""
+    shift_shown: float
+    """The share of a shift that a second read of the usual response shows."""
 
     @classmethod
     def of(cls, scores: PoolScores) -> Self:
@@ -103,7 +105,15 @@ class Calibration:
         coded, beside = ledger.codes[reads].any(axis=1), found.partner_read >= 0
         rates = np.array([coded.sum() / max(len(reads), 1), (coded & beside).sum() / max(beside.sum(), 1)])
         with_people = len(np.unique(owner[~ledger.is_automated[others]]))
-        return cls(coefficients, mean, weight, centrality, by_place, by_series, quantiles, *spreads, rates, with_people)
+        drawn = found.is_first & found.is_scored if found.is_first.any() else found.is_scored
+        shown = model.shift_shown(found.mean, np.sqrt((1 + found.reliability) * found.error))
+        rest = rates, with_people, float((shown @ drawn + 1) / (drawn.sum() + 1))
+        return cls(coefficients, mean, weight, centrality, by_place, by_series, quantiles, *spreads, *rest)
+
+    def responsiveness(self, scores: PoolScores, found: Residuals) -> Floats:
+        """Return how much of a shift each read shows, beside the usual response. A single read is taken to be usual."""
+        shown = scores.model.shift_shown(found.others, np.sqrt(found.quality_variance + found.error))
+        return np.where(found.is_compared, shown / self.shift_shown, 1.0)
 
     def usual_unevenness(self, scores: PoolScores, reads: Ints, found: Residuals) -> Floats:
         return (

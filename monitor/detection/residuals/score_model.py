@@ -126,6 +126,20 @@ class ScoreModel:
         ]
         return bool(abs(np.mean(places or [0.5]) - 0.5) > 0.25)
 
+    def shift_shown(self, expected: Floats, sd: Floats) -> Floats:
+        """Return the share of a shift that shows in scores with this mean and SD. The ends of the scale hide the rest.
+
+        For a normal score that is cut off at an end, the share hidden is close to exp(−1.75 × distance / SD).
+        """
+        lowest, highest = self._ends
+        hidden = sum(np.exp(-1.75 * each.clip(min=0) / sd) for each in (expected - lowest, highest - expected))
+        return np.asarray(np.maximum(1 - hidden, 0.25))
+
+    @cached_property
+    def _ends(self) -> Floats:
+        both = zip(self.domain_means, self.scales, strict=True)
+        return np.mean([np.array([scale.points[0], scale.points[-1]]) - mean for mean, scale in both if scale], axis=0)
+
     def is_useless(self, raters: Ints) -> Bools:
         is_useless = self.raters.slope**2 / self.raters.error < USELESS / self.error
         is_useless[self.useless_scorers] = True

@@ -24,11 +24,17 @@ The last is the least that matters.
 
 
 def severity(table: ReadTable) -> tuple[Measured, Measured]:
-    """The rater's own slope is allowed for, or a central rater would seem to drift as the responses got better."""
-    tilt = table.slope - 1
+    """The rater's own slope is allowed for, or a central rater would seem to drift as the responses got better.
+
+    Near an end of the scale a read shows less of a shift, and also varies less.
+    """
+    tilt, shown = table.slope - 1, table.responsiveness
     residual = table.mean - table.expected - tilt * table.expected
     gap = table.gap - tilt * np.where(table.is_first, table.prior + table.own_run, table.expected)
-    return (-residual - table.level, table.weight), (-gap - table.level, table.gap_weight)
+    return (-(residual + table.level) / shown, table.weight * shown), (
+        -(gap + table.level) / shown,
+        table.gap_weight * shown,
+    )
 
 
 def undo_severity(points: float) -> float:
@@ -52,11 +58,14 @@ def centrality(
 
 
 def centrality_near(table: ReadTable, sd: float, counted: Bools, points: Floats) -> Measured:
-    """One step of Fisher scoring from `points`. `centrality` steps from zero, so it is right only for small faults."""
+    """One step of Fisher scoring from `points`. `centrality` steps from zero, so it is right only for small faults.
+
+    Reads at an end of the scale count for less, since their quality may lie well beyond it.
+    """
     slope = 1 / _stretch(points, sd)
     score, information = table.centrality(slope)
     values = sd * (1 - slope + score / (information + 1e-12) - table.usual_centrality)
-    return values, information * counted / table.variance_ratio / sd**2
+    return values, information * counted * table.responsiveness.clip(max=1) ** 2 / table.variance_ratio / sd**2
 
 
 def undo_centrality(table: ReadTable, sd: float) -> Callable[[float], Floats]:

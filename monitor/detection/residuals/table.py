@@ -47,6 +47,7 @@ class ReadTable(Residuals):
     """
     explained: Floats
     """The share of the variance of the pool's quality that is known before a response is read."""
+    responsiveness: Floats
     usual_centrality: Floats
     usual_gaps: Floats
     dither: Floats
@@ -73,6 +74,7 @@ class ReadTable(Residuals):
             flatness=np.where(counted, flatness, 0),
             flatness_information=counted * usual.unevenness_weight * usual.mean_unevenness,
             explained=(1 - found.prior_variance / scores.model.quality_variance).clip(min=0),
+            responsiveness=usual.responsiveness(scores, found),
             usual_centrality=usual.usual_centrality(scores, reads, found),
             usual_gaps=usual.usual_gaps(scores, found),
             dither=dither(scores, reads),
