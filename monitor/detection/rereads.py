@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, deque
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import islice, takewhile
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from monitor.records.rereads import Reread
 
 EARLY_READS = 20
 """A person who had an alert in their last window has their first responses read again, up to so many requests."""
+RESERVE, RESERVE_SHARE = 1.0, 0.1
+"""Requests that are held back for a pressing suspicion: so many for each rater, but at most this share of them all."""
 
 
 class Rereads:
@@ -74,9 +76,9 @@ class Rereads:
             waiting = Counter(
                 Subject(each.about, each.name) for each in self._waiting.values() if each.about and each.name
             )
-            for subject, suspicion, pool, response in islice(
-                self._suspicions.choose(waiting, self._is_free), allowed - len(new)
-            ):
+            reserve = int(min(RESERVE_SHARE * settings.share * first_reads, RESERVE * len(self._programme.members)))
+            chosen = self._suspicions.choose(waiting, self._is_free, allowed - len(new), reserve)
+            for subject, suspicion, pool, response in chosen:
                 new.append(self._direct(subject, pool, response, now, suspicion.about_fairness))
         return sorted(new, key=lambda each: _chance(each.response_id[::-1]))
 

@@ -13,6 +13,7 @@ from monitor._util.arrays import Bools, Floats, Ints, Texts, Times
 from monitor.detection.residuals import signals
 from monitor.detection.residuals.calibration import HEAVY_TAIL, Calibration
 from monitor.detection.residuals.pool import PoolScores
+from monitor.detection.residuals.queue import SHORT_RUN
 from monitor.detection.residuals.table import ReadTable
 from monitor.detection.sequential.patterns import Group, ReadSets
 from monitor.detection.sequential.series import Allowance, Disagreement, Events, Signal
@@ -171,6 +172,8 @@ class RaterReads:
         return replace(
             signal,
             resembles="severity" * model.is_lopsided,
+            is_skewed=True,
+            worth_rereading=self.table.first_impression**2,
             variance_ratio=signals.stretched_variance(sd),
             measured_near=partial(near, self.table.is_scored),
             compared=replace(signal.compared, measured_near=partial(near, self.table.is_compared)),
@@ -290,12 +293,13 @@ class RaterReads:
     def _sources(self) -> Ints:
         """A person's reads share their partners' errors.
 
-        Several people's share those of the responses that they read.
+        Several people's share those of the responses that they read, and of the queue's level at the time.
         """
         if self.about == "person":
             source = self.gather(lambda pool, reads: pool.pool.ledger.rater[reads], self.table.partner_read)
         else:
-            source = self.gather(lambda pool, reads: pool.pool.ledger.response[reads])
+            response = self.gather(lambda pool, reads: pool.pool.ledger.response[reads])
+            source = np.where(self.table.is_compared, 2 * response, 2 * (response // (2 * SHORT_RUN)) + 1)
         return np.asarray(source * len(self.pool_scores) + self.table.pool)
 
     @cached_property
@@ -312,7 +316,10 @@ class RaterReads:
         spread: float | None,
     ) -> Signal:
         table, is_person = self.table, self.about == "person"
-        shared = table.partner_doubt if is_person else np.sqrt(table.error / 2) * table.is_compared
+        shared = table.partner_doubt
+        if not is_person:
+            nearness = np.array([each.model.nearness for each in self.pool_scores])[table.pool]
+            shared = np.sqrt(np.where(table.is_compared, table.error / 2, table.prior_variance * nearness / SHORT_RUN))
 
         def signal(values: Floats, weights: Floats, compared: Signal | None = None) -> Signal:
             weights = _read_only(weights / table.variance_ratio)

@@ -25,7 +25,7 @@ from monitor.settings.detection import DetectorSettings
 
 PATIENCE_SECONDS = 20
 GOOD_RUNS_TO_CLEAR = 500
-WHEN_DIRECTED = {"person": 0.4, "team": 0.1, "pool": 1.0}
+WHEN_DIRECTED = {"person": 0.5, "team": 0.3, "pool": 1.0}
 """The part of the budget that is spent when the monitor chooses the second reads. They follow up every chance
 suspicion, and are no longer a fair sample of a team's work, so the bound leaves less to spare."""
 logger = structlog.get_logger()

@@ -58,8 +58,10 @@ def against_peers(reads: RaterReads, peers: RaterReads, onset: Moment) -> RaterR
     if len(after) < 3 * LEAST_READS or (onset != BEGINNING and len(before) < 3 * LEAST_READS):
         return None
     level = sizes[before].mean() if len(before) else 1.0
-    # A rater's own onset may be put too early, so a rise among the peers' latest reads counts too.
-    rise = max(sizes[after[-count:]].mean() for count in (len(after), SMOOTHED_OVER, 2 * SMOOTHED_OVER)) / level
+    # A rater's own onset may be put too early, so a sure rise among the peers' latest reads counts too.
+    latest = after[-SMOOTHED_OVER:]
+    at_least = sizes[latest].mean() / np.exp(_error(sizes[after], len(latest), max(len(before), len(after))))
+    rise = max(sizes[after].mean(), at_least) / level
     if (allowed := min(2 * np.log(rise) / np.log(CLEAR_RISE) - 1, 1)) <= 0:
         return None
     doubt = _error(sizes[after], min(len(after), SMOOTHED_OVER), max(len(before), len(after)))

@@ -23,7 +23,7 @@ MOST_UNSEEN = {"person": 16, "team": 150, "pool": 150}
 """A detector that declares no patience waits for no more new reads than this."""
 LONG_HISTORY, LONG_SHARE = 1000, 0.03
 """Past so many reads, even such a detector waits for this share of them."""
-FAR_SHORT, FAR_SHORT_IF_DIRECTED = 3.5, 5.0
+FAR_SHORT, FAR_SHORT_IF_DIRECTED = 3.5, 5.5
 """A detector that lacks this much log evidence may use its patience. Choosing second reads needs earlier notice."""
 PATIENT_SHARE, CASE_SHARE = 0.5, 0.1
 """Patience lasts for at most this share of the reads so far: while nothing is found, and once something is."""

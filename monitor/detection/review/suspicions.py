@@ -13,17 +13,22 @@ from monitor.detection.programme import Subject
 from monitor.detection.residuals.reads import RaterReads
 from monitor.detection.review.detectors import Look
 from monitor.detection.review.schedule import Schedule
+from monitor.detection.sequential.series import Disagreement
 
-MOST_WAITING = 10
+MOST_WAITING = 20
 """No more reads are awaited for one subject than this. Their answers may well settle it."""
 ANSWERS_A_LOOK = 8
 """A subject whose responses are being read again is looked at after so many new reads."""
 ENOUGH_COMPARED = 40
 """A suspicion that has had so many compared reads, and is still open, is worth half as much."""
-WAITING_COST = 0.25
+WAITING_COST = 0.15
 """Each read that is awaited lowers the log value of another by this."""
 ALREADY_FLAGGED = 4.0
 """A second fault in someone who has an alert is worth this much less: the first is being dealt with."""
+ONLY_EVIDENCE = 1.2
+"""A second read is worth this much more where single reads show nothing, and waiting would bring little."""
+PRESSING = -4.5
+"""A read that is worth this much may come out of the reserve."""
 SETTLED_SURPLUS = -2.0
 """Beyond this log evidence, relative to an alert's, suspicions are alike: each is likelier true than not."""
 
@@ -37,7 +42,7 @@ class Suspicion:
     detector: str
     about_fairness: bool
     sides: list[list[tuple[str, int]]]
-    """The single reads that it affects, and those that it is measured against: pool and response, oldest first."""
+    """The single reads that it affects, and those that it is measured against: pool and response, the best last."""
     compared: list[float]
     """How many reads on each side are compared already, or have been asked for."""
 
@@ -56,26 +61,29 @@ class Suspicions:
         leads = [each for each in looks if each.identity not in acting and _is_open_question(each, reads)]
         if subject.about == "pool" or not leads:
             return
-        look = max(leads, key=lambda each: each.surplus)
+        look = max(leads, key=_value)
         assert look.evidence and look.evidence.scan.pattern  # noqa: PT018
         pattern = look.evidence.scan.pattern
         affected, baseline = look.evidence.sets.split(pattern)
-        value = min(look.surplus, SETTLED_SURPLUS) - ALREADY_FLAGGED * bool(acting)
+        value = _value(look) - ALREADY_FLAGGED * bool(acting)
         if subject not in self._open or self._open[subject].value < value:
-            self._keep(subject, reads, value, [affected, baseline], look.detector.name, pattern.attribute is not None)
+            self._keep(subject, reads, value, [affected, baseline], look)
 
     def note_probation(self, subject: Subject, reads: RaterReads, fresh: Bools) -> None:
         """A verdict is as pressing as the firmest suspicion, however many reads it has had."""
-        self._keep(subject, reads, 0.0, [fresh], "", about_fairness=False)
+        self._keep(subject, reads, 0.0, [fresh], None)
 
     def choose(
-        self, waiting: Mapping[Subject, int], is_free: Callable[[str, int], bool]
+        self, waiting: Mapping[Subject, int], is_free: Callable[[str, int], bool], allowed: int, reserve: int
     ) -> Iterator[tuple[Subject, Suspicion, str, int]]:
-        """Yield responses that `is_free` allows, best first, each with the suspicion that it is for."""
+        """Yield up to `allowed` responses that `is_free` allows, best first, each with the suspicion that it is for.
+
+        The last `reserve` are kept for a pressing suspicion, so that it need not wait for more first reads.
+        """
         awaited = Counter(waiting)
         queue = [(WAITING_COST * awaited[each] - it.value, each) for each, it in self._open.items()]
         heapq.heapify(queue)
-        while queue:
+        while queue and allowed > (0 if -queue[0][0] >= PRESSING else reserve):
             cost, subject = heapq.heappop(queue)
             suspicion = self._open[subject]
             # A contrast is surest when its sides have as many compared reads.
@@ -90,6 +98,7 @@ class Suspicions:
                 if candidates:
                     suspicion.compared[side] += 1
                     awaited[subject] += 1
+                    allowed -= 1
                     self._schedule.look_within(subject, ANSWERS_A_LOOK)
                     yield subject, suspicion, *candidates.pop()
                     heapq.heappush(queue, (cost + WAITING_COST, subject))
@@ -101,14 +110,15 @@ class Suspicions:
         reads: RaterReads,
         value: float,
         sides: list[Bools | None],
-        detector: str,
-        about_fairness: bool,
+        look: Look | None,
     ) -> None:
         table, names = reads.table, [each.pool.name for each in reads.pool_scores]
         responses = reads.gather(lambda pool, each: pool.pool.ledger.response[each])
         is_alone = reads.gather(lambda pool, each: pool.is_read_once(pool.pool.ledger.response[each]))
         given = [side for side in sides if side is not None]
         single = [np.flatnonzero(side & table.is_first & is_alone)[-4 * MOST_WAITING :] for side in given]
+        if look and look.tested and (worth := look.tested.worth_rereading) is not None:
+            single = [each[worth[each].argsort(kind="stable")] for each in single]
         compared = [float((side & table.is_compared).sum()) for side in given]
         candidates = [
             [
@@ -118,7 +128,13 @@ class Suspicions:
             for each in single
         ]
         value -= log(1 + compared[0] / ENOUGH_COMPARED) * (value < 0)
-        self._open[subject] = Suspicion(value, detector, about_fairness, candidates, compared)
+        about_fairness = bool(look and look.evidence and (it := look.evidence.scan.pattern) and it.attribute)
+        self._open[subject] = Suspicion(value, look.detector.name if look else "", about_fairness, candidates, compared)
+
+
+def _value(look: Look) -> float:
+    needs_rereads = isinstance(look.tested, Disagreement) or bool(look.tested and look.tested.compared is None)
+    return min(look.surplus, SETTLED_SURPLUS) + ONLY_EVIDENCE * needs_rereads
 
 
 def _is_open_question(look: Look, reads: RaterReads) -> bool:

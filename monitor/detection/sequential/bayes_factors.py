@@ -29,6 +29,8 @@ CLOSE_SHARE, WIDE = 0.95, 5.0
 """The prior share of raters whose own level is within the pool's spread. That of the rest is so many times as wide."""
 ONE_SIDED = 0.6
 """The prior share of gaps in which the other groups are scored as usual. In the rest, both sides have moved."""
+MOST_SKEW = 0.6
+"""The bound on u in `_as_if_symmetric`. Beyond it, the answer would rest too much on the gamma's own shape."""
 RATE_RATIOS = np.array([2.0, 4.0, 8.0])
 
 
@@ -87,14 +89,20 @@ class Standing(NamedTuple):
 
 
 def for_shift(
-    inside: Floats, everything: Floats, unit: float, direction: int, inflation: float, standing: Standing | None
+    inside: Floats,
+    everything: Floats,
+    unit: float,
+    direction: int,
+    inflation: float,
+    standing: Standing | None,
+    third_moment: float,
 ) -> Floats:
     """Weigh a difference between the weighted mean of some reads and that of the rest.
 
     For an estimate m with standard error s, and the prior N(μ, τ²) on the shift, the Bayes factor is
     N(m | μ, s² + τ²) / N(m | 0, s²). The variance is estimated from the reads themselves: it is pooled over the two
     sets, and raised if a set's own, over all onsets, calls for that. Both arguments hold the sums of 1, w, wy, w², w²y
-    and w²y², for weights w and values y.
+    and w²y², for weights w and values y. `third_moment` is Σ(wy)³ / Σw, or 0 for values that are not skewed.
 
     Sound raters' levels are close together. Given `standing`, that knowledge joins the rest as reads at the typical
     level, so a short baseline is enough. The Bayes factors with and without it are averaged.
@@ -106,12 +114,14 @@ def for_shift(
     pooled = scatter.sum(axis=0) / (weight[0] * weight[1])
     own = (scatter[..., :1] / weight[..., :1] ** 2).sum(axis=0) / (pooled[:, :1] + 1e-300)
     error = np.sqrt(pooled * inflation * np.where(count[1, :, :1] >= LEAST_READS, np.maximum(own, 1), 1) + 1e-12)
-    shift, error = (mean[0] - mean[1])[None], error[None]
+    shift, error, rest = (mean[0] - mean[1])[None], error[None], weight[1][None]
     if standing is not None:
         per_weight = error**2 / (1 / weight).sum(axis=0)
-        rest = weight[1] + per_weight / standing.spread**2
-        shift = np.concatenate([shift, mean[0] + standing.level - (mean[1] + standing.level) * weight[1] / rest])
-        error = np.concatenate([error, np.sqrt(per_weight * (1 / weight[0] + 1 / rest))])
+        rest = np.concatenate([rest, weight[1] + per_weight / standing.spread**2])
+        shift = mean[0] + standing.level - (mean[1] + standing.level) * weight[1] / rest
+        error = np.sqrt(per_weight * (1 / weight[0] + 1 / rest))
+    if third_moment:
+        shift = _as_if_symmetric(shift, error, third_moment * (weight[0] ** -2 - weight[1] / rest**3))
     # Unequal weights leave fewer degrees of freedom, but the heaviest reads do not set the variance alone.
     freedom = np.minimum(everything[0], 2 * everything[1] ** 2 / (everything[3] + 1e-300)) - 2
     shift = _as_if_normal(shift, error, np.maximum(freedom, 1))
@@ -184,6 +194,15 @@ def log_mean_exp(values: Floats) -> Floats:
 def _as_if_normal(estimate: Floats, error: Floats, freedom: Floats) -> Floats:
     """Shrink an estimate to allow for a standard error that was itself estimated."""
     return np.asarray(np.copysign(error * np.sqrt(freedom * np.log1p((estimate / error) ** 2 / freedom)), estimate))
+
+
+def _as_if_symmetric(estimate: Floats, error: Floats, cumulant: Floats) -> Floats:
+    """Return the normal estimate that is as rare as a gamma one with this third cumulant κ.
+
+    With u = κ × estimate / (2 error⁴), the log of its chance is −z² (u − log(1 + u)) / u², in place of −z² / 2.
+    """
+    u = (cumulant * estimate / (2 * error**4)).clip(min=-MOST_SKEW)
+    return np.asarray(estimate * np.sqrt(np.where(np.abs(u) < 1e-3, 1, 2 * (u - np.log1p(u)) / (u * u + 1e-12))))
 
 
 def _against_none(estimate: Floats, error: Floats, centre: float, spread: float | Floats) -> Floats:

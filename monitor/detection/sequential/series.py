@@ -84,6 +84,10 @@ class Signal:
     """Given a fault's size, how many times as large the correction makes the variance of a gap to another read."""
     measured_near: Callable[[Floats], tuple[Floats, Floats]] | None = None
     """If the values are right only for small effects: given a guess at each read's, better values and their weights."""
+    is_skewed: bool = False
+    """The values have one long tail, as squares do. A move towards the short one is rarer by chance than it looks."""
+    worth_rereading: Floats | None = None
+    """How much a second read of each response would show, if that varies."""
 
     @cached_property
     def precision(self) -> Floats:
@@ -122,7 +126,11 @@ class Signal:
         inside, everything = faults.onsets.sums(terms, faults.members), (terms @ faults.among.T)[:, :, None]
         trust = 1.0 if faults.are_changes else bayes_factors.ONE_SIDED
         standing = Standing(self.mean(self.informative), self.spread, trust) if self.spread else None
-        return bayes_factors.for_shift(inside, everything, self.prior_unit(least), direction, inflation, standing)
+        # A change is measured against many reads of the same kind. A small group's skew need not be the others'.
+        is_skewed = self.is_skewed and faults.are_changes
+        third_moment = float(score**2 @ score / (weight.sum() + 1e-300)) if is_skewed else 0.0
+        unit = self.prior_unit(least)
+        return bayes_factors.for_shift(inside, everything, unit, direction, inflation, standing, third_moment)
 
     def prior_unit(self, least: float) -> float:
         """Return the scale of the prior on effects. When reads are noisy, only larger effects can show in a window."""
@@ -230,7 +238,9 @@ class Signal:
         return replace(self, usual=total / (weight + 1e-12), spread=None)
 
     def on_compared(self) -> "Signal":
-        kept = {name: getattr(self, name) for name in ("correction", "variance_ratio", "name", "least")}
+        kept = {
+            name: getattr(self, name) for name in ("correction", "variance_ratio", "name", "least", "worth_rereading")
+        }
         return replace(self.compared, **kept) if self.compared else self
 
 
@@ -276,7 +286,7 @@ class Disagreement:
     """The standard error of the log of `usual`, which no number of the subject's own reads can reduce."""
     name = "disagreement"
     explains_scores = True
-    least = None
+    least = worth_rereading = None
     resembles = ""
 
     @cached_property

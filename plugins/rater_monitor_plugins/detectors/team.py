@@ -10,6 +10,8 @@ from monitor.api import Alert, Detector, DetectorSettings, Evidence, Finding, Wo
 from rater_monitor_plugins.detectors.words import grounds, lower_or_higher
 
 LEAST_MEMBERS = 3
+LEAST_Z = 3.0
+"""The shift must be so many standard errors without any one member."""
 LEAST_SHIFT = 0.75
 """The share of `min_points` that matters. A team's shift reaches several times the responses that one rater's does."""
 
@@ -46,7 +48,9 @@ def _is_shared(evidence: Evidence, change: Finding) -> bool:
     if len(known) < LEAST_MEMBERS:
         return False
     rest = np.average(known[:-1, 0], weights=known[:-1, 1])
-    return bool(min(rest, np.median(known[:, 0])) > 0.6 * abs(change.size.mean))
+    scores = known[:, 0] * known[:, 1]
+    without_clearest = (scores.sum() - scores) / np.sqrt(known[:, 1].sum() - known[:, 1])
+    return bool(min(rest, np.median(known[:, 0])) > 0.6 * abs(change.size.mean) and without_clearest.min() > LEAST_Z)
 
 
 WORDING = Wording(("The team has become harsher", "The team has become more lenient"))
