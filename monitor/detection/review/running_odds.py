@@ -14,15 +14,15 @@ import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Ints
 from monitor.detection.programme import Subject
-from monitor.detection.residuals.reads import RaterReads
+from monitor.detection.residuals.reads import SEVERAL_PEOPLE, RaterReads
 from monitor.detection.review.detectors import Look
 from monitor.detection.sequential.patterns import Group
 from monitor.detection.sequential.series import OUTLIER, Signal
 from monitor.ratings.ledger import Numbering, grown
 
 SERIES = ("severity", "centrality", "disagreement", "pace")
-SIZES = np.array([-3.5, -1.5, 1.5, 3.5])
-"""The values of δ, in units of the least effect that matters."""
+SIZES, FOR_A_TEAM = np.array([-3.5, -1.5, 1.5, 3.5]), 0.6
+"""The values of δ, in units of the least effect that matters, and what they are multiplied by for a team."""
 MOST_GROUPS = 48
 USUAL_SHARE, UNSEEN = 0.25, -8.0
 """The odds are on the scale of `Look.surplus`, for a detector with this share of the budget. They start at the last."""
@@ -58,7 +58,8 @@ class RunningOdds:
         chance = USUAL_SHARE * reads.detection.false_alarm_budget / reads.detection.expected_responses
         found, in_team = self._advance(people, terms, chance), reads.teams != ""
         teams = self._numbers([Subject("team", each) for each in reads.teams[in_team]])
-        return found | self._advance(teams, terms[in_team, :, :1, :1], chance)
+        scale = np.array([FOR_A_TEAM, FOR_A_TEAM**2])[:, None, None]
+        return found | self._advance(teams, terms[in_team, :, :1, :1] * scale, chance / SEVERAL_PEOPLE)
 
     def restart(self, subject: Subject, looks: Sequence[Look], highest: float) -> None:
         """Start again from every detector's look, at no more than `highest`. A series with an alert is not followed."""

@@ -17,7 +17,7 @@ LEAST_SHIFT = 0.75
 
 
 class TeamDriftSettings(DetectorSettings):
-    share: PositiveFloat = 0.15
+    share: PositiveFloat = 0.3
 
 
 def team_drift(evidence: Evidence, settings: TeamDriftSettings) -> Alert | None:
