@@ -54,6 +54,10 @@ class Detector:
     centrality, disagreement or pace brings it forward."""
     wording: Wording = field(default_factory=Wording)
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.wording, Wording):
+            raise TypeError("a detector's wording is a Wording")
+
 
 @dataclass(frozen=True)
 class PoolDetector(Detector):

@@ -66,7 +66,7 @@ class MonitoredPool:
             len(ledger.domains),
             len(ledger.attributes),
             len(ledger.predictors),
-            settings.scale,
+            [settings.scale.rule(self.name, domain).points for domain in ledger.domains.labels],
             settings.detection.in_order,
         )
         reads, compared, corrections, old_layout = self._fitted or (0, 0, 0, layout)

@@ -121,7 +121,8 @@ class Calibration:
         )
 
     def usual_centrality(self, scores: PoolScores, reads: Ints, found: Residuals) -> Floats:
-        single, compared = (_with_constant(scores, reads) @ self.centrality).T
+        features = scores.features[scores.pool.ledger.response[reads]]
+        single, compared = (self.centrality[0] + features @ self.centrality[1:]).T
         return np.asarray(np.where(found.is_compared, compared, single))
 
     def usual_gaps(self, scores: PoolScores, found: Residuals) -> Floats:
@@ -136,8 +137,8 @@ def dither(scores: PoolScores, reads: Ints) -> Floats:
     """Return `Disagreement.dither`. A fixed, even sequence stands in for chance, so that a replay can be repeated."""
     steps = np.array([scale.step for scale in scores.model.scales])
     spacing = np.append(steps.mean() / len(steps), steps)
-    chance = (reads[:, None] + 0.37 * np.arange(len(spacing))) * 0.6180339887498949 % 1
-    return np.asarray((chance - 0.5) * spacing)
+    turns = (reads[:, None] + 0.37 * np.arange(len(spacing))) * 0.6180339887498949
+    return np.asarray((turns - np.floor(turns) - 0.5) * spacing)
 
 
 def _place(scores: PoolScores, found: Residuals) -> Floats:

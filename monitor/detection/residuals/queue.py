@@ -15,9 +15,9 @@ class Queue:
     def __init__(self) -> None:
         self.first = np.zeros(0, np.int64)
         """For each response, that read or -1."""
-        self.reads = np.zeros(0, np.int64)
+        self._reads, self._times = np.zeros((2, 0), np.int64)
+        self.reads = self._reads
         """Those reads, oldest first."""
-        self._times = np.zeros(0, np.int64)
         self._previous = np.zeros(0, np.int64)
         """For each response, the one that its first reader read before it, or -1."""
         self._latest: dict[int, int] = {}
@@ -38,12 +38,14 @@ class Queue:
             previous.append(self._latest.get(rater, -1))
             self._latest[rater] = response
         self._previous[responses] = previous
-        places, known = np.searchsorted(self._times, ledger.time[reads], side="right"), len(self.reads)
-        self.reads, self._times = (
-            np.insert(self.reads, places, reads),
-            np.insert(self._times, places, ledger.time[reads]),
-        )
-        return int(places.min(initial=known))
+        known, count = len(self.reads), len(self.reads) + len(reads)
+        settled = int(self._times[:known].searchsorted(ledger.time[reads], side="right").min(initial=known))
+        self._reads, self._times = grown(self._reads, count, 0), grown(self._times, count, 0)
+        self._reads[known:count], self._times[known:count] = reads, ledger.time[reads]
+        order = settled + self._times[settled:count].argsort(kind="stable")
+        self._reads[settled:count], self._times[settled:count] = self._reads[order], self._times[order]
+        self.reads = self._reads[:count]
+        return settled
 
     def own_run(self, responses: Ints, values: Floats) -> tuple[Floats, Ints]:
         """Return the sum of `values` over each first reader's previous responses, and how many those are."""

@@ -283,7 +283,7 @@ class RaterReads:
         if self.about != "person" or self.is_automated or 2 * sum(count for _, count in known) < len(self):
             return None
         values, counts = zip(*known, strict=True)
-        return np.average(values, axis=0, weights=counts).tolist()
+        return (np.dot(counts, values) / sum(counts)).tolist()
 
     @cached_property
     def _order(self) -> Ints:

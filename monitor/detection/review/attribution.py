@@ -14,12 +14,12 @@ import numpy as np
 from monitor.detection.residuals.reads import RaterReads
 from monitor.detection.review.detectors import EnabledDetector, Examine, Look
 from monitor.detection.sequential.findings import Finding
-from monitor.detection.sequential.series import Allowance, Disagreement
+from monitor.detection.sequential.series import Allowance, Disagreement, allowance_for
 from monitor.records.results import Level
 
 LEAD = log(5)
 """How much better than the next an explanation must be."""
-STANDING_BONUS = log(100)
+SENT_BONUS = log(100)
 """An alert that has been sent gives way only to a much better explanation."""
 LEFTOVER = 0.6
 """A second fault must be this share of the first's size, or it may be only what the first's fit left over."""
@@ -43,9 +43,7 @@ def weigh(
     after: Level | None = None
 
     def lead(one: Look, other: Look) -> float:
-        return _lead(examine, reads, one, other) + STANDING_BONUS * (
-            (one.identity in acting) - (other.identity in acting)
-        )
+        return _lead(examine, reads, one, other) + SENT_BONUS * ((one.identity in acting) - (other.identity in acting))
 
     for _ in range(MOST_FAULTS):
         if not (rivals := _rivals(undecided)):
@@ -155,12 +153,8 @@ def _stands_without(examine: Examine, reads: RaterReads, look: Look, rival: Look
 
 
 def _allowance(reads: RaterReads, finding: Finding) -> Allowance:
-    """More disagreement in one domain is allowed for by what it adds to the whole read."""
-    if finding.domain is None:
-        return finding.allowance.over(len(reads.domains))
-    return reads.disagreement.allowance(
-        reads.disagreement.contrast(finding.affected, finding.baseline).estimate, finding.affected
-    )
+    series, effect = finding.series if finding.domain is None else reads.disagreement, float(finding.draws.mean())
+    return allowance_for(series, finding.domain, effect, finding.affected, finding.baseline).over(len(reads.domains))
 
 
 def _finding(look: Look) -> Finding:

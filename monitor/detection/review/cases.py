@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from monitor.detection.review.detectors import Identity, Look, identity
 from monitor.detection.sequential.patterns import Pattern
@@ -11,7 +11,7 @@ from monitor.records.results import Level
 
 
 class Case(BaseModel):
-    """An alert that stands."""
+    """An active alert."""
 
     detector: str
     subject: str = ""
@@ -50,7 +50,7 @@ class Case(BaseModel):
 
 class History(BaseModel):
     cases: list[Case] = []
-    mended: list[tuple[Moment, Moment]] = []
+    ended_faults: list[tuple[Moment, Moment]] = Field([], validation_alias=AliasChoices("ended_faults", "mended"))
     """From the start to the end of each fault that is over. These reads are no longer evidence."""
     points_of: str | None = None
     """The pool whose score points the cases' sizes are in. It stays the same while there are any."""
@@ -66,7 +66,7 @@ class History(BaseModel):
         """Drop a case; with `end`, also set aside the reads from its onset until then."""
         self.cases.remove(case)
         if end is not None and case.pattern is not None:
-            self.mended.append((case.pattern.onset, end))
+            self.ended_faults.append((case.pattern.onset, end))
 
     @property
     def signs(self) -> list[Moment]:

@@ -19,7 +19,7 @@ from monitor.detection.review.reporting import Reporter
 from monitor.detection.review.schedule import Schedule
 from monitor.detection.review.suspicions import Suspicions
 from monitor.detection.sequential.bayes_factors import LEAST_READS
-from monitor.detection.sequential.series import Allowance, Disagreement
+from monitor.detection.sequential.series import Allowance, Disagreement, allowance_for
 from monitor.detection.sequential.tester import Terms
 from monitor.live_fit.pool import LiveFit
 from monitor.ratings.timeline import BEGINNING, Moment, Timeline
@@ -167,7 +167,7 @@ class Reviewer:
         return min(onsets, default=None)
 
     def _is_review_due(self, subject: Subject, looks: list[Look]) -> bool:
-        """Standing cases are reviewed as often as a rater is refitted."""
+        """Open cases are reviewed as often as a rater is refitted."""
         reads = next((len(each.evidence.reads) for each in looks if each.evidence), 0)
         return abs(reads - self._reviewed.get(subject, -(10**9))) >= self.programme.settings.schedule.refit_every
 
@@ -208,10 +208,8 @@ class Reviewer:
         ]:
             look = case.look_in(looks)
             if case.pattern and case.pattern.shape != "offset" and look and look.evidence and look.tested:
-                affected, baseline = look.evidence.sets.split(case.pattern)
-                # More disagreement in one domain is allowed for by what it adds to the whole read.
-                effects = case.effects if case.domain is None else [look.tested.contrast(affected, baseline).estimate]
-                allowance = look.tested.allowance(float(np.mean(effects)), affected).over(len(reads.domains))
+                sides, effect = look.evidence.sets.split(case.pattern), float(np.mean(case.effects))
+                allowance = allowance_for(look.tested, case.domain, effect, *sides).over(len(reads.domains))
                 total = Allowance(
                     total.correction + allowance.correction, total.variance_ratio * allowance.variance_ratio
                 )
@@ -227,9 +225,9 @@ class Reviewer:
                 pool.refit_rater(rater)
 
     def _set_aside(self, subject: Subject) -> None:
-        for pool in self.programme.pools_of(subject) if self.histories[subject].mended else ():
+        for pool in self.programme.pools_of(subject) if self.histories[subject].ended_faults else ():
             reads, ledger = self.programme.own_reads(subject, pool), pool.pool.ledger
-            is_over = Timeline(ledger.time[reads], ledger.arrival[reads]).within(self.histories[subject].mended)
+            is_over = Timeline(ledger.time[reads], ledger.arrival[reads]).within(self.histories[subject].ended_faults)
             pool.pool.is_set_aside[reads[is_over]] = True
 
     def _look_in_probation(self, subject: Subject, reads: RaterReads) -> None:

@@ -25,7 +25,7 @@ LONG_HISTORY, LONG_SHARE = 1000, 0.03
 """Past so many reads, even such a detector waits for this share of them."""
 FAR_SHORT, FAR_SHORT_IF_DIRECTED = 3.5, 5.5
 """A detector that lacks this much log evidence may use its patience. Choosing second reads needs earlier notice."""
-PATIENT_SHARE, CASE_SHARE = 0.5, 0.1
+PATIENT_SHARE, CASE_SHARE = 0.7, 0.1
 """Patience lasts for at most this share of the reads so far: while nothing is found, and once something is."""
 ODDS_EVERY, BACKLOG = 12, 20_000
 """The running odds take in new reads once anyone has so many. With a backlog of this size, everyone is looked at."""
@@ -129,8 +129,8 @@ class Schedule:
         most = MOST_UNSEEN[subject.about]
         wait = min(max(max(shortfall, 0.5) / EVIDENCE_A_READ[subject.about], most / 2 * bool(acting)), most)
         if shortfall > self._far_short and not (look.evidence and look.evidence.has_used_draws):
-            share = CASE_SHARE if look.alert or look.surplus >= 0 else PATIENT_SHARE
-            wait = max(wait, min(look.detector.declared.patience, max(share * worth, most)))
+            longest = CASE_SHARE * worth if look.alert or look.surplus >= 0 else max(PATIENT_SHARE * worth, 2 * most)
+            wait = max(wait, min(look.detector.declared.patience, longest))
         if_long = LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
         return max(wait, if_long * min(max(shortfall / FAR_SHORT, 0.2), 1))
 

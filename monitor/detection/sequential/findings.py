@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor._util.arrays import Bools, Floats, Times
 from monitor.detection.sequential.patterns import Pattern
-from monitor.detection.sequential.series import Allowance, Contrast, Series
+from monitor.detection.sequential.series import Contrast, Series
 from monitor.records.results import Z_95, Interval, Level
 
 
@@ -62,10 +62,6 @@ class Finding:
         """The 95% interval of `amount`, such as "(0.2 to 0.6)"."""
         lower, upper = sorted(np.sign(self.size.mean) * np.array([self.size.lower, self.size.upper]))
         return f"({'-' if lower < -0.05 else ''}{self._points(lower)} to {self._points(upper)})"
-
-    @property
-    def allowance(self) -> Allowance:
-        return self.series.allowance(float(self.draws.mean()), self.affected)
 
     def _points(self, value: float) -> str:
         return f"{abs(value):.{2 if self.size.upper - self.size.lower < 0.2 else 1}f}"

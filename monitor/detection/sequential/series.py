@@ -214,9 +214,11 @@ class Signal:
 
     def allowance(self, effect: float, affected: Bools) -> Allowance:
         correction = np.asarray(self.correction(effect) if self.correction else 0.0)
-        by_read = correction if correction.ndim == 2 else np.broadcast_to(correction, len(affected))[:, None]
+        by_read = correction if correction.ndim == 2 else correction.reshape(-1, 1)
         ratio = self.variance_ratio(effect) if self.variance_ratio else 1.0
-        return Allowance(np.nan_to_num(by_read) * affected[:, None], np.where(affected, ratio, 1.0))
+        return Allowance(
+            np.where(affected[:, None] & np.isfinite(by_read), by_read, 0.0), np.where(affected, ratio, 1.0)
+        )
 
     def refined(self, affected: Bools) -> Self:
         """Return the signal measured near the means of the affected reads and of the rest, for a fault's size."""
@@ -412,6 +414,13 @@ class Disagreement:
 
 
 Series = Signal | Disagreement
+
+
+def allowance_for(
+    series: Series, domain: int | None, effect: float, affected: Bools, baseline: Bools | None
+) -> Allowance:
+    """More disagreement in one `domain` of a series is allowed for by what it adds to the whole read."""
+    return series.allowance(effect if domain is None else series.contrast(affected, baseline).estimate, affected)
 
 
 def has_enough(series: Series, *sides: Bools | None) -> bool:

@@ -49,7 +49,7 @@ class Terms:
     leftover: float = 0.0
     """The size that another fault, already taken out of the reads, may have left behind."""
     known: Collection[Pattern] = ()
-    """The scopes of the detector's standing alerts."""
+    """The scopes of the detector's active alerts."""
     signs: Collection[Moment] = ()
     """When the subject changed in some way that is not in their scores, such as their pace."""
     is_for_report: bool = False
