@@ -92,13 +92,19 @@ def flatness_change(table: ReadTable, correction: Floats) -> Floats | float:
 
 
 def predicted_singles(table: ReadTable) -> tuple[Floats, Floats] | None:
-    """Return `Disagreement.singles`. A rater who stops following quality also stops following its predictors."""
-    counted = ~table.is_compared & (table.explained > LEAST_EXPLAINED)
-    sensitivity = table.explained * table.weight * 2 * table.error * counted
-    if not sensitivity.any():
+    """Return `Disagreement.singles`. A rater who stops following quality also stops following its predictors.
+
+    With the score and its prediction each in its own SDs, their difference has the variance 2(1 − c), for a correlation
+    c. It holds nearly all that a read says of a fall in c.
+    """
+    if not (counted := (table.weight > 0) & ~table.is_compared & (table.explained > LEAST_EXPLAINED)).any():
         return None
-    variance = 1 + (table.variance_ratio - 1) * sensitivity
-    return ((table.mean - table.expected) ** 2 * table.weight / variance).clip(max=OUTLIER**2), sensitivity
+    explained = table.explained.clip(LEAST_EXPLAINED, 0.99)
+    quality = table.prior_variance / (1 - explained)
+    correlation = np.sqrt(explained * quality / (quality + table.error))
+    squares = (table.mean - table.expected / correlation) ** 2 / (quality + table.error) / (2 - 2 * correlation)
+    sensitivity = correlation / (1 - correlation) * table.error / quality * counted
+    return (squares / (1 + (table.variance_ratio - 1) * sensitivity)).clip(max=OUTLIER**2), sensitivity
 
 
 def codes(table: ReadTable, coded: Bools, rates: Floats) -> Events:
