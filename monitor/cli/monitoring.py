@@ -138,7 +138,9 @@ def replay(
 
 def _print_raters(raters: list[dict[str, Any]]) -> None:
     def interval(estimate: dict[str, float] | None, sign: str = "+") -> str:
-        return "{mean:{sign}z.2f} ({lower:z.2f} to {upper:z.2f})".format(**estimate, sign=sign) if estimate else ""
+        if not estimate:
+            return ""
+        return f"{estimate['mean']:{sign}z.2f} ({estimate['lower']:z.2f} to {estimate['upper']:z.2f})"
 
     labels = [name for name in ("pool", "rater_id", "team") if any(rater[name] for rater in raters)]
     columns = [*labels, "standing", "responses", "compared"]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from monitor._util.arrays import Bools, Floats
+from monitor._util.arrays import Bools, Floats, distinct
 from monitor._util.phrases import listed
 from monitor.detection.programme import MonitoredPool
 from monitor.detection.rescoring import examples
@@ -95,7 +95,7 @@ def _limits(monitored: MonitoredPool, detectors: Detectors) -> Iterator[str]:
 def rater_counts(monitored: MonitoredPool, rater: int) -> dict[str, object]:
     """Return the fields of a rater's summary that need no fit."""
     pool, ledger, reads = monitored.pool, monitored.pool.ledger, monitored.pool.reads_of(rater)
-    responses = np.unique(ledger.response[reads[ledger.is_scored[reads]]])
+    responses = distinct(ledger.response[reads[ledger.is_scored[reads]]])
     compared = int((pool.references.slots[responses, 1] >= 0).sum())
     teams = ledger.team[reads[ledger.team[reads] != ledger.teams.numbers.get("")]]
     return {

@@ -11,7 +11,7 @@ from types import MappingProxyType
 import numpy as np
 from pydantic import BaseModel
 
-from monitor._util.arrays import Floats, Ints
+from monitor._util.arrays import Floats, Ints, distinct
 from monitor.live_fit.batches import UNRESTRICTED, Batches, Job, Outcome
 from monitor.live_fit.pool_fit import FACETS, SIGNAL, PoolModel, fit_pool
 from monitor.live_fit.positions import Positions
@@ -141,7 +141,7 @@ class LiveFit:
                 fitted.append(pool.reads_of(rater)[: state.fitted_reads])
                 for name, position in state.positions.items():
                     self.positions.of[name][rater] = position
-        reads = np.unique(np.concatenate(fitted))
+        reads = distinct(*fitted)
         self.positions.rest_on(reads if model.uses_single_reads else reads[pool.is_compared(reads)])
 
     def start_refits(self, raters: Iterable[int], submit: Callable[[Job], Future[dict[int, Outcome]]]) -> None:

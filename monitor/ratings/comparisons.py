@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor._util.arrays import Bools, Floats, Ints
+from monitor._util.arrays import Bools, Floats, Ints, distinct
 from monitor.ratings.ledger import Ledger, agreed_group, grown
 from monitor.ratings.scales import Scale
 
@@ -71,7 +71,7 @@ class References:
         crowded_out = keys[(self.slots[ledger.response[keys]] != keys[:, None]).all(axis=1)]
         self.slots[ledger.response[crowded_out], -1] = crowded_out
 
-        responses = np.unique(ledger.response[reads])
+        responses = distinct(ledger.response[reads])
         owner, place = np.nonzero(self.slots[responses] >= 0)
         listed = self.slots[responses[owner], place]
         keys = listed[ledger.is_criterion[listed] & ledger.is_scored[listed]]
@@ -82,7 +82,7 @@ class References:
     def beside(self, ledger: Ledger, reads: Ints) -> Ints:
         """Return `reads` and the listed reads of the same responses."""
         listed = self.slots[ledger.response[reads]]
-        return np.union1d(reads, listed[listed >= 0])
+        return distinct(reads, listed[listed >= 0])
 
     def others(self, ledger: Ledger, reads: Ints, ignored: Bools) -> tuple[Ints, Ints]:
         """Return other raters' reads of the same responses, and the place in `reads` that each goes with."""

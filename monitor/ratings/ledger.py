@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor._util.arrays import Bools, Floats, Ints
+from monitor._util.arrays import Bools, Floats, Ints, distinct
 from monitor.ratings.reads import Reads
 from monitor.ratings.rows import Rows, attribute_order
 from monitor.ratings.scales import Scale, choose_scales
@@ -30,11 +30,11 @@ class Numbering(Generic[Label]):
 
     def add(self, labels: Iterable[Label]) -> Ints:
         labels = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
-        distinct = dict.fromkeys(labels)
-        new = list(filterfalse(self.numbers.__contains__, distinct))
+        seen = dict.fromkeys(labels)
+        new = list(filterfalse(self.numbers.__contains__, seen))
         self.numbers.update(zip(new, count(len(self.labels)), strict=False))
         self.labels += new
-        if len(distinct) == 1:
+        if len(seen) == 1:
             return np.full(len(labels), self.numbers[labels[0]])
         return np.fromiter(map(self.numbers.__getitem__, labels), np.int64, len(labels))
 
@@ -147,7 +147,7 @@ class Ledger:
         for name, values in rows.predictors.items():
             if (given := ~np.isnan(values)).any():
                 self.predictors.setdefault(name, np.full(len(self.responses), np.nan))[response[given]] = values[given]
-        return np.unique(read), np.union1d(corrected, self._regroup(rows, read, ~np.isnan(previous)))
+        return distinct(read), distinct(corrected, self._regroup(rows, read, ~np.isnan(previous)))
 
     def _regroup(self, rows: Rows, read: Ints, replaces: Bools) -> Ints:
         """Note the rows' groups, and return the reads whose group has changed."""
@@ -247,7 +247,7 @@ def by_pool(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
     number = pools.add(rows.pool)
     places = np.split(number.argsort(kind="stable"), np.bincount(number).cumsum())
     for pool, which in zip(pools.labels, places, strict=False):
-        yield pool, slice(None) if len(pools) == 1 else which
+        yield pool, slice(which[0], which[-1] + 1) if which[-1] - which[0] < len(which) else which
 
 
 def gather_reads(rows: Rows, settings: Settings) -> list[Reads]:

@@ -21,8 +21,10 @@ BEGINNING, END = Moment(int(np.iinfo(np.int64).min), -1), Moment(int(np.iinfo(np
 
 def ordering_times(rows: Rows, latest: int = BEGINNING.microseconds) -> Ints:
     """Return the times by which rows are put in order. One that has none follows all that arrived before it."""
-    times = rows.rated_at.view(np.int64)
-    return np.where(np.isnat(rows.rated_at), np.maximum.accumulate(np.maximum(times, latest)), times)
+    times, order = rows.rated_at.view(np.int64).copy(), np.argsort(rows.arrival, kind="stable")
+    is_undated = np.isnat(rows.rated_at[order])
+    times[order[is_undated]] = np.maximum.accumulate(np.maximum(times[order], latest))[is_undated]
+    return times
 
 
 @dataclass(frozen=True, eq=False)

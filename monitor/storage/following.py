@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor._util.arrays import distinct
 from monitor._util.sql import literals
 from monitor.storage.arrivals import temporary, utc
 from monitor.storage.store import Store
@@ -51,8 +52,7 @@ def known_origins(store: Store, feed: str) -> Origins:
         UNION ALL SELECT origin FROM rejected_rows WHERE feed = $feed""",
         {"feed": feed},
     )
-    origins = np.sort(np.asarray(found.fetchnumpy()["origin"], np.uint64))
-    return np.append(origins[:1], origins[1:][origins[1:] != origins[:-1]])  # far quicker than np.unique
+    return distinct(np.asarray(found.fetchnumpy()["origin"], np.uint64))
 
 
 def adopt_renamed(store: Store, feed: str, others: Collection[str]) -> Origins:

@@ -1,7 +1,10 @@
 import numpy as np
 
 from monitor.ratings.ledger import PairNumbering
+from monitor.ratings.rows import Rows
+from monitor.ratings.timeline import ordering_times
 from monitor.storage import ratings
+from monitor.storage.store import Store
 from tests.support.monitoring import Monitor, small_window
 
 
@@ -22,3 +25,12 @@ def test_pairs_are_numbered_in_order_of_first_sight():
     for left, right in np.random.default_rng(0).integers(9, size=(6, 2, 20)):
         expected = [seen.setdefault(pair, len(seen)) for pair in zip(left, right, strict=True)]
         assert numbering.add(left, right).tolist() == expected
+
+
+def test_an_undated_score_follows_what_arrived_before_it_in_any_pool():
+    times = np.array(["2026-03-02T09", "NaT", "2026-03-02T10", "NaT"], "datetime64[us]")
+    with Store(None) as store:
+        ratings.add_rows(store, Rows.of(response_id=list("abcd"), pool=list("BABA"), rater_id="r", rated_at=times))
+        [rows] = ratings.changes_in_parts(store, 0, 1)
+    placed = dict(zip(rows.response_id, ordering_times(rows), strict=True))
+    assert placed["a"] == placed["b"] < placed["c"] == placed["d"]

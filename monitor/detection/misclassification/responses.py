@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from monitor._util.arrays import Bools, Floats, Ints, Texts
+from monitor._util.arrays import Bools, Floats, Ints, Texts, distinct
 from monitor.detection.misclassification.boundary import boundaries
 from monitor.detection.misclassification.final_scores import ReadKey, final_scores
 from monitor.detection.misclassification.quality import quality
@@ -63,7 +63,7 @@ class ScoredResponses:
         """Return one pool's. Check papers are left out, and so is whatever has no score."""
         ledger, model = scores.pool.ledger, scores.model
         final, known = final_scores(scores, resolutions, requested, settings.rescoring), quality(scores)
-        live = np.unique(ledger.response[final.counted_reads])
+        live = distinct(ledger.response[final.counted_reads])
         is_resolved = np.asarray(~np.isnan(final.resolution).all(axis=1))
         live = live[is_resolved[live] | ~scores.is_settled(live)]
         from_reads, resolution = final.from_reads[live], final.resolution[live]
