@@ -20,8 +20,8 @@ from monitor.settings.detection import RereadSettings
 from monitor.storage.ratings import add_rows
 from monitor.storage.store import Store
 
-READS_A_PASS = 2
-"""A pass takes in this many reads for each person who is scoring in it: a poll every few minutes."""
+READS_A_PASS, READS_A_PASS_IF_DIRECTED = 4, 2
+"""A pass takes in so many reads for each person who is scoring in it. Each round of requests waits for a pass."""
 LEAST_READS_A_PASS = 20
 ANSWER_TIME = timedelta(minutes=30)
 """A hidden second read arrives this long after it is asked for, and never before its own time."""
@@ -64,9 +64,9 @@ def replay(context: Context, rows: Rows, progress: Progress | None = None, secon
     silent = context.settings.model_copy(update={"channels": {}, "routes": (), "retraining": None, "rereads": rereads})
     platform = _Platform(rows, hides_second_reads=second_reads is not None)
     now, seen, shown = UNDATED, 0, rows[platform.shown]
-    arrived = [np.zeros(0, np.int64)]
+    arrived, each = [np.zeros(0, np.int64)], READS_A_PASS_IF_DIRECTED if rereads else READS_A_PASS
     with Cycle(replace(context, settings=silent)) as cycle:
-        for start, end in passes(shown, context.settings.schedule.refit_every):
+        for start, end in passes(shown, each, context.settings.schedule.refit_every):
             time: datetime | None = shown.rated_at[end - 1].item()
             now = time.replace(tzinfo=UTC) if time else now
             arriving = np.concatenate([platform.shown[start:end], platform.answers(now)])
@@ -79,7 +79,7 @@ def replay(context: Context, rows: Rows, progress: Progress | None = None, secon
     return np.concatenate(arrived)
 
 
-def passes(rows: Rows, refit_every: int) -> Iterator[tuple[int, int]]:
+def passes(rows: Rows, reads_each: int, refit_every: int) -> Iterator[tuple[int, int]]:
     """Yield the rows that each pass takes. Where a pass ends depends only on the rows before it and the next one."""
     changed = (rows.rater_id[1:] != rows.rater_id[:-1]) | (rows.response_id[1:] != rows.response_id[:-1])
     read_ends = changed.nonzero()[0] + 1
@@ -87,7 +87,7 @@ def passes(rows: Rows, refit_every: int) -> Iterator[tuple[int, int]]:
     for end in read_ends[~rows.is_automated[read_ends - 1] | rows.is_automated.all()].tolist():
         reads += 1
         raters.add((rows.pool[end - 1], rows.rater_id[end - 1]))
-        if reads >= max(READS_A_PASS * len(raters), min(LEAST_READS_A_PASS, refit_every)):
+        if reads >= max(reads_each * len(raters), min(LEAST_READS_A_PASS, refit_every)):
             yield start, end
             start, reads, raters = end, 0, set()
     if start < len(rows):

@@ -77,3 +77,13 @@ def test_last_windows_scorecard_directs_the_first_reads_and_a_restart_does_not_a
             assert asked_about(monitor)["R0004"] < EARLY_READS / 2
     own = list(dict.fromkeys(platform.first.response_id[platform.first.rater_id == "R0003"]))
     assert len({each.response_id for each in theirs} & set(own[: EARLY_READS + 5])) == EARLY_READS
+
+
+def test_part_of_the_share_is_kept_back_until_a_suspicion_is_pressing(tmp_path):
+    window = small_window(Fault("severity_drift", 1.0, onset=0.5), per_rater=500, checked=0.0)
+    platform, unspent = Platform(window), []
+    with Monitor(tmp_path, rereads={"share": 0.1}) as monitor:
+        for share in platform.play(monitor, 0, 0.7, step=0.02):
+            unspent.append(0.1 * share * len(platform.first) / 4 - len(all_rereads(monitor.store)))
+    assert max(unspent[15:25]) >= 5
+    assert -1 < min(unspent[25:]) < 2

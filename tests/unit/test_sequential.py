@@ -150,3 +150,15 @@ def test_the_sampled_size_covers_the_truth_at_the_first_alert():
         assert len(found.draws) > 100
         covered.append(found.size.lower <= 0.4 <= found.size.upper)
     assert np.mean(covered) >= 0.9
+
+
+def test_allowing_for_skew_finds_a_fall_in_squares_sooner_and_keeps_the_budget_for_a_rise():
+    def evidence(values, is_skewed):
+        (tester := reads(len(values), budget=1e-30)).find_change(Signal(values / 2, is_skewed=is_skewed))
+        return tester.scan.log_evidence
+
+    squares = np.random.default_rng(0).normal(size=(150, 240)) ** 2
+    fallen = squares[:20] * np.where(np.arange(240) < 180, 1, 0.4)
+    assert np.mean([evidence(each, True) - evidence(each, False) for each in fallen]) > 0.5
+    accused = [any(evidence(each[:n], True) > np.log(10) for n in range(40, 240, 20)) for each in squares]
+    assert np.mean(accused) <= 0.1
