@@ -18,8 +18,10 @@ MORE_DRAWS = 1000
 """Draws are added in multiples of this, because the checks are compiled for each number of draws."""
 MOST_VALUES = 40_000_000
 """Draws × parameters, which bounds the memory."""
+MOST_GRADIENTS = 200_000
+"""Draws × steps, which bounds the time that a hopeless fit takes."""
 NEARLY_THERE = 1.4
-"""With a smaller shortfall than this, more draws of the same kind are quicker than tuning the sampler again."""
+"""With a smaller shortfall than this, more draws of the same kind are quicker than longer trajectories."""
 POOR_SHARE, HOPELESS_SHARE = 1 / 8, 1 / 30
 """Ratios of ESS to draws. A fit starts again if it ends below the first, or is below the second on the way."""
 
@@ -52,10 +54,10 @@ def sample(
     posterior.sample(0)  # warms up
     is_cheap = posterior.steps <= CHEAP_STEPS and responses <= CHEAP_RESPONSES
     first, wanted = draws or FIRST_DRAWS, draws or FIRST_DRAWS * (2 if is_cheap else 1)
-    most = draws or min(MOST_DRAWS, MOST_VALUES // len(posterior.mode))
     while True:
         posterior.sample(wanted, progress)
         summaries, count = summarise(posterior), posterior.count
+        most = draws or min(MOST_DRAWS, MOST_VALUES // len(posterior.mode), MOST_GRADIENTS // posterior.steps)
         worst, is_last = WorstChecks.of(summaries), count >= most
         least = min(LEAST_ESS, POOR_SHARE * count) if is_last else HOPELESS_SHARE * count
         if posterior.start_again_if_poor(mixes_slowly=worst.min_ess < least):
@@ -63,9 +65,8 @@ def sample(
         elif is_last or worst.shortfall <= 1:
             return summaries
         else:
-            is_slow = worst.min_ess < POOR_SHARE * count
-            is_worth_tuning = worst.min_ess < count / 4 and worst.shortfall > NEARLY_THERE
-            gain = 2 if is_worth_tuning and posterior.decorrelate(at_any_cost=is_slow) else 1
+            is_slow = worst.min_ess < POOR_SHARE * count and worst.shortfall > NEARLY_THERE
+            gain = 2 if is_slow and posterior.decorrelate() else 1
             more = min(count * (worst.shortfall - 1) / gain, count, most - count)
             wanted = count + MORE_DRAWS * int(np.ceil(more / MORE_DRAWS))
 

@@ -143,7 +143,7 @@ def _run(job: _PlannedFit, request: Request, progress: Callable[[float], None]) 
     posterior = ModelPosterior(job.target, seed)
     summaries, target = sample(posterior, request.draws, len(reads.response_ids), progress), posterior.target
     add_flags(posterior, summaries, request.flag_rule, len(reads.response_ids))
-    if target.log_jacobian:
+    if target.log_jacobian and target.reports_modes:
         add_modes(posterior, summaries)
     responses = target.responses or len(reads.response_ids)
     p_value, mean_squares = residual_checks(posterior, reads) if request.checks else (None, [])

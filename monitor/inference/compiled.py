@@ -15,8 +15,12 @@ MOST_MEMORY_MAPS = 50_000
 MOST_BYTES = 500_000_000
 FOR_SMALL_ARRAYS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_use_fusion_emitters": False}
 """Compiler options. On arrays of a few thousand numbers, plain loops run sooner than XLA's library kernels."""
-ON_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-"""Compiler options for code that several threads run at once. Sharing each loop among the cores would add cost."""
+ON_ONE_CORE = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+"""Compiler options for code that several threads run at once. Sharing each loop among the cores would add cost, and
+so would XLA's library kernels for anything but matrix products."""
 
 
 class DiskCache:

@@ -21,9 +21,10 @@ PROBES = 24
 WIDEST_SD = 20.0
 """The SD that is assumed in a direction where the log density is flat."""
 ADAPTED_DIRECTIONS = 16
-MOST_SLOW_DIRECTIONS, LEAST_LAGGED_COVARIANCE = 4, 0.5
 
 Gradient = Callable[[Floats], Floats]
+Convert = Callable[[Floats, Floats], tuple[Floats, Floats]]
+"""Takes positions and gradients from one metric's whitening to another's."""
 
 
 class BlockDiagonal(NamedTuple):
@@ -45,6 +46,9 @@ class BlockDiagonal(NamedTuple):
         own = xp.einsum("...rj,rji->...ri" if transposed else "...rj,rij->...ri", own, self.raters)
         return xp.concatenate([own.reshape(*vectors.shape[:-1], -1), shared], axis=-1)
 
+    def log_volume(self) -> float:
+        return float(sum(np.linalg.slogdet(blocks)[1].sum() for blocks in self))
+
 
 class LowRank(NamedTuple):
     """A symmetric matrix that stretches a few orthogonal directions and leaves the rest."""
@@ -58,6 +62,9 @@ class LowRank(NamedTuple):
     @property
     def inverse(self) -> "LowRank":
         return self._replace(stretch=1 / self.stretch)
+
+    def log_volume(self) -> float:
+        return float(np.log(self.stretch).sum())
 
 
 class Metric(NamedTuple):
@@ -81,6 +88,10 @@ class Metric(NamedTuple):
         for factor in self.factors:
             gradient = factor.times(gradient, transposed=True)
         return gradient
+
+    def log_volume(self) -> float:
+        """Return log |L|."""
+        return sum(factor.log_volume() for factor in self.factors)
 
 
 def curvature_metric(
@@ -119,22 +130,9 @@ def curvature_metric(
         return np.asarray(metric.pull(slope - gradient(mode + 1e-3 * metric.push(whitened))) / 1e-3)
 
     correction = _extremes(curvature, rng.normal(size=(min(len(mode), 60 + 2 * (size + len(shared))), len(mode))))
-    return _corrected(metric, correction)
-
-
-def _corrected(metric: Metric, correction: LowRank) -> Metric:
-    """Return L × correction.
-
-    A dense metric absorbs the correction, so that nothing needs compiling again. Any other gets it as a factor,
-    followed by two identity factors for `adapted` to change.
-    """
-    first = metric.factors[0]
-    assert isinstance(first, BlockDiagonal)
-    if not len(first.raters):
-        return metric._replace(factors=(first._replace(shared=correction.times(first.shared)),))
-    unchanged = BlockDiagonal(*(np.broadcast_to(np.eye(block.shape[-1]), block.shape) for block in first))
-    unstretched = LowRank(np.zeros((ADAPTED_DIRECTIONS, len(metric.centre))), np.ones(ADAPTED_DIRECTIONS))
-    return metric._replace(factors=(*metric.factors, correction, unchanged, unstretched))
+    unchanged = BlockDiagonal(*(np.broadcast_to(np.eye(block.shape[-1]), block.shape) for block in factor))
+    unstretched = LowRank(np.zeros((ADAPTED_DIRECTIONS, len(mode))), np.ones(ADAPTED_DIRECTIONS))
+    return metric._replace(factors=(factor, correction, unchanged, unstretched))  # `adapted` changes the last two
 
 
 def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
@@ -158,8 +156,8 @@ def _extremes(curvature: Gradient, starts: Floats) -> LowRank:
     return LowRank(vectors[:, kept].T @ basis, values[kept] ** -0.5)
 
 
-def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric, Callable[[Floats], Floats]]:
-    """Return the metric that fits these draws and their gradients best, and the map from old positions to new.
+def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric, Convert]:
+    """Return the metric that fits these draws and their gradients best, and the map from the old whitening to the new.
 
     The last blocks are refitted by `_best_root`. So are the few directions in which gradient + position varies most,
     since for a standard normal it is zero. The new centre is the mean draw + the new covariance × the mean gradient.
@@ -184,7 +182,10 @@ def adapted(metric: Metric, whitened: Floats, gradients: Floats) -> tuple[Metric
     metric = metric._replace(
         centre=metric.centre + metric.push(old.inverse.times(shift)), factors=(*factors, *refitted)
     )
-    return metric, lambda positions: new.inverse.times(undo.times(old.times(positions) - shift))
+    return metric, lambda positions, gradients: (
+        new.inverse.times(undo.times(old.times(positions) - shift)),
+        new.times(change.times(old.inverse.times(gradients))),
+    )
 
 
 def _best_root(draws: Floats, gradients: Floats, shrink: bool = True) -> Floats:
@@ -204,24 +205,6 @@ def _main_directions(vectors: Floats) -> Floats:
     for _ in range(5):
         basis = np.linalg.qr(vectors.T @ (vectors @ basis))[0]
     return basis.T
-
-
-def widened(metric: Metric, chains: Floats) -> tuple[Metric, Callable[[Floats], Floats]] | None:
-    """Widen the metric in directions where the chains mix slowly. Return what `adapted` does, or None if none do.
-
-    Such a direction is an eigenvector of the covariance of each whitened draw with the next, with a large eigenvalue λ.
-    The metric is too narrow there, and is stretched by √(1 + λ).
-    """
-    centred, size = chains - chains.mean(axis=(0, 1)), chains.shape[-1]
-    before, after = centred[:, :-1].reshape(-1, size), centred[:, 1:].reshape(-1, size)
-    lagged = before.T @ after / len(before)
-    values, vectors = np.linalg.eigh((lagged + lagged.T) / 2)
-    values, directions = values[-MOST_SLOW_DIRECTIONS:], vectors.T[-MOST_SLOW_DIRECTIONS:]
-    is_slow = values > LEAST_LAGGED_COVARIANCE + np.sqrt(2 * size / len(before))  # what noise alone gives
-    if not is_slow.any():
-        return None
-    stretch = np.sqrt(1 + values * is_slow)
-    return _corrected(metric, LowRank(directions, stretch)), LowRank(directions, 1 / stretch).times
 
 
 def _covariance(draws: Floats, shrink: bool) -> Floats:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -12,6 +13,7 @@ from jax import Array
 from monitor._util.arrays import Floats, Ints
 from monitor.errors import ModelError
 from monitor.inference.density import Density, LogDensity, PositionLayout
+from monitor.inference.fold import Fold
 from monitor.inference.metric import Metric, curvature_metric
 from monitor.inference.mode import Mode, climb
 from monitor.inference.sampler import BATCH, CHAINS, Sampler
@@ -22,6 +24,10 @@ POSTERIOR, WITHOUT_JACOBIAN, LIKELIHOOD = np.array([[1.0, 1, 1], [1, 1, 0], [1, 
 MOST_REFINEMENTS = 3
 EXACT_ENOUGH = 0.02
 """A finer target is slower, and is used only if it changes the log density at the mode by more than this."""
+LEAST_VALLEY = 2.0
+"""Two modes are separate if the log density midway between them is this much below both."""
+LEAST_MASS = 0.01
+"""Beside the heaviest mode's, by the normal approximation. The chains are not helped to reach a lighter mode."""
 FEW_DIVERGENT, MANY_DIVERGENT = 0.002, 0.01
 """The shares of draws that call for a long warm-up, and after that for shorter steps."""
 
@@ -47,11 +53,10 @@ class ModelPosterior:
         value, slope = self._density(POSTERIOR)(position)
         if not np.isfinite(value + slope.sum()):
             raise ModelError("The model's log density, or its gradient, is not finite at the model's starting values.")
-        mode = self._refined(self._climb(POSTERIOR, position))
-        self._metric = self._curvature(POSTERIOR, mode.position)
-        if target.log_jacobian:
-            mode = self._climb(WITHOUT_JACOBIAN, mode.position, self._metric)
-        self.mode, self.converged = mode.position, mode.converged
+        self._metrics = self._at_each_mode(self._refined(self._climb(POSTERIOR, position)))
+        self._fold = Fold.of(self._metrics, self._scale) if self._metrics[1:] else None
+        modes = (self._climb(WITHOUT_JACOBIAN, metric.centre, metric) for metric in self._metrics)
+        self.mode, self.converged, _ = max(modes, key=lambda mode: mode.log_density)
         self.rng = np.random.default_rng(seed)
         self.draws: Floats = np.zeros((CHAINS, 0, len(self.mode)))
         self.divergences = 0
@@ -60,20 +65,17 @@ class ModelPosterior:
 
     def sample(self, draws: int, progress: Callable[[float], None] = lambda share: None) -> None:
         """Draw until there are `draws` in all, rounded up to whole batches."""
-        if self._sampler is None:
-            density = self._density(POSTERIOR)
-            self._sampler = Sampler(density, self._metric, self.rng, self._threads, self.target.single_precision)
-            self._sampler.warm_up()
-        whitened = []
+        sampler = self._sampler = self._sampler or self._warm_sampler()
+        batches = []
         for done in range(self.count, draws, CHAINS * BATCH):
             progress(done / draws)
-            batch = self._sampler.draw()
-            whitened.append(batch.positions)
-            self._log_densities.append(batch.log_density)
+            batch = sampler.draw()
+            batches.append((batch.positions, batch.log_density))
             self.divergences += int(batch.divergent.sum())
         # This waits until the end, because after a matrix product BLAS keeps the cores busy and slows the chains.
-        metric = self._sampler.metric
-        self.draws = np.concatenate([self.draws, *(metric.centre + metric.push(each) for each in whitened)], axis=1)
+        found = [self._unfolded(sampler.metric.centre + sampler.metric.push(z), values) for z, values in batches]
+        self.draws = np.concatenate([self.draws, *(positions for positions, _ in found)], axis=1)
+        self._log_densities += [values for _, values in found]
 
     def start_again_if_poor(self, *, mixes_slowly: bool) -> bool:
         """If the draws are poor, throw them away and go on with more care. Return whether that was done."""
@@ -86,13 +88,9 @@ class ModelPosterior:
         self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
         return True
 
-    def decorrelate(self, *, at_any_cost: bool) -> bool:
-        """Make further draws about half as correlated. Return whether that was still possible.
-
-        A wider metric is tried first. Longer trajectories cost twice as much, and repay it only if mixing is very slow.
-        """
-        sampler = self._sampler
-        return sampler is not None and (sampler.widen() or (at_any_cost and sampler.lengthen()))
+    def decorrelate(self) -> bool:
+        """Make further draws about half as correlated, at twice the cost. Return whether that was still possible."""
+        return self._sampler is not None and self._sampler.lengthen()
 
     @property
     def count(self) -> int:
@@ -127,13 +125,13 @@ class ModelPosterior:
         The step is H⁻¹ Σ ±g, for the curvature H and each response's gradient g.
         """
         assert self.target.reweighted
-        reweighted = self.target.reweighted
+        reweighted, metric = self.target.reweighted, self._metrics[0]
 
         def gradient(rng: np.random.Generator) -> Floats:
-            return self._density(LIKELIHOOD, reweighted(rng.choice([-1.0, 1.0], responses)))(self.mode)[1]
+            return self._density(LIKELIHOOD, reweighted(rng.choice([-1.0, 1.0], responses)))(metric.centre)[1]
 
         gradients = list(self._threads.map(gradient, self.rng.spawn(count)))
-        modes: Position = self.layout.unflatten(self.mode + self._metric.push(self._metric.pull(np.array(gradients))))
+        modes: Position = self.layout.unflatten(metric.centre + metric.push(metric.pull(np.array(gradients))))
         return modes
 
     def curvature_at_mode(self) -> Metric:
@@ -142,6 +140,36 @@ class ModelPosterior:
 
     def _thinned(self, values: Floats, most: int | None) -> Floats:
         return values.reshape(self.count, *values.shape[2:])[:: -(-self.count // (most or self.count))]
+
+    def _at_each_mode(self, first: Mode[Floats]) -> list[Metric]:
+        """Climb from the model's other starts too. Return the metric at each mode that matters, the heaviest first."""
+        density, modes = self._density(POSTERIOR), list[Mode[Floats]]()
+        others = (self._climb(POSTERIOR, self.layout.flatten(start)) for start in self.target.other_starts)
+        for mode in sorted([first, *(its for its in others if its.converged)], key=lambda its: -its.log_density):
+            midway = (density((mode.position + higher.position) / 2)[0] for higher in modes)
+            if all(value < mode.log_density - LEAST_VALLEY for value in midway):
+                modes.append(mode)
+        metrics = [self._curvature(POSTERIOR, mode.position) for mode in modes]
+        log_mass = np.array([mode.log_density for mode in modes]) + [metric.log_volume() for metric in metrics]
+        return [metrics[its] for its in np.argsort(-log_mass) if log_mass[its] >= log_mass.max() + np.log(LEAST_MASS)]
+
+    def _warm_sampler(self) -> Sampler:
+        density, metric = self._density(POSTERIOR), self._metrics[0]
+        if self._fold:  # its positions are whitened already, and lie rater by rater
+            by_rater, size = metric.place[self._places_by_rater()], len(self.mode)
+            density = self._fold.folded(density)
+            metric = curvature_metric(np.negative, np.zeros(size), np.ones(size), by_rater)
+        sampler = Sampler(density, metric, self.rng, self._threads, self.target.single_precision)
+        sampler.warm_up()
+        return sampler
+
+    def _unfolded(self, positions: Floats, log_densities: Floats) -> tuple[Floats, Floats]:
+        if not self._fold:
+            return positions, log_densities
+        unfold = partial(self._fold.unfolded, self._density(POSTERIOR))
+        draws = self._threads.map(unfold, np.concatenate(positions), log_densities.flat, self.rng.random(log_densities.size))
+        found = np.reshape(list(draws), (*log_densities.shape, -1))
+        return found[..., :-1], found[..., -1]
 
     def _refined(self, mode: Mode[Floats]) -> Mode[Floats]:
         """Move to the finer targets that the model offers, for as long as they make a difference."""

@@ -1,6 +1,5 @@
 """Runs whitened HMC chains: briefly tuned when the posterior is nearly normal, and adapted at length when it is not."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from statistics import NormalDist
@@ -17,7 +16,7 @@ from monitor._util.arrays import Bools, Floats
 from monitor.inference.compiled import ON_ONE_CORE
 from monitor.inference.density import Density, LogDensity, PositionLayout, in_single_precision
 from monitor.inference.hmc import JITTER, hmc_step
-from monitor.inference.metric import Metric, adapted, widened
+from monitor.inference.metric import Metric, adapted
 from monitor.inference.skew import Skew
 from monitor.inference.traces import kept_jit
 
@@ -30,15 +29,13 @@ independent at π/2. A little more makes up for the moves that are rejected."""
 LONG_TRAJECTORY = 4.2
 """Near 3π/2, where those draws are independent again. It is long enough to reach into a heavy tail."""
 EASY_ACCEPTANCE, HARD_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.78, 0.85, 0.95
-HARD_JITTER, HARD_TRAJECTORY = 0.6, 2.9
-"""With step sizes that vary so widely, a trajectory near π is safe: few moves merely mirror the position."""
+HARD_SPREAD = 0.3
+"""In a hard posterior the log of each move's number of steps varies by this much, so that some suit its steep parts."""
 MOST_STEPS = 128
-LONG_WARM_UP = (2, 4, 8)
+LONG_WARM_UP = (2, 4)
 """The batches between one adaptation of the metric and the next."""
 MOST_ROUNDING_ERROR = 0.2
 """In the log density. Past this, rounding would get moves rejected, and the chains use double precision."""
-MOST_WIDENED = 1000
-"""With more parameters than this, a few thousand draws cannot tell a slowly mixing direction from noise."""
 
 
 class Transitions(NamedTuple):
@@ -93,10 +90,9 @@ class Sampler:
         self, density: Density, metric: Metric, rng: np.random.Generator, threads: Executor, single_precision: bool
     ) -> None:
         self.density, self.rng, self.threads = density, rng, threads
-        self.step_size, self.trajectory, self.jitter = TRAJECTORY / 3, TRAJECTORY, JITTER
+        self.step_size, self.trajectory = TRAJECTORY / 3, TRAJECTORY
         self.metric, self._aim = metric, EASY_ACCEPTANCE
         self._skew = Skew.none(len(metric.centre))
-        self._drawn: list[Floats] = []
         self.is_easy = True
         self._states: list[_State] = []
         self._is_single = single_precision
@@ -113,39 +109,22 @@ class Sampler:
     def warm_up(self) -> None:
         """Tune briefly. Go on at length if that takes more steps than a nearly normal posterior of this size would."""
         for _ in range(2):
-            batch = self._tune(1)
-            self._adapt(batch)
+            self._adapt(self._tune(1))
         batch = self._tune(1)
-        expected = 3 + len(self.metric.centre) ** 0.25
+        expected = 3 + len(self.metric.centre) ** 0.25 / 2
         if self.steps > expected or batch.divergent.any() or batch.acceptance.mean(axis=1).min() < 0.5:
             self.warm_up_at_length()
 
     def warm_up_at_length(self) -> None:
-        """Adapt to a posterior that is far from normal: refit the metric and the skew to ever longer runs.
-
-        Step sizes vary widely from here on, so that some suit its steep parts.
-        """
-        self.is_easy, self.trajectory, self.jitter, self._aim = False, TRAJECTORY, HARD_JITTER, HARD_ACCEPTANCE
+        """Adapt to a posterior that is far from normal: refit the metric and the skew to ever longer runs."""
+        self.is_easy, self.trajectory, self._aim = False, TRAJECTORY, HARD_ACCEPTANCE
         for batches in LONG_WARM_UP:
-            batch = self._tune(batches)
-            self._skew = Skew.of(np.concatenate(self._adapt(batch)(batch.positions)))
-        self._tune(3)
-
-    def widen(self) -> bool:
-        """Widen the metric in directions where the chains mix slowly. Return whether there were any.
-
-        After a long warm-up this is not done: the slow directions then end in walls, and would need far shorter steps.
-        """
-        wider = widened(self.metric, np.concatenate(self._drawn, axis=1)) if self._drawn and self.is_easy else None
-        if wider:
-            self._change(*wider)
-            self._aim = HARD_ACCEPTANCE
-            self._tune(2)
-        return bool(wider)
+            self._adapt(self._tune(batches))
+        self._tune(2)
 
     def lengthen(self) -> bool:
         """Make the trajectories long. Return whether they were short."""
-        before, self.trajectory = self.trajectory, LONG_TRAJECTORY if self.is_easy else HARD_TRAJECTORY
+        before, self.trajectory = self.trajectory, LONG_TRAJECTORY
         return before < self.trajectory
 
     def take_care(self) -> bool:
@@ -159,20 +138,12 @@ class Sampler:
         return True
 
     def draw(self) -> Transitions:
-        batch = self._run()
-        if self.is_easy and len(self.metric.centre) <= MOST_WIDENED:
-            self._drawn.append(batch.positions)
-        return batch
-
-    def _run(self) -> Transitions:
         """Make a batch of moves."""
-        shape, size = (CHAINS, BATCH), min(self.step_size, self.trajectory / self.steps)
-        plan = _Plan(
-            momentum=self.rng.standard_normal((*shape, len(self.metric.centre))),
-            slice=self.rng.random(shape),
-            step_size=size * self.rng.uniform(1 - self.jitter, 1 + self.jitter, shape),
-            steps=np.full(shape, self.steps),
-        )
+        shape, spread = (CHAINS, BATCH), 0 if self.is_easy else HARD_SPREAD
+        length = min(self.step_size * self.steps, self.trajectory) * self.rng.uniform(1 - JITTER, 1 + JITTER, shape)
+        steps = np.rint(self.steps * np.exp(self.rng.uniform(-spread, spread, shape))).astype(int)
+        momentum = self.rng.standard_normal((*shape, len(self.metric.centre)))
+        plan = _Plan(momentum, self.rng.random(shape), length / steps, steps)
         batch = self._follow(plan, self._states)
         self._states = [_State(*(part[number, -1] for part in batch[:3])) for number in range(CHAINS)]
         return batch
@@ -183,12 +154,9 @@ class Sampler:
         run = partial(_run_chain, density.log_density, density.layout, self._data, self._on_device, skew)
 
         def chain(number: int) -> tuple[NDArray[Any], ...]:
-            z, value, gradient = states[number]
-            jacobian, its_gradient = skew.log_jacobian(y := skew.backward(z))
-            start = _State(y, value + jacobian, gradient * skew.forward(y)[1] + its_gradient)
-            y, value, gradient, *rest = map(np.asarray, run(start, _Plan(*(part[number] for part in plan))))
-            (z, rate), (jacobian, its_gradient) = skew.forward(y), skew.log_jacobian(y)
-            return z, value - jacobian, (gradient - its_gradient) / rate, *rest
+            moves = _Plan(*(part[number] for part in plan))
+            y, value, gradient, *rest = map(np.asarray, run(_State(*skew.unskewed(*states[number])), moves))
+            return *skew.skewed(y, value, gradient), *rest
 
         return Transitions(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
 
@@ -214,7 +182,7 @@ class Sampler:
         """
         results = []
         for _ in range(batches):
-            results.append(batch := self._run())
+            results.append(batch := self.draw())
             by_chain = batch.acceptance.mean(axis=1)
             # Acceptance is 2Φ(−c ε²) for a step size ε, so the new ε is the old × √(Φ⁻¹(aim / 2) / Φ⁻¹(found / 2)).
             wanted, found = (NormalDist().inv_cdf(a / 2) for a in (self._aim, by_chain.mean().clip(1e-4, 0.999)))
@@ -226,18 +194,15 @@ class Sampler:
                 self._states[stuck] = self._states[by_chain.argmax()]
         return Transitions(*(np.concatenate(part, axis=1) for part in zip(*results, strict=True)))
 
-    def _adapt(self, batch: Transitions) -> Any:
-        """Refit the metric, unless the chains hardly moved. Return the map from old positions to new."""
+    def _adapt(self, batch: Transitions) -> None:
+        """Refit the metric and then the skew, unless the chains hardly moved."""
         moved = batch.acceptance.mean(axis=1) > 0.3
-        if moved.sum() < 2:
-            return lambda positions: positions
-        metric, convert = adapted(self.metric, *map(np.concatenate, (batch.positions[moved], batch.gradients[moved])))
-        self._change(metric, convert)
-        return convert
-
-    def _change(self, metric: Metric, convert: Callable[[Floats], Floats]) -> None:
-        self.metric, self._drawn = metric, []
-        self._place(convert(np.array([state.position for state in self._states])))
+        if moved.sum() >= 2:
+            draws = np.concatenate(batch.positions[moved]), np.concatenate(batch.gradients[moved])
+            self.metric, convert = adapted(self.metric, *draws)
+            self._skew = Skew.of(*convert(*draws))
+            positions, _, gradients = map(np.array, zip(*self._states, strict=True))
+            self._place(convert(positions, gradients)[0])
 
     def _place(self, positions: Floats) -> None:
         factors = in_single_precision(self.metric.factors) if self._is_single else self.metric.factors

@@ -92,7 +92,11 @@ class Target:
     """Turns NumPy draws into named results."""
 
     log_jacobian: Callable[[Position, Any], Array] | None = None
-    """Of the map to constrained parameters. When given, results also get the mode without it, and a standard error."""
+    """Of the map to constrained parameters. When given, the mode is found without it."""
+    reports_modes: bool = True
+    """With a `log_jacobian`, whether each result also gets its value at the mode and a standard error."""
+    other_starts: Sequence[Position] = ()
+    """For a posterior that may have several modes. The draws cover every mode that is found from these or `start`."""
     scale: Position | None = None
     """A rough posterior SD for each parameter, which speeds the search for the mode."""
     by_rater: tuple[str, ...] = ()

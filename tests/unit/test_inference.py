@@ -18,7 +18,7 @@ from scipy.stats import rankdata
 from monitor.api.models import ModelError, Target, bulk_ess, find_mode, rhat, sample_whitened
 from monitor.inference import compiled
 from monitor.inference.diagnostics import geweke_z, quantiles, ranks, tail_ess
-from monitor.inference.metric import adapted, curvature_metric, widened
+from monitor.inference.metric import adapted, curvature_metric
 from monitor.inference.posterior import ModelPosterior
 from monitor.inference.skew import Skew
 
@@ -95,21 +95,28 @@ def test_adaptation_finds_a_stiff_direction_that_crosses_the_blocks():
         noise = rng.normal(size=(400, size))
         draws = 1 + noise - 0.9 * np.outer(noise @ stiff, stiff)
         whitened = (draws - metric.centre) @ np.linalg.inv(metric.push(np.eye(size)))
-        metric, convert = adapted(metric, whitened, metric.pull((1 - draws) @ precision))
+        gradients = metric.pull((1 - draws) @ precision)
+        metric, convert = adapted(metric, whitened, gradients)
+        whitened, gradients = convert(whitened, gradients)
         factor = metric.push(np.eye(size))
-        assert metric.centre + metric.push(convert(whitened)) == pytest.approx(draws)
+        assert metric.centre + metric.push(whitened) == pytest.approx(draws)
+        assert gradients == pytest.approx(metric.pull((1 - draws) @ precision))
+        assert metric.log_volume() == pytest.approx(np.linalg.slogdet(factor)[1])
         assert np.linalg.eigvalsh(factor @ precision @ factor.T) == pytest.approx(1, abs=0.6)
 
 
-def test_the_skew_map_its_inverse_and_its_jacobian_agree():
-    rng = np.random.default_rng(5)
-    skew, y = Skew.of(np.log(rng.gamma([0.5, 30], size=(1000, 2)))), rng.normal(size=2)
-    assert skew.backward(skew.forward(y)[0]) == pytest.approx(y)
+def test_a_known_skew_is_found_from_a_hundred_draws():
+    skew, y = Skew(*np.array([[0.3, 0], [1.4, 0.8], [-0.6, 0.2]])), np.random.default_rng(5).normal(size=(100, 2))
 
-    def log_jacobian(y):
-        return jnp.linalg.slogdet(jax.jacobian(lambda y: skew.forward(y)[0])(y))[1]
+    def log_density(y):
+        """Of z, where y is a standard normal."""
+        return -(y @ y) / 2 - jnp.linalg.slogdet(jax.jacobian(lambda y: skew.forward(y)[0])(y))[1]
 
-    assert np.hstack(skew.log_jacobian(y)) == pytest.approx(np.hstack(jax.jit(jax.value_and_grad(log_jacobian))(y)))
+    z, values, gradients = skew.skewed(y, -(y**2).sum(axis=1) / 2, -y)
+    value, slope = jax.jit(jax.value_and_grad(log_density))(y[0])
+    assert np.append(values[0], gradients[0]) == pytest.approx(np.append(value, slope / skew.forward(y[0])[1]))
+    assert np.column_stack(skew.unskewed(z, values, gradients)) == pytest.approx(np.c_[y, -(y**2).sum(axis=1) / 2, -y])
+    assert np.array(Skew.of(z, gradients)) == pytest.approx(np.array(skew), abs=0.06)
 
 
 def far_from_zero(position, centre):
@@ -141,16 +148,35 @@ def test_a_skewed_posterior_is_sampled_exactly():
     assert draws.std(axis=0) == pytest.approx(sd, rel=0.07)
 
 
-def test_a_ridge_is_stretched_and_noise_is_not():
-    rng, size = np.random.default_rng(3), 200
-    metric = curvature_metric(np.negative, np.zeros(size), np.ones(size), np.zeros((0, 0), int))
-    chains, ridge = rng.normal(size=(4, 500, size)), np.full(size, size**-0.5)
-    assert widened(metric, chains) is None
-    chains += lfilter([1], [1, -0.8], rng.normal(size=(4, 500)))[..., None] * ridge
-    wider, convert = widened(metric, chains)
-    assert wider.push(convert(chains)) == pytest.approx(metric.push(chains))
-    assert np.std(convert(chains) @ ridge) == pytest.approx(1, abs=0.15)
-    assert np.linalg.svd(wider.push(np.eye(size)), compute_uv=False)[1:] == pytest.approx(1)
+def two_modes(position, data):
+    """A fifth of the mass is normal about 20 with SD 3 in the first parameter. The rest is a standard normal's."""
+    first, rest = position["x"][0, 0], position["x"].ravel()[1:]
+    near, far = np.log(0.8) - first**2 / 2, np.log(0.2 / 3) - ((first - 20) / 3) ** 2 / 2
+    return jnp.logaddexp(near, far) - rest @ rest / 2
+
+
+@pytest.mark.parametrize("raters", [2, 201], ids=["dense metric", "block metric"])
+def test_separate_modes_get_their_shares_of_the_draws(raters):
+    starts = [{"x": np.full((raters, 2), value)} for value in (15.0, 2.0, 25.0)]
+    target = Target(
+        log_likelihood=two_modes,
+        log_prior=no_prior,
+        data=np.zeros(()),
+        start=starts[0],
+        other_starts=starts[1:],
+        by_rater=("x",),
+        results=list,
+    )
+    posterior = ModelPosterior(target, np.random.SeedSequence(0))
+    posterior.sample(4000)
+    first = posterior.positions()["x"][:, 0, 0]
+    far = first[first > 6]
+    assert posterior.mode == pytest.approx(0, abs=0.01)
+    assert len(far) / len(first) == pytest.approx(0.2, abs=0.025)
+    assert (far.mean(), far.std()) == pytest.approx((20, 3), abs=0.4)
+    assert bulk_ess(first.reshape(4, -1, 1)) > 2000
+    values = jax.vmap(two_modes)(posterior.positions(), None)
+    assert posterior.mean_log_likelihood() == pytest.approx(np.mean(values))
 
 
 def test_an_impossible_start_is_a_clear_error():

@@ -170,10 +170,10 @@ def test_the_signal_jacobian_is_that_of_the_map_to_d_thresholds_and_shares(categ
         "share_logits": (1, classes - 1),
     }
     flat, position = ravel_pytree({name: rng.normal(size=shape) for name, shape in shapes.items()})
-    data = signal_posterior.SignalPrior(None, np.ones((3, 1)), None), None
+    data = signal_posterior.SignalPrior(None, np.ones((3, 1)), None, np.full((3, 1), 0.7)), None
 
     def constrained(flat):
-        discrimination, thresholds, log_shares = signal_posterior.natural(position(flat))
+        discrimination, thresholds, log_shares = signal_posterior.natural(position(flat), data[0])
         return jnp.concatenate([discrimination.ravel(), thresholds.ravel(), jax.nn.softmax(log_shares)[0, 1:]])
 
     gaps = [
@@ -184,7 +184,7 @@ def test_the_signal_jacobian_is_that_of_the_map_to_d_thresholds_and_shares(categ
 
 
 @pytest.mark.parametrize("anchor", ["sum", "R1"])
-def test_the_shear_keeps_the_posterior_and_straightens_its_ridge(anchor):
+def test_the_samplers_steps_and_severities_keep_the_posterior_and_straighten_its_ridges(anchor):
     rng = np.random.default_rng(6)
     response, rater = random_pairs(rng, 200, 4)
     steps = np.linspace(-9, 9, 10)[None]
@@ -195,16 +195,15 @@ def test_the_shear_keeps_the_posterior_and_straightens_its_ridge(anchor):
     structure, layout = target.data[0], PositionLayout.of(target.start)
 
     def unsheared(flat):
-        position = layout.unflatten(flat)
-        steps = facets_posterior.constrained(position, structure)["steps"]
-        return structure.shear.undo(position, structure.anchors, steps)
+        return facets_posterior._plain(layout.unflatten(flat), structure)
 
     flat = layout.flatten(target.start)
     flat += rng.normal(0, 0.5, len(flat))
     moved = np.array([layout.flatten(unsheared(flat + 1e-6 * nudge)) for nudge in np.eye(len(flat))])
-    assert np.linalg.det((moved - layout.flatten(unsheared(flat))) / 1e-6) == pytest.approx(1, abs=1e-3)
+    log_jacobian = np.linalg.slogdet((moved - layout.flatten(unsheared(flat))) / 1e-6)[1]
+    assert float(target.log_jacobian(layout.unflatten(flat), target.data)) == pytest.approx(log_jacobian, abs=1e-3)
 
-    sheared, plain = (structure, None), (structure._replace(shear=None), None)
+    sheared, plain = (structure, None), (structure._replace(shear=None, score_shares={}), None)
     assert target.log_prior(layout.unflatten(flat), sheared) == target.log_prior(unsheared(flat), plain)
     found = facets_posterior.natural(layout.unflatten(flat), structure)
     assert found.severity == pytest.approx(facets_posterior.natural(unsheared(flat), plain[0]).severity)

@@ -7,11 +7,18 @@ import numpy as np
 from monitor.api.models import Floats, ModelError, Position, Reads, Target, linked_sets
 from rater_monitor_plugins.models.constraints import Anchor, human_raters, step_basis
 from rater_monitor_plugins.models.facets import FacetsDesign, facets_design, spread_at
-from rater_monitor_plugins.models.facets_posterior import Structure, log_likelihood, log_prior, mean_position, natural
+from rater_monitor_plugins.models.facets_posterior import (
+    Structure,
+    log_jacobian,
+    log_likelihood,
+    log_prior,
+    mean_position,
+    natural,
+)
 from rater_monitor_plugins.models.facets_results import FacetsResults
 from rater_monitor_plugins.models.grid import score_variances
 from rater_monitor_plugins.models.options import FacetsOptions, RaterEffect
-from rater_monitor_plugins.models.shear import LEAST_CATEGORIES, MOST_VARIANCE, Shear
+from rater_monitor_plugins.models.shear import MOST_VARIANCE, Shear
 
 MOST_RATER_CELLS = 50_000
 """Raters × groups, for `ddrfm`."""
@@ -77,15 +84,18 @@ def facets_target(
             "Some groups of different attributes hold the same writers, so their effects cannot be told apart. "
             "Fit one attribute at a time with --attribute."
         )
+    focal = np.vstack([membership, design.data.group_share @ membership])[design.data.group]
+    counts = {"centrality": scores[:, None], "drf_centrality": np.zeros((len(scores), focal.shape[1]))}
+    np.add.at(counts["drf_centrality"], design.data.rater, focal * design.data.counts.sum(axis=(1, 2))[:, None])
     structure = Structure(
         anchors={effect: Anchor.of(scores, _known(reads, options, effect, anchored), is_human) for effect in effects},
         membership=membership,
         step_basis=step_basis(categories),
         prior=np.array([options.prior_variance, *options.precision_prior]),
+        score_shares={effect: counts[effect] / scores.sum() for effect in effects if effect in counts},
     )
     within = score_variances(reads).within
-    if "centrality" in effects and categories.max() >= LEAST_CATEGORIES and within <= MOST_VARIANCE:
-        focal = np.vstack([membership, design.data.group_share @ membership])[design.data.group]
+    if "centrality" in effects and within <= MOST_VARIANCE:
         focal = focal if "drf_centrality" in effects else focal[:, :0]
         cells = np.column_stack([1.0 * ~focal.any(axis=1), focal])
         shear = Shear.of(design.data, cells, len(reads.rater_ids), within, options.prior_variance)
@@ -99,6 +109,8 @@ def facets_target(
         return Target(
             log_likelihood=log_likelihood,
             log_prior=log_prior,
+            log_jacobian=log_jacobian if structure.score_shares else None,
+            reports_modes=False,
             data=(structure, design.data),
             start=start,
             scale=scale,

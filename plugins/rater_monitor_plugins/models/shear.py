@@ -1,9 +1,9 @@
-"""Straightens the curved ridge between a rater's severity and centrality, on a long scale.
+"""Straightens the curved ridge between a rater's severity and centrality.
 
-Where a rater's scores lie far from the middle of the scale, at steps of about τ̄, the scores fix η + exp(ϖ) τ̄ well and
+Where a rater's scores lie away from the middle of the scale, at steps of about τ̄, the scores fix η + exp(ϖ) τ̄ well and
 ϖ poorly. That is a thin, curved ridge, which a sampler follows slowly. So the sampler's severity is
 
-    η′ = η + (exp(ϖ) − 1) τ̄,
+    η′ = η + (exp(ϖ) − exp(ϖ̄)) τ̄,    where ϖ̄ is the mean of ϖ over all the scores,
 
 and likewise for each focal group. The shift depends only on ϖ and τ, so its Jacobian is 1. The likelihood and the prior
 are both given η itself, so the posterior is the same whatever τ̄ is taken to be.
@@ -17,8 +17,6 @@ from monitor.api.models import Floats, Position
 from rater_monitor_plugins.models.constraints import Anchor
 from rater_monitor_plugins.models.facets import FacetsData
 
-LEAST_CATEGORIES = 7
-"""On a shorter scale no score is far enough from the middle."""
 MOST_VARIANCE = 4.0
 """Of one response's scores, in categories. τ̄ is read from the steps beside each score, which is right only if scores
 vary by a category or two. On a scale of 100 points they vary by far more, and the shear would do harm."""
@@ -54,15 +52,18 @@ class Shear(NamedTuple):
             beside / beside.sum(-1, keepdims=True).clip(min=1e-9), pull / (1 + pull.sum(1, keepdims=True)), trust
         )
 
-    def undo(self, position: Position, anchors: dict[str, Anchor], steps: Any) -> Position:
-        """Return the position with η for η′. What the anchor cannot take goes to difficulty or the group's mean."""
+    def undo(self, position: Position, anchors: dict[str, Anchor], steps: Any, stretch: Any) -> Position:
+        """Return the position with η for η′. `stretch` is exp(ϖ̄).
+
+        What the anchor cannot take goes to difficulty or the group's mean.
+        """
         xp, has_drf = steps.__array_namespace__(), "drf_centrality" in position
         centrality = anchors["centrality"].effects(position["centrality"])
         if has_drf:
             by_group = centrality + anchors["drf_centrality"].effects(position["drf_centrality"])
             centrality = xp.concatenate([centrality, by_group], axis=-1)
         mean_step = xp.tensordot(steps.reshape(*steps.shape[:-2], -1), self.step_weights, axes=(-1, -1))
-        shift = (xp.exp(centrality) - 1) * mean_step
+        shift = (xp.exp(centrality) - stretch) * mean_step
         shift = shift / xp.sqrt(1 + (shift / LARGEST_SHIFT) ** 2)
         overall = (shift * self.pull).sum(axis=-1, keepdims=True)
         numbers, mean = anchors["severity"].numbers(overall)

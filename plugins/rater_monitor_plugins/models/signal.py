@@ -146,7 +146,7 @@ def signal_incidence(reads: Reads, restricted: bool, with_expert: bool) -> Incid
     return Incidence(np.concatenate([unit, present]), 1 + np.concatenate([score_row, share_row]))
 
 
-def score_log_probs(discrimination: Any, thresholds: Any, categories: Any, classes: int) -> Any:
+def score_log_probs(discrimination: Any, thresholds: Any, categories: Any, classes: int, precision: Any = float) -> Any:
     """Return each score's log probability in each class, as ... × domains × categories × classes, in NumPy or JAX.
 
     Categories past a domain's top get `IMPOSSIBLE`.
@@ -155,18 +155,18 @@ def score_log_probs(discrimination: Any, thresholds: Any, categories: Any, class
     """
     xp, step = thresholds.__array_namespace__(), np.arange(thresholds.shape[-1])
     real = step < categories[:, None] - 1
-    odds = thresholds[..., None] - discrimination[..., None, None] * np.arange(classes)
+    odds = (thresholds[..., None] - discrimination[..., None, None] * np.arange(classes)).astype(precision)
     below = -xp.logaddexp(0, -odds)
     gap = xp.where(real[:, 1:], thresholds[..., 1:] - thresholds[..., :-1], 1e3)
 
     def pad(values: Any, before: int, after: int) -> Any:
-        zeros = xp.zeros((*values.shape[:-2], 1, values.shape[-1]))
+        zeros = xp.zeros((*values.shape[:-2], 1, values.shape[-1]), precision)
         return xp.concatenate([*[zeros] * before, values, *[zeros] * after], axis=-2)
 
     return (
         pad(xp.where(real[..., None], below, 0), 0, 1)
         + pad(xp.where(real[..., None], below - odds, IMPOSSIBLE), 1, 0)
-        + pad(xp.log(-xp.expm1(-gap))[..., None], 1, 1)
+        + pad(xp.log(-xp.expm1(-gap.astype(precision)))[..., None], 1, 1)
     )
 
 
@@ -179,13 +179,14 @@ def log_joint_table(log_shares: Array, log_probs: Array, data: SignalData) -> Fl
     """Return the mixture's table, from what `class_log_shares` and `score_log_probs` give."""
     classes = data.allowed.shape[2]
     shares = jnp.where(data.allowed, log_shares[:, None], IMPOSSIBLE)
-    return jnp.concatenate([jnp.zeros((1, classes)), shares.reshape(-1, classes), log_probs.reshape(-1, classes)])
+    parts = jnp.zeros(classes), shares, log_probs
+    return jnp.concatenate([part.reshape(-1, classes) for part in parts], dtype=log_probs.dtype)
 
 
-def log_likelihood(parameters: SignalParameters, data: SignalData) -> Float[Array, ""]:
+def log_likelihood(parameters: SignalParameters, data: SignalData, precision: Any = float) -> Float[Array, ""]:
     """Return the log likelihood of all the scores, with classes summed out."""
     log_probs = score_log_probs(
-        parameters.discrimination, parameters.thresholds, data.categories, data.allowed.shape[2]
+        parameters.discrimination, parameters.thresholds, data.categories, data.allowed.shape[2], precision
     )
     table = log_joint_table(class_log_shares(parameters.log_shares, data), log_probs, data)
     return mixture_log_likelihood(table, data.patterns)

@@ -14,10 +14,16 @@ from rater_monitor_plugins.models.signal_posterior import (
     log_likelihood,
     log_prior,
     optimum,
+    perception,
 )
 from rater_monitor_plugins.models.signal_results import SignalResults
 
 START_DISCRIMINATION = 3.0
+TILTS = -1.2, 1.2
+"""Where quality is really continuous, the classes can lie lower or higher along it, with a mode for each place. So the
+search also starts with the top class's log share lowered or raised by this much, beside the bottom one's."""
+MOST_BUNCHING, FEW_SCORES = 0.7, 5
+"""Bunching only ripples the posterior of a threshold that few scores lie beside, so there it is hardly allowed for."""
 
 
 def lcsdt(reads: Reads, options: LcsdtOptions) -> list[Target]:
@@ -71,13 +77,16 @@ def _target(
     classes = data.allowed.shape[2]
     use = np.zeros((len(reads.rater_ids), 1, categories))
     np.add.at(use[:, 0], (reads.rater[modelled], category[modelled]), 1)
-    scores = use.sum(axis=2)
+    scores, rarest = use.sum(axis=2), use.min(axis=2)
     prior = SignalPrior(
-        options.bayes_constant * use / scores.clip(min=1)[..., None], np.sign(scores), np.array(options.prior_sd)
+        pseudo_scores=options.bayes_constant * use / scores.clip(min=1)[..., None],
+        has_scores=np.sign(scores),
+        sd=np.array(options.prior_sd, float),
+        bunching=MOST_BUNCHING * rarest / (rarest + FEW_SCORES),
     )
     start, scale = _start_and_scale(use, classes)
     incidence = signal_incidence(reads, restriction is not None, with_expert)
-    results = SignalResults(reads, domain, data, incidence, modelled, oriented=restriction is not None)
+    results = SignalResults(reads, domain, prior, data, incidence, modelled, oriented=restriction is not None)
     outcomes = "all scores" if with_expert or not reads.is_criterion.any() else "raters' scores"
     outcomes += " and the criterion's limits" if restriction else ""
     return Target(
@@ -86,6 +95,9 @@ def _target(
         log_jacobian=log_jacobian,
         data=(prior, data),
         start=start,
+        other_starts=[
+            start | {"share_logits": start["share_logits"] + np.linspace(0, tilt, classes)[1:]} for tilt in TILTS
+        ],
         scale=scale,
         by_rater=("discrimination", "middle", "gaps"),
         single_precision=True,
@@ -103,18 +115,18 @@ def _start_and_scale(use: Floats, classes: int) -> tuple[Position, Position]:
     """Start with every rater at the optimum, and the classes as common as the scores nearest them."""
     categories, scores = use.shape[2], use.sum(axis=2)
     discrimination = START_DISCRIMINATION * np.sign(scores) * max(1, (categories - 1) / (classes - 1) / 2)
-    unit = np.hypot(1, discrimination / KNEE)
-    gaps = (discrimination / unit)[..., None] * (classes - 1) * np.diff(optimum(categories))
     counts = np.interp(np.linspace(0, categories - 1, classes), np.arange(categories), use.sum(axis=(0, 1))) + 1
+    mean, sd = perception(discrimination, np.log(counts[None]))
+    standard = (discrimination[..., None] * (classes - 1) * optimum(categories) - mean) / sd
     start = {
         "discrimination": np.arcsinh(discrimination / KNEE),
-        "middle": np.zeros(scores.shape),
-        "gaps": np.log(np.expm1(gaps.clip(min=1e-3))),
+        "middle": standard[..., (categories - 1) // 2],
+        "gaps": np.log(np.expm1(np.diff(standard).clip(min=1e-3))),
         "share_logits": np.log(counts[None, 1:] / counts[0]),
     }
     scale = {
         "discrimination": (1 + scores / 10) ** -0.5,
-        "middle": (1 + scores / 5) ** -0.5,
+        "middle": (1 + scores) ** -0.5,
         "gaps": (1 + use[..., 1:-1] / 5) ** -0.5,
         "share_logits": (1 + counts[None, 1:] / 5) ** -0.5,
     }

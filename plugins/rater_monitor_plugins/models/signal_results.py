@@ -14,7 +14,7 @@ from rater_monitor_plugins.models import signal
 from rater_monitor_plugins.models.facets import Incidence
 from rater_monitor_plugins.models.latent import chances_from, row_summer
 from rater_monitor_plugins.models.signal import SignalData, SignalParameters
-from rater_monitor_plugins.models.signal_posterior import natural, optimum
+from rater_monitor_plugins.models.signal_posterior import SignalPrior, natural, optimum
 
 
 @jax.jit
@@ -28,6 +28,7 @@ class SignalResults:
     reads: Reads
     """Of the one domain."""
     domain: int
+    prior: SignalPrior
     data: SignalData
     incidence: Incidence
     modelled: Bools
@@ -49,7 +50,7 @@ class SignalResults:
         yield Quantity("class_share", chances_from(log_shares), {"domain": domains, "latent_class": range(classes)})
 
     def predict(self, position: Position, rng: np.random.Generator) -> Prediction:
-        reads, (table, log_probs) = self.reads, map(np.asarray, _tables(natural(position), self._layout))
+        reads, (table, log_probs) = self.reads, map(np.asarray, _tables(natural(position, self.prior), self._layout))
         its_class = draw_from(chances_from(self._summer @ table), rng)[reads.response[self.modelled]]
         rater, observed = reads.rater[self.modelled], reads.category[self.modelled, 0]
         return Prediction(rater, np.full(len(rater), self.domain), observed, np.exp(log_probs)[rater, 0, :, its_class])
@@ -70,7 +71,7 @@ class SignalResults:
 
     def _parameters(self, draws: Position) -> SignalParameters:
         """Reversing the classes leaves every score's chances as they were, so make the pool's d positive."""
-        discrimination, thresholds, log_shares = fitted = natural(draws)
+        discrimination, thresholds, log_shares = fitted = natural(draws, self.prior)
         if self.oriented:
             return fitted
         reverse = (discrimination[..., 0] @ self._scores < 0)[:, None, None]
