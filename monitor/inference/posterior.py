@@ -166,8 +166,8 @@ class ModelPosterior:
     def _unfolded(self, positions: Floats, log_densities: Floats) -> tuple[Floats, Floats]:
         if not self._fold:
             return positions, log_densities
-        unfold = partial(self._fold.unfolded, self._density(POSTERIOR))
-        draws = self._threads.map(unfold, np.concatenate(positions), log_densities.flat, self.rng.random(log_densities.size))
+        unfold, uniforms = partial(self._fold.unfolded, self._density(POSTERIOR)), self.rng.random(log_densities.size)
+        draws = self._threads.map(unfold, np.concatenate(positions), log_densities.flat, uniforms)
         found = np.reshape(list(draws), (*log_densities.shape, -1))
         return found[..., :-1], found[..., -1]
 
