@@ -106,7 +106,8 @@ class LiveFit:
     def can_wait(self) -> bool:
         """Whether those who are due can wait for others to join them: none is half way to their next refit."""
         every, count = self.settings.schedule.refit_every, self.pool.count
-        self._waiting = {rater: count(rater) for rater in self.due} | self._waiting
+        people = (rater for rater in self.due if not self.pool.is_automated(rater))
+        self._waiting = {rater: count(rater) for rater in people} | self._waiting
         return all(count(rater) < (since // every + 0.5) * every for rater, since in self._waiting.items())
 
     def fit_job(self, scales: tuple[Scale, ...]) -> Callable[[], PoolModel] | None:
