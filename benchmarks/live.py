@@ -11,6 +11,7 @@ import argparse
 import math
 import os
 import re
+import resource
 import statistics
 import tempfile
 import time
@@ -178,6 +179,7 @@ def main(arguments: list[str] | None = None) -> None:
         coming = commits(world, stored, options)
         site.feed(world.copies(world.one_set[:stored]).read_all())
         show("set-up: taking in the scores", timed(partial(apart, take_in, site.config), repeats=1))
+        show("set-up: the peak memory of that", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20, "GiB")
         show("set-up: judging one set of pools", timed(partial(apart, judge, site.config, world.sets), repeats=1))
         site.feed(coming[1][0][:1])
         coming[1], start = (coming[1][0][1:], None), time.monotonic()

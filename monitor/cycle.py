@@ -57,6 +57,7 @@ class Cycle:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.fitter.drain()
         self.close()
 
     @property

@@ -19,7 +19,7 @@ class Workers:
     def __init__(self, address: str | None, background: bool = False) -> None:
         self._address, self._background = address, background
         self._client: Any = None
-        self._one_at_a_time = threading.Lock()
+        self._one_at_a_time, self._is_draining = threading.Lock(), False
 
     def submit(self, job: Callable[[], Result]) -> "Future[Result]":
         """Return the job's outcome, which is a `ClusterError` if the cluster cannot take it."""
@@ -35,8 +35,17 @@ class Workers:
         if self._client is not None:
             self._client.close()
 
+    def drain(self) -> None:
+        """Wait for the job that is running here, and start no other. A process that ends beside one can crash."""
+        self._is_draining = True
+        if self._address is None:
+            with self._one_at_a_time:
+                return
+
     def _in_turn(self, job: Callable[[], Result]) -> Result:
         with self._one_at_a_time:
+            if self._is_draining:
+                raise CancelledError
             return job()
 
     def _on_cluster(self, job: Callable[[], Result]) -> Result:

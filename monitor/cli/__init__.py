@@ -16,6 +16,10 @@ class _Commands(click.Group):
         except MonitorError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # which is what DuckDB makes of Ctrl-C
+                raise click.Abort from None
+            raise
 
 
 @click.group(

@@ -46,6 +46,7 @@ class Fitter:
         self._fitting: dict[str, Future[PoolModel]] = {}
         self._retry_at: dict[str, float] = {}
         self._refitted: set[str] = set()
+        """The pools whose new fit has yet to be handed on."""
 
     @property
     def busy(self) -> bool:
@@ -75,12 +76,9 @@ class Fitter:
         for fit in self.pools.values():
             if fit.under_way and (fit.under_way.done() or not self._background):
                 fit.finish_refits()
-        for name in [] if self._background else list(self._fitting):
-            self._take_up(name)
+        self._take_up_fits()  # which may make another due
         self._start_fits(scales)
-        for name, fitting in list(self._fitting.items()):
-            if not self._background or (fitting.done() and not self.pools[name].under_way):
-                self._take_up(name)
+        self._take_up_fits()
         if self._background:
             self._start_longest_overdue()
             return
@@ -138,6 +136,10 @@ class Fitter:
     def close(self) -> None:
         self._workers.close()
 
+    def drain(self) -> None:
+        self._workers.drain()
+        self._refitter.drain()
+
     def _start_fits(self, scales: Scales) -> None:
         for name, its_scales in scales.items():
             fit = self.pools[name]
@@ -159,6 +161,11 @@ class Fitter:
         together = sorted((name, rater) for _, name, rater in due[:RATERS_AT_ONCE])
         for name, theirs in groupby(together, itemgetter(0)):
             self.pools[name].start_refits((rater for _, rater in theirs), self._refitter.submit)
+
+    def _take_up_fits(self) -> None:
+        for name, fitting in list(self._fitting.items()):
+            if not self._background or (fitting.done() and not self.pools[name].under_way):
+                self._take_up(name)
 
     def _take_up(self, name: str) -> None:
         """If a fit failed, any earlier one stays in use."""
