@@ -100,4 +100,4 @@ def test_a_bias_has_its_size_when_only_extreme_scores_are_read_again():
     window = small_programme(Fault("drf_severity", 0.6, 0, attribute="gender"), per_rater=4000, trigger="extreme")
     reads = Review().absorb(window.rows).reads("R0001")
     one, other = (members for (of, _), members in reads.sets.groups.items() if of == "gender")
-    assert abs(reads.severity.contrast(one, other).estimate) == pytest.approx(window.faults[0].size, rel=0.15)
+    assert abs(reads.severity.contrast(one, other).estimate) == pytest.approx(window.faults[0].size, rel=0.1)
