@@ -14,8 +14,8 @@ from monitor.storage.store import Store
 class InMemory:
     """What the service's cycle holds, for other work to read in place of the store."""
 
-    programme: Any = None
-    """The cycle's `Programme`, once it has one."""
+    reviewer: Any = None
+    """The cycle's `Reviewer`, once it has one."""
     lock: threading.Lock = field(default_factory=threading.Lock)
     """It is held throughout each pass, so a reader must not keep it for long."""
 

@@ -72,6 +72,7 @@ class Cycle:
         for rows in ratings.changes_in_parts(store, self._position.change, change):
             self._absorb(rows)
             arrival = int(rows.arrival.max(initial=arrival))
+        self.reviewer.schedule.hasten_idle(now)
         conclusions, asked = self._review(self.fitter.catch_up, probations(store), now)
         writes = self._writes(conclusions, now)
         if asked:
@@ -81,12 +82,14 @@ class Cycle:
             writes.append(partial(fits.save_position, store, self._position))
         self._record(conclusions, writes, now, ratings.count(store) if conclusions.concerns else 0)
 
-    def step(self, rows: Rows, now: datetime, ratings_seen: int) -> list[Reread]:
+    def step(self, rows: Rows, now: datetime, ratings_seen: int, is_last: bool = False) -> list[Reread]:
         """Deal with rows that did not come through the store, and return the second reads that are now asked for.
 
-        Alerts are recorded, and the rest waits for `save`.
+        Alerts are recorded, and the rest waits for `save`. After the last rows, everyone is looked at.
         """
         self._absorb(rows)
+        if is_last:
+            self.reviewer.schedule.hasten_everyone()
         conclusions, asked = self._review(self.fitter.gather, [], now)
         self._record(conclusions, [], now, ratings_seen)
         return asked
@@ -98,11 +101,9 @@ class Cycle:
         self._record(conclusions, self._writes(conclusions, now), now, 0)
 
     def reconfigure(self, context: Context) -> None:
-        """Adopt new settings, and look again at whoever has a case, since its detector may have been switched off."""
         self._context, self.programme.settings = context, context.settings
         self.fitter.reconfigure(context.settings)
-        self.reviewer.detectors = Detectors(context.settings, context.plugins)
-        self.reviewer.look_again([subject for subject, history in self.reviewer.histories.items() if history.cases])
+        self.reviewer.reconfigure(Detectors(context.settings, context.plugins))
 
     def close(self) -> None:
         self.fitter.close()

@@ -72,7 +72,7 @@ def replay(context: Context, rows: Rows, progress: Progress | None = None, secon
             arriving = np.concatenate([platform.shown[start:end], platform.answers(now)])
             batch, seen = replace(rows[arriving], arrival=np.arange(seen, seen + len(arriving))), seen + len(arriving)
             arrived.append(arriving)
-            platform.ask(cycle.step(batch, now, ratings_seen=seen))
+            platform.ask(cycle.step(batch, now, ratings_seen=seen, is_last=end == len(shown)))
             if progress:
                 progress(end, len(shown))
         cycle.save(now)

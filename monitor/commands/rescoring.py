@@ -14,7 +14,7 @@ from monitor.cycle import stored_programme
 from monitor.delivery.wording import pool_name
 from monitor.detection.misclassification.decisions import Decisions, decide, decision_numbers, with_resolutions
 from monitor.detection.misclassification.responses import ScoredResponses
-from monitor.detection.programme import Programme
+from monitor.detection.programme import MonitoredPool
 from monitor.detection.residuals.fitting import ERROR_PRIOR_READS
 from monitor.errors import MonitorError
 from monitor.settings import Settings
@@ -121,8 +121,9 @@ def _scored_responses(context: Context, rater_id: str | None = None) -> tuple[Sc
     """
     store, memory, parts, notes = context.store, context.in_memory, [], []
     with memory.lock:
-        programme: Programme | None = memory.programme
-    pools = dict((programme or stored_programme(context)).pools)
+        if reviewer := memory.reviewer:
+            reviewer.allow_for_unseen()
+    pools: dict[str, MonitoredPool] = dict((reviewer.programme if reviewer else stored_programme(context)).pools)
     resolutions, requested = ratings.resolutions(store), requested_reads(store)
     for name, pool in pools.items():
         if rater_id is not None and rater_id not in pool.pool.ledger.raters.numbers:

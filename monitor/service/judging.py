@@ -35,9 +35,9 @@ class Judging:
         try:
             with context.in_memory.lock:
                 cycle = self._cycle_for(context)
-                context.in_memory.programme = None  # until the pass has succeeded
+                context.in_memory.reviewer = None  # until the pass has succeeded
                 cycle.catch_up(now)
-                context.in_memory.programme = cycle.programme
+                context.in_memory.reviewer = cycle.reviewer
         except BaseException:
             self.close()  # it may be ahead of the store, so the next pass starts from what was saved
             raise

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from monitor.detection.evidence import Alert, Detector
 from monitor.simulation.designs import Fault, PoolDesign
 from tests.support.monitoring import small_window
 from tests.support.reviewing import Review, small_programme
@@ -151,3 +152,14 @@ def register_detectors(register):
     review = with_plugin(tmp_path, source, small_window(Fault("severity_drift", 0.8)).rows)
     assert review.acts == [("R0001", "severity_drift")]
     assert "ValueError" in review.reviewer.detectors.alarms["mine"]
+
+
+def test_a_sampled_size_cannot_turn_a_watch_into_an_unconfirmed_act():
+    def firm_only_when_sampled(evidence, _):
+        found = evidence.find_change(evidence.severity)
+        return found and Alert("", finding=replace(found, level="act" if len(found.draws) > 1 else "watch"))
+
+    review = Review()
+    review.reviewer.detectors.enabled["severity_drift"].declared = Detector(firm_only_when_sampled)
+    review.feed(small_programme(Fault("severity_drift", 0.7), raters=8).rows)
+    assert review.latest("severity_drift").level == "watch"

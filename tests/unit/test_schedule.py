@@ -1,6 +1,7 @@
 """Looks are rare while nothing happens, and come at once when something does."""
 
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -52,3 +53,32 @@ def test_a_fault_late_in_a_long_window_does_not_wait_for_the_next_routine_look(f
     assert not review.acts
     review.feed(window.rows[onset:], looks=20)
     assert review.latest(fault.kind).key.name == "R0001"
+
+
+def test_a_drift_that_begins_at_a_restart_is_not_taken_for_the_raters_level():
+    window = small_programme(Fault("severity_drift", 0.6, onset=0.8), raters=8, per_rater=1200, double=0.3)
+    onset = window.faults[0].onset_row
+    review = Review().absorb(window.rows[:onset])
+    review.absorb(window.rows[onset : onset + 2]).reviewer.schedule._new.clear()  # a restart has no news of old reads
+    review.feed(window.rows[onset + 2 :], looks=30)
+    assert review.acts == [("R0001", "severity_drift")]
+
+
+def test_someone_who_has_stopped_scoring_gets_a_last_look():
+    rows, start = small_programme(raters=6).rows, datetime(2027, 3, 1, tzinfo=UTC)
+    review = Review(rows[:-200])
+    review.feed(rows[-200:])
+    schedule = review.reviewer.schedule
+    for minutes, is_left in ((0, True), (30, True), (61, False)):
+        schedule.hasten_idle(start + timedelta(minutes=minutes))
+        review.reviewer.review([])
+        assert bool(schedule.unseen) == is_left
+
+
+def test_a_flagged_raters_very_latest_reads_can_be_allowed_for():
+    rows = small_programme(Fault("severity_drift", 0.9), raters=8).rows
+    review = Review(rows[:-100], looks=3)
+    review.absorb(rows[-100:]).reviewer.allow_for_unseen()
+    reads = review.reads("R0001")
+    assert reads.table.arrival[-1] >= len(rows) - 100
+    assert (reads.gather(lambda pool, each: pool.correction[each, 0])[-20:] > 0.5).all()

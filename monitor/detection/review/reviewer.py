@@ -42,6 +42,7 @@ class Reviewer:
         self._probations: dict[Subject, Probation] = {}
         self._reviewed: dict[Subject, int] = {}
         self._allowed_until: dict[Subject, int] = {}
+        """An arrival shortly before the last read that was allowed for, so that a detector has enough after it."""
         self._conclusions = Conclusions()
 
     def review(self, probations: Sequence[Probation]) -> Conclusions:
@@ -63,6 +64,16 @@ class Reviewer:
             self.schedule.hasten(subject)
             self._reviewed.pop(subject, None)
 
+    def reconfigure(self, detectors: Detectors) -> None:
+        """Look again at whoever has a case, since its detector may have been switched off, and soon at the rest."""
+        self.detectors = detectors
+        self.schedule.spread_out([subject for subject, history in self.histories.items() if not history.cases])
+        self.look_again([subject for subject, history in self.histories.items() if history.cases])
+
+    def allow_for_unseen(self) -> None:
+        """Allow for every `act` alert in the reads since its subject's last look, however few those are."""
+        self._allow_for_new_reads([each for each in self.schedule.unseen if self.histories[each].acting], least=1)
+
     def recall(self) -> None:
         """After a restart, allow for the faults that stand before anyone is judged beside them."""
         for subject in self.histories:
@@ -78,14 +89,14 @@ class Reviewer:
         names = {case.detector for case in self.histories[subject].cases}
         return self._examine(subject, [each for each in self._able(subject) if each.name in names], reads, 0.0)
 
-    def _allow_for_new_reads(self, subjects: list[Subject]) -> None:
+    def _allow_for_new_reads(self, subjects: list[Subject], least: int = LEAST_READS) -> None:
         """A fault carries on in reads that have not been looked at yet, and must not show in their partners."""
         for subject in sorted(subjects, key=lambda each: (WIDEST_FIRST[each.about], each.name)):
             until = self._allowed_until.get(subject)
-            if (reads := self.reads_of(subject, until)) and len(reads) >= LEAST_READS:
+            if (reads := self.reads_of(subject, until)) and len(reads) >= LEAST_READS + least * (until is not None):
                 # If the pool has been refitted on many of them, the rater's values have taken up part of the fault.
                 in_all = sum(len(self.programme.own_reads(subject, each)) for each in self.programme.pools_of(subject))
-                are_many = len(reads) > MANY_NEW_READS * in_all
+                are_many = len(reads) - LEAST_READS > MANY_NEW_READS * in_all
                 self._allow_for(subject, reads, self.looks_for_cases(subject, reads), has_changed=are_many)
 
     def _look_at(self, subjects: list[Subject]) -> None:
@@ -119,7 +130,9 @@ class Reviewer:
         if subject.about == "person" and (reads := self.reads_of(subject)):
             wider = [Subject("pool", name) for name in reads.sets.pools], [Subject("team", reads.teams[-1])]
             for subjects in wider:
-                self._look_at([each for each in subjects if each in self.schedule.unseen])
+                for each in (changed := [each for each in subjects if each in self.schedule.unseen]):
+                    self.schedule.hasten(each)
+                self._look_at(changed)
             for pool, places in zip(reads.pool_scores, reads.places, strict=True):
                 partners = reads.table.partner_read[places]
                 for partner in np.unique(pool.pool.ledger.rater[partners[partners >= 0]]).tolist():
@@ -191,10 +204,12 @@ class Reviewer:
             self._allow_for(subject, reads, looks, has_changed=self._outline(history) != before)
 
     def _with_sampled_size(self, look: Look) -> Look:
+        """A sampled size may take a finding back to `watch`, but never up to `act`: that must first be confirmed."""
         if look.finding and look.evidence:
             for each in self.detectors.run([(look.detector, look.evidence.anew(is_for_report=True))]):
-                if each.alert and each.identity == look.identity:
-                    return replace(look, alert=each.alert)
+                if each.alert and each.finding and each.identity == look.identity:
+                    finding = each.finding if look.finding.level == "act" else replace(each.finding, level="watch")
+                    return replace(look, alert=replace(each.alert, finding=finding))
         return look
 
     def _allow_for(self, subject: Subject, reads: RaterReads, looks: list[Look], has_changed: bool = True) -> None:
@@ -214,7 +229,7 @@ class Reviewer:
                     total.correction + allowance.correction, total.variance_ratio * allowance.variance_ratio
                 )
         self.programme.allow_for(subject, reads, total)
-        self._allowed_until[subject] = int(reads.table.arrival.max())
+        self._allowed_until[subject] = int(np.sort(reads.table.arrival)[-LEAST_READS:][0]) - 1
         for pool in self.programme.pools_of(subject):
             if subject.about == "pool":
                 pool.suspect([case.subject for case in history.cases if case.wrong_key])

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor._util.arrays import Bools, Floats, Ints
+from monitor._util.arrays import Floats, Ints
 from monitor.detection.programme import Subject
 from monitor.detection.residuals.reads import SEVERAL_PEOPLE, RaterReads
 from monitor.detection.review.detectors import Look
@@ -23,7 +23,8 @@ from monitor.ratings.ledger import Numbering, grown
 SERIES = ("severity", "centrality", "disagreement", "pace")
 SIZES, FOR_A_TEAM = np.array([-3.5, -1.5, 1.5, 3.5]), 0.6
 """The values of δ, in units of the least effect that matters, and what they are multiplied by for a team."""
-MOST_GROUPS = 48
+MOST_GROUPS = 64
+"""So many of the commonest groups are followed. A gap for a rarer one is slow to show, and waits for a look."""
 USUAL_SHARE, UNSEEN = 0.25, -8.0
 """The odds are on the scale of `Look.surplus`, for a detector with this share of the budget. They start at the last."""
 
@@ -41,10 +42,7 @@ class RunningOdds:
     def add(self, reads: RaterReads) -> dict[Subject, float]:
         """Take in new reads by anyone. Return the highest log odds of each person and team that made them."""
         people = self._numbers([Subject("person", each) for each in reads.rater_ids])
-        values, weights = _measured(reads)
-        is_fair = np.array([bool(each.model.is_dealt_evenly) for each in reads.pool_scores])[reads.table.pool]
-        overall = weights * ((is_fair | reads.compared)[:, None] | (np.array(SERIES) == "pace"))
-
+        values, weights, overall = _measured(reads)
         weight, total = self._totals[people].swapaxes(0, 1)
         deviates = (values - total / (weight + 1)) * np.sqrt(weights)
         np.add.at(self._totals, people, np.stack([overall, overall * values], axis=1))
@@ -61,9 +59,12 @@ class RunningOdds:
         scale = np.array([FOR_A_TEAM, FOR_A_TEAM**2])[:, None, None]
         return found | self._advance(teams, terms[in_team, :, :1, :1] * scale, chance / SEVERAL_PEOPLE)
 
-    def restart(self, subject: Subject, looks: Sequence[Look], highest: float) -> None:
+    def restart(self, subject: Subject, reads: RaterReads, looks: Sequence[Look], highest: float) -> None:
         """Start again from every detector's look, at no more than `highest`. A series with an alert is not followed."""
         number = self._numbers([subject])[0]
+        if subject.about == "person":
+            values, _, overall = _measured(reads)
+            self._totals[number] = overall.sum(axis=0), (overall * values).sum(axis=0)
         log_odds = self._log_odds[number]
         log_odds[:] = np.nan if any(each.level == "act" for each in looks) else UNSEEN
         for look in looks:
@@ -80,13 +81,15 @@ class RunningOdds:
 
     def _contrasts(self, reads: RaterReads) -> Floats:
         """Return reads × sets: 1 for the first set, and for each group its members less its share of the reads."""
-        groups: dict[Group, Bools] = dict(reads.sets.groups)
-        columns = 1 + self._groups.add(groups)
-        contrasts = np.ones((len(reads), 1 + min(len(self._groups), MOST_GROUPS)))
-        contrasts[:, 1:] = 0
-        for column, members in zip(columns.tolist(), groups.values(), strict=True):
-            if column <= MOST_GROUPS:
-                contrasts[:, column] = members - members.mean()
+        counts = {group: int(members.sum()) for group, members in reads.sets.groups.items()}
+        common = [group for group, count in counts.items() if count >= max(3, len(reads) / MOST_GROUPS)]
+        self._groups.add(sorted(common, key=lambda group: -counts[group]))
+        followed = self._groups.labels[:MOST_GROUPS]
+        contrasts = np.zeros((len(reads), 1 + len(followed)))
+        contrasts[:, 0] = 1
+        for column, group in enumerate(followed, 1):
+            if counts.get(group):
+                contrasts[:, column] = reads.sets.groups[group] - counts[group] / len(reads)
         return contrasts
 
     def _advance(self, owners: Ints, terms: Floats, chance: float) -> dict[Subject, float]:
@@ -102,10 +105,11 @@ class RunningOdds:
         return dict(zip([self._subjects.labels[each] for each in numbers.tolist()], highest.tolist(), strict=True))
 
 
-def _measured(reads: RaterReads) -> tuple[Floats, Floats]:
-    """Return values and weights, reads × series, in units of the least effect that matters.
+def _measured(reads: RaterReads) -> tuple[Floats, Floats, Floats]:
+    """Return values, in units of the least effect that matters, and their weights for a gap and for a change.
 
-    A first read that now has a second gives only what the second adds to it.
+    Each is reads × series. Single reads show no change in scores unless the dealing is even. A first read that now has
+    a second gives only what the second adds to it.
     """
     is_reread, columns = reads.table.is_first & reads.compared, []
     signals: list[Signal] = [reads.severity, reads.centrality, reads.disagreement.as_signal(), reads.pace]
@@ -114,4 +118,5 @@ def _measured(reads: RaterReads) -> tuple[Floats, Floats]:
         values, weights = np.where(is_reread, signal.on_compared().observations(None), signal.observations(None))
         columns.append((values / least, weights * least**2))
     values, weights = np.transpose(columns, (1, 2, 0))
-    return values, weights
+    is_even = np.array([bool(each.model.is_dealt_evenly) for each in reads.pool_scores])[reads.table.pool]
+    return values, weights, weights * ((is_even | reads.compared)[:, None] | (np.array(SERIES) == "pace"))

@@ -6,6 +6,8 @@ those reads apart, and the running odds stand in between them. That keeps the co
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from itertools import islice
 
 import numpy as np
 
@@ -29,6 +31,7 @@ PATIENT_SHARE, CASE_SHARE = 0.7, 0.1
 """Patience lasts for at most this share of the reads so far: while nothing is found, and once something is."""
 ODDS_EVERY, BACKLOG = 12, 20_000
 """The running odds take in new reads once anyone has so many. With a backlog of this size, everyone is looked at."""
+IDLE, IDLE_AT_ONCE = timedelta(hours=1), 10
 
 
 class Schedule:
@@ -39,6 +42,8 @@ class Schedule:
         self._patience: dict[Subject, float] = {}
         self._waits: dict[Subject, dict[str, float]] = {}
         """The new reads that each subject's next look can wait for, and that each of their detectors can."""
+        self._since: dict[Subject, tuple[float, datetime]] = {}
+        """Each subject's unseen reads, and since when they have been so many."""
         self._new: defaultdict[str, list[Ints]] = defaultdict(list)
         self._new_counts: defaultdict[str, int] = defaultdict(int)
         """The reads that the running odds have not taken in, by pool, and how many those are for each person."""
@@ -71,12 +76,25 @@ class Schedule:
                 self.corrected.add(whole)
 
     def spread_out(self, subjects: Sequence[Subject]) -> None:
-        """After a restart, let these wait for new reads as they otherwise would, and not all fall due at once."""
+        """After a restart or a reload, run all of these subjects' detectors soon, but not all at once."""
         for subject, share in zip(subjects, np.linspace(0, 1, len(subjects)).tolist(), strict=True):
-            self._patience[subject] = share * MOST_UNSEEN[subject.about]
+            self._patience[subject] = self.unseen.get(subject, 0) + share * MOST_UNSEEN[subject.about]
+            self._waits.pop(subject, None)
 
     def hasten(self, subject: Subject) -> None:
         self.unseen[subject] = np.inf
+
+    def hasten_everyone(self) -> None:
+        self.unseen.update(dict.fromkeys(self.unseen, np.inf))
+
+    def hasten_idle(self, now: datetime) -> None:
+        """Look at a few of those who have stopped scoring, so that their last reads do not go unseen."""
+        known, self._since = self._since, {}
+        for subject, unseen in self.unseen.items():
+            self._since[subject] = known[subject] if subject in known and known[subject][0] == unseen else (unseen, now)
+        idle = (subject for subject, (_, since) in self._since.items() if now - since >= IDLE)
+        for subject in islice(idle, IDLE_AT_ONCE):
+            self.hasten(subject)
 
     def look_within(self, subject: Subject, reads: float) -> None:
         """Run all of a subject's detectors after at most so many more reads."""
@@ -115,7 +133,7 @@ class Schedule:
             wait = self._wait(subject, look, worth, len(reads), acting)
             waits[look.detector.name] = min(wait, waits.get(look.detector.name, np.inf))
         if len(waits) == len(able) and subject.about != "pool":
-            self._odds.restart(subject, looks, -self._far_short - 1)
+            self._odds.restart(subject, reads, looks, -self._far_short - 1)
         self._waits[subject] = {each.name: known.get(each.name, 0) - seen for each in able} | waits
         self._patience[subject] = min(self._waits[subject].values(), default=MOST_UNSEEN[subject.about])
 
@@ -147,7 +165,7 @@ class Schedule:
         self._new.clear()
         self._new_counts.clear()
         if count > BACKLOG:
-            self.unseen.update(dict.fromkeys(self.unseen, np.inf))
+            self.hasten_everyone()
         elif new := [(pool, reads) for pool, reads in new if len(reads)]:
             for subject, log_odds in self._odds.add(self._programme.tabulate(Subject("person", ""), new)).items():
                 if log_odds > 0.5 - self._far_short and subject in self.unseen:
