@@ -138,7 +138,8 @@ class ScoreModel:
     @cached_property
     def _ends(self) -> Floats:
         both = zip(self.domain_means, self.scales, strict=True)
-        return np.mean([np.array([scale.points[0], scale.points[-1]]) - mean for mean, scale in both if scale], axis=0)
+        ends = np.array([[scale.points[0] - mean, scale.points[-1] - mean] for mean, scale in both if scale])
+        return np.asarray(ends.mean(axis=0))
 
     def is_useless(self, raters: Ints) -> Bools:
         is_useless = self.raters.slope**2 / self.raters.error < USELESS / self.error
