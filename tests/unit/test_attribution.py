@@ -163,3 +163,9 @@ def test_a_sampled_size_cannot_turn_a_watch_into_an_unconfirmed_act():
     review.reviewer.detectors.enabled["severity_drift"].declared = Detector(firm_only_when_sampled)
     review.feed(small_programme(Fault("severity_drift", 0.7), raters=8).rows)
     assert review.latest("severity_drift").level == "watch"
+
+
+@pytest.mark.parametrize("end", [0.95, 0.97, 0.985])
+def test_a_blatant_spell_that_is_already_over_is_still_an_act(end):
+    review = Review(small_programme(Fault("severity_drift", 2.5, onset=end - 0.08, end=end), double=1.0, raters=8).rows)
+    assert {name for name, _ in review.acts} == {"R0001"}

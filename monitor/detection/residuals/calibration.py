@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from monitor._util.arrays import Floats, Ints
+from monitor._util.arrays import Floats, Ints, distinct
 from monitor.detection.residuals.fitting import ridge
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import Residuals, unevenness
@@ -104,7 +104,7 @@ class Calibration:
 
         coded, beside = ledger.codes[reads].any(axis=1), found.partner_read >= 0
         rates = np.array([coded.sum() / max(len(reads), 1), (coded & beside).sum() / max(beside.sum(), 1)])
-        with_people = len(np.unique(owner[~ledger.is_automated[others]]))
+        with_people = len(distinct(owner[~ledger.is_automated[others]]))
         drawn = found.is_first & found.is_scored if found.is_first.any() else found.is_scored
         shown = model.shift_shown(found.mean, np.sqrt((1 + found.reliability) * found.error))
         rest = rates, with_people, float((shown @ drawn + 1) / (drawn.sum() + 1))

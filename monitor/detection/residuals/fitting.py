@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor._util.arrays import Floats, Ints
+from monitor._util.arrays import Floats, Ints, distinct
 from monitor.detection.residuals.pool import PoolScores
 from monitor.detection.residuals.predictive import mean_over_domains
 from monitor.detection.residuals.score_model import Features, Raters, ScoreModel
@@ -103,7 +103,7 @@ def ridge(features: Floats, values: Floats, weight: Floats, penalty: float) -> F
 def _fit_standard(scores: PoolScores, reads: Ints, counts: Floats) -> None:
     """The standard is the median person, so that one rater's fault is not spread over the rest."""
     ledger, model, raters = scores.pool.ledger, scores.model, scores.model.raters
-    people = np.unique(ledger.rater[reads[~ledger.is_criterion[reads] & ~ledger.is_automated[reads]]])
+    people = distinct(ledger.rater[reads[~ledger.is_criterion[reads] & ~ledger.is_automated[reads]]])
     people = people[counts[people] >= max(1, min(10, counts[people].max(initial=0) / 2))]
     if len(people):
         raters.level[counts > 0] -= np.median(raters.level[people])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor._util.arrays import Bools, Floats, Ints
+from monitor._util.arrays import Bools, Floats, Ints, distinct
 from monitor.detection.residuals.predictive import Residuals, mean_over_domains
 from monitor.detection.residuals.queue import LONG_RUN, SHORT_RUN, Queue, others_before
 from monitor.detection.residuals.score_model import ScoreModel
@@ -157,7 +157,7 @@ class PoolScores:
         self.scores[reads] = np.where(usable, scores - model.domain_means, np.nan)
         self.mean[reads] = mean_over_domains(self.scores[reads])
 
-        count, responses = len(ledger.responses), np.unique(ledger.response[reads])
+        count, responses = len(ledger.responses), distinct(ledger.response[reads])
         self.features, self.usual_seconds = grown(self.features, count, 0), grown(self.usual_seconds, count, np.nan)
         self.surprise, self.prior, self.own_run = (
             grown(each, count, 0) for each in (self.surprise, self.prior, self.own_run)

@@ -93,10 +93,10 @@ class RaterReads:
         return self.gather(lambda pool, reads: pool.usual_seconds[pool.pool.ledger.response[reads]])
 
     @cached_property
-    def pace(self) -> Signal:
+    def speed(self) -> Signal:
         """The log of how many times as fast as other raters each read was made."""
         values = np.log(self.usual_seconds / np.where(self.seconds > 0, self.seconds, np.nan))
-        return Signal(values, np.full(len(self), SECONDS_SD**-2), name="pace", least=float(np.log(LEAST_SPEED_UP)))
+        return Signal(values, np.full(len(self), SECONDS_SD**-2), name="speed", least=float(np.log(LEAST_SPEED_UP)))
 
     @cached_property
     def is_automated(self) -> bool:

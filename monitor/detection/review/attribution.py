@@ -21,6 +21,8 @@ LEAD = log(5)
 """How much better than the next an explanation must be."""
 SENT_BONUS = log(100)
 """An alert that has been sent gives way only to a much better explanation."""
+OVERWHELMING = log(1e6)
+"""With this much evidence to spare, someone must be told even if the kind of fault is unclear."""
 LEFTOVER = 0.6
 """A second fault must be this share of the first's size, or it may be only what the first's fit left over."""
 MOST_FAULTS = 6
@@ -49,13 +51,15 @@ def weigh(
         if not (rivals := _rivals(undecided)):
             break
         winner = reduce(lambda best, each: best if lead(best, each) >= 0 else each, rivals)
+        others = (each for each in rivals if _cause(_finding(each)) != _cause(_finding(winner)))
+        close = [
+            each for each in others if lead(winner, each) < LEAD and not _stands_without(examine, reads, winner, each)
+        ]
+        clearest = max([winner, *close], key=lambda each: each.surplus)
+        if is_clear := not close or clearest.surplus >= OVERWHELMING:
+            winner = winner if winner.identity in acting else clearest
         best = _finding(winner)
         alike = [each for each in rivals if _cause(_finding(each)) == _cause(best)]
-        is_clear = all(
-            lead(winner, each) >= LEAD or _stands_without(examine, reads, winner, each)
-            for each in rivals
-            if each not in alike
-        )
         settled += [each if is_clear or each.identity in acting else each.doubted(NEARLY_AS_WELL) for each in alike]
         after = "act" if "act" in (after, winner.level) else "watch"
         waits = winner.level != "act" or not (is_clear or winner.identity in acting)

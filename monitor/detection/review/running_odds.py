@@ -20,7 +20,7 @@ from monitor.detection.sequential.patterns import Group
 from monitor.detection.sequential.series import OUTLIER, Signal
 from monitor.ratings.ledger import Numbering, grown
 
-SERIES = ("severity", "centrality", "disagreement", "pace")
+SERIES = ("severity", "centrality", "disagreement", "speed")
 SIZES, FOR_A_TEAM = np.array([-3.5, -1.5, 1.5, 3.5]), 0.6
 """The values of δ, in units of the least effect that matters, and what they are multiplied by for a team."""
 MOST_GROUPS = 64
@@ -112,11 +112,11 @@ def _measured(reads: RaterReads) -> tuple[Floats, Floats, Floats]:
     a second gives only what the second adds to it.
     """
     is_reread, columns = reads.table.is_first & reads.compared, []
-    signals: list[Signal] = [reads.severity, reads.centrality, reads.disagreement.as_signal(), reads.pace]
+    signals: list[Signal] = [reads.severity, reads.centrality, reads.disagreement.as_signal(), reads.speed]
     for signal in signals:
         least = signal.least or reads.detection.min_points
         values, weights = np.where(is_reread, signal.on_compared().observations(None), signal.observations(None))
         columns.append((values / least, weights * least**2))
     values, weights = np.transpose(columns, (1, 2, 0))
     is_even = np.array([bool(each.model.is_dealt_evenly) for each in reads.pool_scores])[reads.table.pool]
-    return values, weights, weights * ((is_even | reads.compared)[:, None] | (np.array(SERIES) == "pace"))
+    return values, weights, weights * ((is_even | reads.compared)[:, None] | (np.array(SERIES) == "speed"))

@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from monitor._util.arrays import Ints
+from monitor._util.arrays import Ints, distinct
 from monitor.detection.programme import MonitoredPool, Programme, Subject
 from monitor.detection.residuals.reads import RaterReads
 from monitor.detection.review.detectors import EnabledDetector, Look
@@ -52,7 +52,7 @@ class Schedule:
         """A read is news for its rater, its partner and their teams. It is for the pool if the expert scored it."""
         pool, ledger = monitored.pool, monitored.pool.ledger
         few_readers = touched[pool.references.slots[ledger.response[touched], 3] < 0]
-        reads = np.union1d(touched, pool.references.beside(ledger, few_readers))
+        reads = distinct(touched, pool.references.beside(ledger, few_readers))
         reads = reads[~ledger.is_criterion[reads]]
         weight, whole = np.where(pool.is_compared(reads), 1, SINGLE_READ), Subject("pool", pool.name)
         for about, labels, numbers in (("person", ledger.raters, ledger.rater), ("team", ledger.teams, ledger.team)):
@@ -161,7 +161,7 @@ class Schedule:
         if max(self._new_counts.values(), default=count) < ODDS_EVERY:
             return
         pools = ((self._programme.pools[name], parts) for name, parts in self._new.items())
-        new = [(pool, np.unique(np.concatenate(parts))) for pool, parts in pools if pool.scores.is_modelled]
+        new = [(pool, distinct(*parts)) for pool, parts in pools if pool.scores.is_modelled]
         self._new.clear()
         self._new_counts.clear()
         if count > BACKLOG:

@@ -39,7 +39,7 @@ def code_rate(evidence: Evidence, settings: CodeRateSettings) -> Alert | None:
 
 
 def pace(evidence: Evidence, settings: PaceSettings) -> Alert | None:
-    speed = evidence.reads.pace
+    speed = evidence.reads.speed
     if speed.mean(speed.informative) > ALWAYS_FAST:
         found, than = evidence.find_offset(speed, floor=ALWAYS_FAST, sides=1), "other raters"
     else:
