@@ -92,26 +92,33 @@ def is_stored(source: DatabaseTable) -> bool:
 
 
 class End(NamedTuple):
-    """Where a stored table ends."""
+    """Where a stored table ends, with a checksum of its rows."""
 
     rows: int
     next_rowid: int
+    checksum: int
     columns: list[tuple[Any, ...]]
 
 
-def end_of(space: Workspace, source: DatabaseTable, earlier: End | None) -> tuple[End | None, str | None]:
-    """Return the end of an `attached` table, and a relation with the rows past an `earlier` end.
+def end_of(
+    space: Workspace, source: DatabaseTable, columns: list[int], earlier: End | None
+) -> tuple[End | None, str | None]:
+    """Return the end of an `attached` table and, if it has only grown, a relation with the rows past an `earlier` end.
 
-    A view or a query has no end. There is no relation if the table has lost a row, or its columns have changed.
+    Only the `columns` in use count. A view or a query has no end.
     """
     name, kind = ("", "") if source.query else _find_table(space, source.table)
-    columns = space.all(f"DESCRIBE {name}") if kind == "BASE TABLE" else []
-    if not columns or "rowid" in (column[0].lower() for column in columns):
+    described = space.all(f"DESCRIBE {name}") if kind == "BASE TABLE" else []
+    if not described or "rowid" in (column[0].lower() for column in described):
         return None, None
-    is_later = f"rowid >= {earlier.next_rowid if earlier else 0}"
-    [(rows, last, added)] = space.all(f"SELECT count(*), max(rowid), count(*) FILTER ({is_later}) FROM {name}")
-    has_only_grown = earlier and (earlier.rows + added, earlier.columns) == (rows, columns)
-    return End(rows, last + 1 if rows else 0, columns), f"(FROM {name} WHERE {is_later})" if has_only_grown else None
+    cells, start = ", ".join(identifier(described[index][0]) for index in columns), earlier.next_rowid if earlier else 0
+    [(rows, next_rowid, checksum, *as_earlier)] = space.all(
+        f"""SELECT count(*), max(id) + 1, sum(digest), count(*) FILTER (id < {start}), sum(digest) FILTER (id < {start})
+        FROM (SELECT rowid AS id, hash(hash({cells})) AS digest FROM {name})"""
+    )
+    has_only_grown = earlier == End(as_earlier[0], start, as_earlier[1], described)
+    end = End(rows, next_rowid, checksum, described) if rows else None
+    return end, f"(FROM {name} WHERE rowid >= {start})" if has_only_grown else None
 
 
 def copy_database(path: Path, copy: Path) -> None:

@@ -25,8 +25,6 @@ from monitor.storage.versions import Origins
 
 COARSEST_CLOCK_NS = 2_100_000_000
 """A file that changed this recently may change again without its time showing it."""
-LARGE_TABLE, SECONDS_BETWEEN_WHOLE = 2_000_000, 60
-"""A large DuckDB table that only seems to grow is compared in full this seldom. In between, just its end is read."""
 
 
 class TableRecord(BaseModel):
@@ -43,11 +41,9 @@ class FollowedTable:
     def __init__(self, context: Context, feed: str) -> None:
         self._context, self._feed = context, feed
         self._known: Origins | None = None
+        self._end: End | None = None
         self._unchanged_at: FileState | None = None
         """The state of the file in which the table is known to be as it was last read."""
-        self._end: End | None = None
-        self._whole_at = 0.0
-        """When the whole table was last compared, on the monotonic clock."""
         self._harmful_types: dict[str, str] = {}
         """Changes of type that were found to alter ratings, so that they are not tried again at each poll."""
 
@@ -61,23 +57,21 @@ class FollowedTable:
             raise UnreachableError(f"{path} cannot be read: {error.strerror}.") from None
         if state and state == self._unchanged_at:
             return Taken()
-        taken, was_whole = self._compare(batch, lineage, other_feeds, on_write, now)
-        is_at_rest = was_whole and state and started - state.changed_ns > COARSEST_CLOCK_NS
+        taken = self._compare(batch, lineage, other_feeds, on_write, now)
+        is_at_rest = state and started - state.changed_ns > COARSEST_CLOCK_NS
         if is_at_rest and (not isinstance(batch.rows, DatabaseTable) or is_stored(batch.rows)):
             self._unchanged_at = state
         return taken
 
     def _compare(
         self, batch: Batch, lineage: Lineage, other_feeds: Collection[str], on_write: Callable[[], None], now: datetime
-    ) -> tuple[Taken, bool]:
+    ) -> Taken:
         context, store = self._context, self._context.store
         if self._known is None:
             self._known = following.known_origins(store, self._feed)
         earlier = TableRecord.model_validate_json(following.load_record(store, self._feed) or "{}")
-        rows = self._end.rows if self._end and lineage.continues(earlier.lineage) else 0
-        may_skip = rows >= LARGE_TABLE and time.monotonic() < self._whole_at + SECONDS_BETWEEN_WHOLE
-        look = _Look(context, batch, self._known, earlier, self._harmful_types, self._end if may_skip else None)
-        with check_batch(batch, context.settings, store, look.narrow) as checked, store.transaction():
+        look = _Look(context, batch, self._known, earlier, self._harmful_types, self._end)
+        with check_batch(batch, context.settings, store, look.survey_and_narrow) as checked, store.transaction():
             if batch.holds == "groups":  # which are only added or changed, so every row is always taken
                 taken = take(store, checked, now)
             else:
@@ -92,9 +86,8 @@ class FollowedTable:
             if (record := look.record(lineage)) != earlier:
                 following.save_record(store, self._feed, record.model_dump_json())
             on_write()
-        self._known = np.empty(0, np.uint64) if batch.holds == "groups" else look.origins
-        self._end, self._whole_at = look.end, time.monotonic() if look.is_whole else self._whole_at
-        return taken, look.is_whole
+        self._known, self._end = (np.empty(0, np.uint64), None) if batch.holds == "groups" else (look.origins, look.end)
+        return taken
 
 
 class _Look(Snapshot):
@@ -109,7 +102,6 @@ class _Look(Snapshot):
         harmful_types: dict[str, str],
         end: End | None,
     ) -> None:
-        """The rows before `end` are passed over, if all are still there."""
         super().__init__(known, reading_digest(settings := context.settings))
         self._batch, self._earlier, self._harmful_types = batch, earlier, harmful_types
         mappings = settings.columns, settings.groups.columns, settings.expert.columns
@@ -120,13 +112,8 @@ class _Look(Snapshot):
         self.retyped: dict[str, str] = {}
         self.end = end
 
-    def narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
-        rows, earlier_end = self._batch.rows, self.end
-        if isinstance(rows, DatabaseTable):
-            self.end, added = end_of(space, rows, earlier_end)
-            if earlier_end and added:
-                self.is_whole = False
-                return super().narrow(space, typed_table(space, added, earlier_end.rows), columns)
+    def survey_and_narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
+        rows = self._batch.rows
         types = list(rows.types.values()) if isinstance(rows, RemoteTable) else table.types
         self._columns = column_changes.survey(space, table, columns, types)
         if self._columns is not None:
@@ -136,7 +123,11 @@ class _Look(Snapshot):
             self.retyped = column_changes.retyped(self._watched, self._columns)
             if lost or (self.retyped and self.retyped == self._harmful_types):
                 raise ColumnChangeError(self._batch.name, lost or self.retyped)
-        return super().narrow(space, table, columns)
+        if isinstance(rows, DatabaseTable):
+            earlier, (self.end, added) = self.end, end_of(space, rows, columns, self.end)
+            if earlier and added:
+                return self.narrow(space, table, columns, typed_table(space, added, earlier.rows))
+        return self.narrow(space, table, columns)
 
     def record(self, lineage: Lineage) -> TableRecord:
         if self._columns is None:

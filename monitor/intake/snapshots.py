@@ -49,24 +49,24 @@ class Snapshot:
         self._known, self._reading = known, reading
         self.origins = known
         self.vanished = known[:0]
-        self.is_whole = True
-        """Otherwise the table that is given has only the rows that were added at the end."""
 
-    def narrow(self, space: Workspace, table: RawTable, columns: list[int]) -> RawTable:
-        """Return the rows that are new."""
+    def narrow(self, space: Workspace, table: RawTable, columns: list[int], added: RawTable | None = None) -> RawTable:
+        """Return the rows that are new. If the table has only grown, `added` spares a look at the rest of it."""
         salt = hashlib.sha256(repr((self._reading, [table.header[i] for i in columns])).encode()).hexdigest()[:16]
         cells = "flaw" + "".join(f", c{index}" for index in columns)
-        hashed = f"(SELECT row, {cells}, hash({literal(salt)}, {cells}) AS digest FROM {table.relation})"
+        hashed = f"(SELECT row, {cells}, hash({literal(salt)}, {cells}) AS digest FROM {(added or table).relation})"
         digests = np.sort(
             np.asarray(space.db.execute(f"SELECT digest FROM {hashed}").fetchnumpy()["digest"], np.uint64)
         )
+        if added and _among(digests, self._known).any():  # a repeated row's origin depends on those above it
+            return self.narrow(space, table, columns)
         repeats = np.zeros(len(digests), np.uint64)
         if (digests[1:] == digests[:-1]).any():
             repeats = (np.arange(len(digests)) - np.searchsorted(digests, digests)).astype(np.uint64)
         origins = digests ^ repeats
         is_new = ~_among(origins, self._known)
-        self.origins = np.sort(origins if self.is_whole else np.append(self._known, origins[is_new]), kind="stable")
-        if self.is_whole and len(origins) - is_new.sum() < len(self._known):
+        self.origins = np.sort(np.append(self._known, origins) if added else origins, kind="stable")
+        if not added and len(origins) - is_new.sum() < len(self._known):
             self.vanished = self._known[~_among(self._known, self.origins)]
 
         space.db.register("new_rows", {"digest": digests[is_new], "origin": origins[is_new]})

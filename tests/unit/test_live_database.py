@@ -5,9 +5,11 @@ import sys
 
 import duckdb
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from benchmarks import live_database
-from monitor.intake import following, images
+from monitor.intake import images, snapshots
 from monitor.intake.database import attached, copy_database
 from monitor.intake.polling import PollResult
 from monitor.intake.workspace import workspace
@@ -126,30 +128,39 @@ for n in range(10, 40):
     assert (writer.returncode, ratings.count(site.store)) == (0, 40)
 
 
-def test_a_large_table_has_its_end_read_at_each_poll_and_the_rest_from_time_to_time(site, platform, monkeypatch):
-    monkeypatch.setattr(following, "LARGE_TABLE", 10)
-    monkeypatch.setattr(following, "SECONDS_BETWEEN_WHOLE", 1000)
-    monkeypatch.setattr(following, "COARSEST_CLOCK_NS", 0)
-    platform("UPDATE ratings SET score = 1 WHERE response_id = 'e0'")
-    platform("INSERT INTO ratings VALUES ('new', 'a', 2), ('e1', 'a', 3), ('', 'a', 2)")
-    assert site.poll() == PollResult(taken=1, rejected=1)
-    assert site.store.query("SELECT row FROM rejected_rows") == [{"row": 13}]
-    assert site.poll() == PollResult()
-    monkeypatch.setattr(following, "SECONDS_BETWEEN_WHOLE", 0)
-    assert site.poll() == PollResult(taken=1)
-    assert site.table()[0] == ("e0", "a", 1)
-
-
-@pytest.mark.parametrize(
-    "change", ["DELETE FROM ratings WHERE response_id = 'e3'", "ALTER TABLE ratings ADD pool TEXT"]
+STEPS = st.one_of(
+    st.builds(
+        "INSERT INTO ratings VALUES ('e{}', 'a', {})".format, st.integers(8, 11), st.sampled_from([3, 4, "NULL"])
+    ),
+    st.builds("UPDATE ratings SET score = {} WHERE response_id = 'e{}'".format, st.integers(2, 4), st.integers(8, 11)),
+    st.builds("DELETE FROM ratings WHERE response_id = 'e{}'".format, st.integers(8, 11)),
+    st.just("INSERT INTO ratings VALUES ('', 'a', 3)"),
 )
-def test_a_large_table_that_has_done_more_than_grow_is_read_in_full_at_once(site, platform, monkeypatch, change):
-    monkeypatch.setattr(following, "LARGE_TABLE", 10)
-    monkeypatch.setattr(following, "SECONDS_BETWEEN_WHOLE", 1000)
-    platform(f"{change}; UPDATE ratings SET score = 1 WHERE response_id = 'e0'")
-    platform("INSERT INTO ratings (response_id, rater_id, score) VALUES ('new', 'a', 2)")
-    site.poll()
-    assert {("e0", "a", 1), ("new", "a", 2)} < set(site.table())
+
+
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(st.lists(st.lists(STEPS, min_size=1, max_size=3), min_size=2, max_size=4))
+@example([[f"INSERT INTO ratings VALUES ('e0', 'a', {score})"] for score in (4, 3, 5)])
+@example([["UPDATE ratings SET score = 2 WHERE response_id = 'e0'", "INSERT INTO ratings VALUES ('e0', 'a', 5)"]])
+def test_reading_only_a_tables_end_gives_what_reading_all_of_it_does(tmp_path_factory, polls):
+    """A query is always read in full."""
+    folder = tmp_path_factory.mktemp("platform")
+    query = {"kind": "duckdb", "path": "platform.duckdb", "query": "FROM ratings"}
+    by_end, in_full = IntakeSite(folder, source=SOURCE), IntakeSite(folder, source=query)
+    for steps in [[CREATE], *polls]:
+        by_end.write("; ".join(steps))
+        assert by_end.poll() == in_full.poll()
+        for stored in ("rating_versions", "(SELECT row, reason FROM rejected_rows)"):
+            listing = f"SELECT COLUMNS(lambda name: name != 'feed') FROM {stored} ORDER BY ALL"
+            assert by_end.store.query(listing) == in_full.store.query(listing)
+
+
+def test_a_table_that_has_only_grown_has_just_its_new_rows_compared(site, platform, monkeypatch):
+    compared, among = [], snapshots._among
+    monkeypatch.setattr(snapshots, "_among", lambda rows, known: compared.append(len(rows)) or among(rows, known))
+    platform("INSERT INTO ratings VALUES ('new', 'a', 2)")
+    assert site.poll() == PollResult(taken=1)
+    assert set(compared) == {1}
 
 
 def test_a_pools_own_cut_score_does_not_have_the_table_read_again(site):
