@@ -64,7 +64,9 @@ def centrality_near(table: ReadTable, sd: float, counted: Bools, points: Floats)
     """
     slope = 1 / _stretch(points, sd)
     score, information = table.centrality(slope)
-    values = sd * (1 - slope + score / (information + 1e-12) - table.usual_centrality)
+    score = score + (1 - slope - table.usual_centrality) * information + table.flatness
+    information = information + table.flatness_information
+    values = sd * score / (information + 1e-12)
     return values, information * counted * table.responsiveness.clip(max=1) ** 2 / table.variance_ratio / sd**2
 
 

@@ -1,8 +1,11 @@
 """Refits a rater before and after a fault's onset with BlackJAX, for the fault's size.
 
-A read's value is normal, with variance inversely proportional to its weight. The affected reads have a mean and a
-variance of their own, and the onset is summed out. The fault is the difference of the means or, for disagreement,
-the log ratio of the variances. An alert is raised when the estimate happens to be high, which a proper prior on the
+A read's value is normal, with variance inversely proportional to its weight. The affected reads have a mean of
+their own, and the onset is summed out. The fault is the difference of the means. For disagreement they also have a
+variance of their own, and the fault is the log ratio of the variances. A shift is given no such variance, or one wild
+read would set the onset.
+
+An alert is raised when the estimate happens to be high, which a proper prior on the
 fault offsets. The reads enter through their sums since each onset, so the cost does not depend on their number.
 """
 
@@ -35,7 +38,9 @@ class _Problem(NamedTuple):
     log_prior: Floats
     """Of each onset."""
     power: float
-    """Below 1 where reads share errors, and so say less than their number suggests."""
+    """Below 1 where reads share errors or one side's vary more, and so say less than their number suggests."""
+    own_variance: float
+    """1 if the other reads have a variance of their own, and 0 if they have that of the affected ones."""
     fault_scales: Floats
     """Of the prior on the shift and on the log ratio of variances."""
     baseline_sd: Floats
@@ -64,23 +69,35 @@ def sample_size(series: Series, sets: ReadSets, pattern: Pattern, least: float) 
     count, weight, score, squares = np.stack(
         [terms @ (0 * affected if baseline is None else baseline), terms @ affected], 1
     )
-    mean = score / (weight + 1e-12)
-    variance = (squares - mean * score + (squares - mean * score).sum() / count.sum() + 1e-9) / (count + 1)
+    mean, is_alone = score / (weight + 1e-12), baseline is None
+    scatter = squares - mean * score + 1e-9
+    variance, power = (scatter + scatter.sum() / count.sum()) / (count + 1), 1 / series.redundancy(affected, baseline)
+    if not is_spread:
+        variance, count = np.full(2, scatter.sum() / count.sum()), np.full(2, count.sum())
+        power = min(
+            float(variance[0] * (1 / weight[int(is_alone) :]).sum()) / series.contrast(affected, baseline).error ** 2, 1
+        )
     spread = np.sqrt([variance / (weight + 1e-12), 2 / (count + 2)])
-    power = 1 / series.redundancy(affected, baseline)
-    centre, baseline_sd = np.array([mean, np.log(variance)]), np.array([1e3, 1e3])
     spread *= (1.0 if pattern.onset == BEGINNING else 1.25) / np.sqrt(power)
-    if (
-        baseline is None
-    ):  # it is measured from the typical rater, whose mean is 0, and whose variance 1 for disagreement
-        centre[:, 0], spread[:, 0] = (0, 0 if is_spread else centre[1, 1]), (FIXED, FIXED if is_spread else 0.5)
-        baseline_sd = np.array([FIXED, FIXED if is_spread else 1e3])
-    scales = np.array([least, RATIO_SCALE] if is_spread else [SHIFT_SCALE * least, RATIO_SCALE / 2])
+    centre, baseline_sd = np.array([mean, np.log(variance)]), np.array([1e3, 1e3])
+    if not is_spread:
+        spread[1, 0] = RATIO_SCALE  # no read bears on it
+    if is_alone:  # it is measured from the typical rater, whose mean is 0, and whose variance is 1 for disagreement
+        pinned = slice(1 + is_spread)
+        centre[pinned, 0], spread[pinned, 0], baseline_sd[pinned] = 0, FIXED, FIXED
+    scales = np.array([least if is_spread else SHIFT_SCALE * least, RATIO_SCALE])
 
     room = MOST_ONSETS + 1 - len(log_prior)
     sums = np.pad(np.stack([outside, inside], axis=1), ((0, 0), (0, 0), (0, room)))
     problem = _Problem(
-        sums, np.pad(log_prior, (0, room), constant_values=-np.inf), power, scales, baseline_sd, centre, spread
+        sums,
+        np.pad(log_prior, (0, room), constant_values=-np.inf),
+        power,
+        float(is_spread),
+        scales,
+        baseline_sd,
+        centre,
+        spread,
     )
     start = 0.5 * np.random.default_rng(len(values)).standard_normal((CHAINS, 4))
     whitened = np.asarray(_sample(problem, start, len(values)))[:, DISCARDED:].reshape(-1, 2, 2)
@@ -93,6 +110,7 @@ def _sample(problem: _Problem, start: Any, seed: Any) -> Array:
     def log_density(whitened: Array) -> Array:
         position = problem.centre + problem.spread * whitened.reshape(2, 2)
         (mean, log_variance), (count, weight, score, squares) = position[:, :, None], problem.sums
+        log_variance = log_variance[1] + problem.own_variance * (log_variance - log_variance[1])
         scatter = squares - 2 * mean * score + mean**2 * weight
         by_onset = -(count * log_variance + scatter * jnp.exp(-log_variance)).sum(axis=0) / 2
         faults = (position[:, 1] - position[:, 0]) / problem.fault_scales
