@@ -29,7 +29,7 @@ FAR_SHORT, FAR_SHORT_IF_DIRECTED = 3.5, 5.5
 """A detector that lacks this much log evidence may use its patience. Choosing second reads needs earlier notice."""
 PATIENT_SHARE, CASE_SHARE = 0.7, 0.1
 """Patience lasts for at most this share of the reads so far: while nothing is found, and once something is."""
-ODDS_EVERY, BACKLOG = 12, 20_000
+ODDS_EVERY, BACKLOG = 6, 20_000
 """The running odds take in new reads once anyone has so many. With a backlog of this size, everyone is looked at."""
 IDLE, IDLE_AT_ONCE = timedelta(hours=1), 10
 
