@@ -65,7 +65,7 @@ def sample(
         elif is_last or worst.shortfall <= 1:
             return summaries
         else:
-            is_slow = worst.min_ess < POOR_SHARE * count and worst.shortfall > NEARLY_THERE
+            is_slow = min(worst.min_ess, worst.min_tail_ess) < POOR_SHARE * count and worst.shortfall > NEARLY_THERE
             gain = 2 if is_slow and posterior.decorrelate() else 1
             more = min(count * (worst.shortfall - 1) / gain, count, most - count)
             wanted = count + MORE_DRAWS * int(np.ceil(more / MORE_DRAWS))

@@ -28,6 +28,7 @@ LEAST_VALLEY = 2.0
 """Two modes are separate if the log density midway between them is this much below both."""
 LEAST_MASS = 0.01
 """Beside the heaviest mode's, by the normal approximation. The chains are not helped to reach a lighter mode."""
+MOST_RESTARTS = 3
 FEW_DIVERGENT, MANY_DIVERGENT = 0.002, 0.01
 """The shares of draws that call for a long warm-up, and after that for shorter steps."""
 
@@ -59,7 +60,7 @@ class ModelPosterior:
         self.mode, self.converged, _ = max(modes, key=lambda mode: mode.log_density)
         self.rng = np.random.default_rng(seed)
         self.draws: Floats = np.zeros((CHAINS, 0, len(self.mode)))
-        self.divergences = 0
+        self.divergences = self._restarts = 0
         self._log_densities: list[Floats] = []
         self._sampler: Sampler | None = None
 
@@ -79,18 +80,22 @@ class ModelPosterior:
 
     def start_again_if_poor(self, *, mixes_slowly: bool) -> bool:
         """If the draws are poor, throw them away and go on with more care. Return whether that was done."""
-        if self._sampler is None:
+        sampler = self._sampler
+        if sampler is None or self._restarts == MOST_RESTARTS:
             return False
-        divergent = self.divergences / self.count
-        poor = (mixes_slowly or divergent > FEW_DIVERGENT) if self._sampler.is_easy else divergent > MANY_DIVERGENT
-        if not (poor and self._sampler.take_care()):
-            return False
-        self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
-        return True
+        is_untroubled = sampler.is_easy and not (mixes_slowly or sampler.has_jumps)
+        if self.divergences > self.count * (FEW_DIVERGENT if is_untroubled else MANY_DIVERGENT):
+            has_changed = sampler.take_care()
+        else:
+            has_changed = mixes_slowly and (sampler.find_jumps() or (sampler.is_easy and sampler.take_care()))
+        if has_changed:
+            self.draws, self._log_densities, self.divergences = self.draws[:, :0], [], 0
+            self._restarts += 1
+        return has_changed
 
     def decorrelate(self) -> bool:
         """Make further draws about half as correlated, at twice the cost. Return whether that was still possible."""
-        return self._sampler is not None and self._sampler.lengthen()
+        return self._sampler is not None and (self._sampler.find_jumps() or self._sampler.lengthen())
 
     @property
     def count(self) -> int:

@@ -16,6 +16,7 @@ from monitor._util.arrays import Bools, Floats
 from monitor.inference.compiled import ON_ONE_CORE
 from monitor.inference.density import Density, LogDensity, PositionLayout, in_single_precision
 from monitor.inference.hmc import JITTER, hmc_step
+from monitor.inference.jumps import slow_jumps
 from monitor.inference.metric import Metric, adapted
 from monitor.inference.skew import Skew
 from monitor.inference.traces import kept_jit
@@ -32,6 +33,9 @@ EASY_ACCEPTANCE, HARD_ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.78, 0.85, 0.95
 HARD_SPREAD = 0.3
 """In a hard posterior the log of each move's number of steps varies by this much, so that some suit its steep parts."""
 MOST_STEPS = 128
+JUMPS_A_DRAW = 4
+MOST_JUMPING = 1000
+"""With more parameters than this, a few thousand draws cannot tell a slowly mixing direction from noise."""
 LONG_WARM_UP = (2, 4)
 """The batches between one adaptation of the metric and the next."""
 MOST_ROUNDING_ERROR = 0.2
@@ -61,6 +65,8 @@ class _Plan(NamedTuple):
     slice: Any
     step_size: Any
     steps: Any
+    jump: Any
+    """Added to where the move ends. A jump has one step of size 0, and any other move has a jump of 0."""
 
 
 @kept_jit(2, ON_ONE_CORE)
@@ -76,7 +82,8 @@ def _run_chain(
         return log_density(layout.unflatten(flat), data) + jnp.log(rate.astype(precision)).sum(dtype=float)
 
     def advance(state: Any, move: _Plan) -> tuple[Any, tuple[Array, ...]]:
-        state, info = hmc_step(unskewed, state, *move)
+        state, info = hmc_step(lambda position: unskewed(position + move.jump), state, *move[:-1])
+        state = state._replace(position=state.position + info.is_accepted * move.jump)
         return state, (state.position, state.logdensity, state.logdensity_grad, info.acceptance_rate, info.is_divergent)
 
     first = IntegratorState(start.position, plan.momentum[0], start.log_density, start.gradient)
@@ -93,6 +100,9 @@ class Sampler:
         self.step_size, self.trajectory = TRAJECTORY / 3, TRAJECTORY
         self.metric, self._aim = metric, EASY_ACCEPTANCE
         self._skew = Skew.none(len(metric.centre))
+        self._jumps: Floats = np.zeros((0, len(metric.centre)))
+        self._drawn: list[Floats] = []
+        """The unskewed draws since the warm-up."""
         self.is_easy = True
         self._states: list[_State] = []
         self._is_single = single_precision
@@ -106,6 +116,10 @@ class Sampler:
     def steps(self) -> int:
         return min(int(np.ceil(self.trajectory / self.step_size - 0.1)), MOST_STEPS)
 
+    @property
+    def has_jumps(self) -> bool:
+        return bool(len(self._jumps))
+
     def warm_up(self) -> None:
         """Tune briefly. Go on at length if that takes more steps than a nearly normal posterior of this size would."""
         for _ in range(2):
@@ -118,9 +132,16 @@ class Sampler:
     def warm_up_at_length(self) -> None:
         """Adapt to a posterior that is far from normal: refit the metric and the skew to ever longer runs."""
         self.is_easy, self.trajectory, self._aim = False, TRAJECTORY, HARD_ACCEPTANCE
+        self._jumps, self._drawn = self._jumps[:0], []
         for batches in LONG_WARM_UP:
             self._adapt(self._tune(batches))
         self._tune(2)
+
+    def find_jumps(self) -> bool:
+        """From now on, jump along the directions in which the chains have mixed slowly. Return whether any have."""
+        found = slow_jumps(np.concatenate(self._drawn, axis=1), self.rng) if self._drawn else self._jumps[:0]
+        self._jumps = found if len(found) else self._jumps
+        return bool(len(found))
 
     def lengthen(self) -> bool:
         """Make the trajectories long. Return whether they were short."""
@@ -138,13 +159,23 @@ class Sampler:
         return True
 
     def draw(self) -> Transitions:
-        """Make a batch of moves."""
-        shape, spread = (CHAINS, BATCH), 0 if self.is_easy else HARD_SPREAD
+        batch = self._run()
+        if len(self.metric.centre) <= MOST_JUMPING:
+            self._drawn.append(self._skew.unskewed(*batch[:3])[0])
+        return batch
+
+    def _run(self) -> Transitions:
+        """Make a batch of draws. Each is the end of a trajectory, which follows any jumps."""
+        moves = 1 + JUMPS_A_DRAW * self.has_jumps
+        shape, spread = (CHAINS, moves * BATCH), 0 if self.is_easy else HARD_SPREAD
+        is_draw = np.arange(moves * BATCH) % moves == moves - 1
         length = min(self.step_size * self.steps, self.trajectory) * self.rng.uniform(1 - JITTER, 1 + JITTER, shape)
         steps = np.rint(self.steps * np.exp(self.rng.uniform(-spread, spread, shape))).astype(int)
-        momentum = self.rng.standard_normal((*shape, len(self.metric.centre)))
-        plan = _Plan(momentum, self.rng.random(shape), length / steps, steps)
-        batch = self._follow(plan, self._states)
+        momentum, jump = np.zeros((2, *shape, len(self.metric.centre)))
+        momentum[:, is_draw] = self.rng.standard_normal(momentum[:, is_draw].shape)
+        jump[:, ~is_draw] = self.rng.choice(self._jumps, steps[:, ~is_draw].shape)
+        plan = _Plan(momentum, self.rng.random(shape), is_draw * length / steps, np.where(is_draw, steps, 1), jump)
+        batch = Transitions._make(part[:, is_draw] for part in self._follow(plan, self._states))
         self._states = [_State(*(part[number, -1] for part in batch[:3])) for number in range(CHAINS)]
         return batch
 
@@ -154,8 +185,12 @@ class Sampler:
         run = partial(_run_chain, density.log_density, density.layout, self._data, self._on_device, skew)
 
         def chain(number: int) -> tuple[NDArray[Any], ...]:
-            moves = _Plan(*(part[number] for part in plan))
-            y, value, gradient, *rest = map(np.asarray, run(_State(*skew.unskewed(*states[number])), moves))
+            state, runs = _State(*skew.unskewed(*states[number])), []
+            for first in range(0, plan.steps.shape[1], BATCH):
+                moves = _Plan(*(part[number, first : first + BATCH] for part in plan))
+                runs.append([np.asarray(part) for part in run(state, moves)])
+                state = _State(*(part[-1] for part in runs[-1][:3]))
+            y, value, gradient, *rest = map(np.concatenate, zip(*runs, strict=True))
             return *skew.skewed(y, value, gradient), *rest
 
         return Transitions(*map(np.stack, zip(*self.threads.map(chain, range(CHAINS)), strict=True)))
@@ -166,12 +201,8 @@ class Sampler:
         Each chain takes one step of size 0, from a log density of −∞ so that the move is accepted.
         """
         zeros = np.zeros((CHAINS, BATCH))
-        plan = _Plan(
-            np.zeros((*zeros.shape, len(self.metric.centre))),
-            zeros,
-            zeros,
-            np.eye(1, BATCH, dtype=int) + zeros.astype(int),
-        )
+        still = np.zeros((CHAINS, BATCH, len(self.metric.centre)))
+        plan = _Plan(still, zeros, zeros, np.eye(1, BATCH, dtype=int) + zeros.astype(int), still)
         batch = self._follow(plan, [state._replace(log_density=np.float64(-np.inf)) for state in self._states])
         return float(np.abs(batch.log_density[:, 0] - [state.log_density for state in self._states]).max())
 
@@ -182,7 +213,7 @@ class Sampler:
         """
         results = []
         for _ in range(batches):
-            results.append(batch := self.draw())
+            results.append(batch := self._run())
             by_chain = batch.acceptance.mean(axis=1)
             # Acceptance is 2Φ(−c ε²) for a step size ε, so the new ε is the old × √(Φ⁻¹(aim / 2) / Φ⁻¹(found / 2)).
             wanted, found = (NormalDist().inv_cdf(a / 2) for a in (self._aim, by_chain.mean().clip(1e-4, 0.999)))

@@ -140,8 +140,6 @@ def test_a_skewed_posterior_is_sampled_exactly():
     start = {"logs": np.zeros(4)}
     target = Target(log_likelihood=log_gamma_density, log_prior=no_prior, data=shapes, start=start, results=list)
     posterior = ModelPosterior(target, np.random.SeedSequence(0))
-    posterior.sample(100)
-    assert posterior.start_again_if_poor(mixes_slowly=True) or not posterior._sampler.is_easy  # so the skew is fitted
     posterior.sample(20_000)
     draws, sd = posterior.positions()["logs"], np.sqrt(polygamma(1, shapes))
     assert (draws.mean(axis=0) - digamma(shapes)) / sd == pytest.approx(0, abs=0.06)
@@ -177,6 +175,23 @@ def test_separate_modes_get_their_shares_of_the_draws(raters):
     assert bulk_ess(first.reshape(4, -1, 1)) > 2000
     values = jax.vmap(two_modes)(posterior.positions(), None)
     assert posterior.mean_log_likelihood() == pytest.approx(np.mean(values))
+
+
+def test_jumps_cross_a_valley_that_trajectories_seldom_do():
+    def core_and_plateau(position, data):
+        core, plateau = -(position["x"][0] ** 2) / 2, np.log(1 / 12) - ((position["x"][0] + 12) / 4) ** 2 / 2
+        return jnp.logaddexp(core, plateau) - (position["x"][1:] ** 2).sum() / 2
+
+    start = {"x": np.ones(30)}
+    target = Target(log_likelihood=core_and_plateau, log_prior=no_prior, data=np.zeros(()), start=start, results=list)
+    posterior = ModelPosterior(target, np.random.SeedSequence(0))
+    posterior.sample(8000)
+    before = bulk_ess(posterior.draws[..., :1])
+    assert posterior.start_again_if_poor(mixes_slowly=True)
+    posterior.sample(8000)
+    assert bulk_ess(posterior.draws[..., :1]) > max(1000, 5 * before)
+    assert posterior.draws[..., 0].mean() == pytest.approx(-12 / 4, abs=0.4)  # a quarter of the mass is on the plateau
+    assert posterior.draws[..., 1:].std() == pytest.approx(1, abs=0.02)
 
 
 def test_an_impossible_start_is_a_clear_error():

@@ -35,6 +35,9 @@ from monitor.api.models import (
 )
 from rater_monitor_plugins.models.grid import Grid, Spread, spread_in_scores
 
+HIGHEST_CENTRALITY = 10.0
+"""In single precision. Scores are as good as certain by then, and further out rounding would make false peaks."""
+
 
 class Facets(NamedTuple):
     """The parameters, as NumPy or JAX arrays. There is one group when the ratings have none."""
@@ -178,6 +181,7 @@ def log_joint_table(parameters: Facets, data: FacetsData) -> tuple[Array, Array,
     log_prior = (log_width - log_sd)[:, None] - ((offset - mean[:, None]) * jnp.exp(-log_sd)[:, None]) ** 2 / 2
 
     severity, centrality, steps = for_reads(jax.tree.map(jnp.asarray, parameters), data.rater, data.group, share)
+    centrality = centrality if precision == np.float64 else centrality.clip(max=HIGHEST_CENTRALITY)
     weights = score_log_weights(centre - severity, centrality, parameters.difficulty, steps, data.categories)
     normalisers = (_log_normalisers(weights, offset, precision) * data.scored.T[..., None]).sum(axis=0)
     sums = log_prior.astype(precision)[data.sum_group] + data.score_sum[:, None] * offset.astype(precision)
