@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from monitor.records.results import GroupGap, Interval, PoolSummary, RaterSummary
 
@@ -25,23 +26,52 @@ class ShownRater(RaterSummary):
     """Those with an active alert."""
 
 
+class Placement(NamedTuple):
+    """What a list of everyone needs of a rater in one pool. The rest is slow to parse, and so waits until asked for."""
+
+    is_automated: bool
+    responses: int
+    status: str
+    detectors: tuple[str, ...]
+    shows_gaps: bool
+    summary: str
+    """The `RaterSummary` as it is stored."""
+
+    def in_full(self) -> ShownRater:
+        fields = vars(RaterSummary.model_validate_json(self.summary))
+        fields = fields | {"status": self.status, "detectors": self.detectors}
+        return ShownRater(**fields if self.shows_gaps else fields | {"gaps": ()})
+
+
+class _Estimates(BaseModel):
+    """The part of a summary that people are sorted by."""
+
+    severity: Interval | None = None
+    centrality: Interval | None = None
+    discrimination: Interval | None = None
+
+
 @dataclass(frozen=True)
 class Person:
     """A rater, or an automated scorer, with their estimates combined over their pools."""
 
     rater_id: str
     team: str | None
-    by_pool: dict[str, ShownRater]
+    pools: dict[str, Placement]
     units: Mapping[str, float]
     """What one score point of each pool is worth in the combined estimates."""
 
-    @property
+    @cached_property
+    def by_pool(self) -> dict[str, ShownRater]:
+        return {pool: placement.in_full() for pool, placement in self.pools.items()}
+
+    @cached_property
     def status(self) -> str:
-        return min((rater.status for rater in self.by_pool.values()), key=STATUSES.index)
+        return min((rater.status for rater in self.pools.values()), key=STATUSES.index)
 
     @property
     def is_automated(self) -> bool:
-        return any(rater.is_automated for rater in self.by_pool.values())
+        return any(rater.is_automated for rater in self.pools.values())
 
     @property
     def is_rater(self) -> bool:
@@ -50,7 +80,7 @@ class Person:
 
     @property
     def responses(self) -> int:
-        return sum(rater.responses for rater in self.by_pool.values())
+        return sum(rater.responses for rater in self.pools.values())
 
     @property
     def compared(self) -> int:
@@ -58,15 +88,15 @@ class Person:
 
     @cached_property
     def severity(self) -> Interval | None:
-        return combined((rater.severity, self.units.get(pool, 1)) for pool, rater in self.by_pool.items())
+        return combined((rater.severity, self.units.get(pool, 1)) for pool, rater in self._estimates.items())
 
     @cached_property
     def centrality(self) -> Interval | None:
-        return combined((rater.centrality, self.units.get(pool, 1)) for pool, rater in self.by_pool.items())
+        return combined((rater.centrality, self.units.get(pool, 1)) for pool, rater in self._estimates.items())
 
     @cached_property
     def discrimination(self) -> Interval | None:
-        return combined((rater.discrimination, 1) for rater in self.by_pool.values())
+        return combined((rater.discrimination, 1) for rater in self._estimates.values())
 
     @cached_property
     def gaps(self) -> list[GroupGap]:
@@ -84,6 +114,10 @@ class Person:
             )
             for gaps in by_group.values()
         ]
+
+    @cached_property
+    def _estimates(self) -> dict[str, _Estimates]:
+        return {pool: _Estimates.model_validate_json(placement.summary) for pool, placement in self.pools.items()}
 
 
 def combined(estimates: Iterable[tuple[Interval | None, float]]) -> Interval | None:

@@ -28,7 +28,7 @@ def scorecard(
             yield ScorecardEntry(
                 rater_id=person.rater_id,
                 team=person.team,
-                pools=tuple(person.by_pool),
+                pools=tuple(person.pools),
                 responses=person.responses,
                 has_enough_evidence=person.status not in ("not enough evidence yet", "fit failed"),
                 unresolved=_detectors(alert for alert in theirs if alert.is_active),

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Collection
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
-from monitor.records.results import RaterSummary
 from monitor.storage.scores import Scales, Selection
 from monitor.storage.store import Store
 
@@ -35,11 +35,14 @@ def placements(store: Store) -> list[tuple[str, str, str | None]]:
     return store.cursor().execute("SELECT rater_id, pool, summary ->> 'team' FROM raters").fetchall()
 
 
-def summaries(store: Store, rater_ids: Collection[str], pool: str | None) -> list[RaterSummary]:
-    sql = """SELECT summary FROM raters
-        WHERE rater_id IN (SELECT unnest(from_json(?, '["VARCHAR"]'))) AND pool = coalesce(?, pool) ORDER BY pool"""
+def summaries(store: Store, rater_ids: Collection[str], pool: str | None) -> list[tuple[Any, ...]]:
+    """Return `rater_id`, `pool`, `is_automated`, `responses` and `status`, and then the whole summary as JSON."""
+    sql = """SELECT rater_id, pool, coalesce(brief.is_automated, false), brief.responses, brief.standing, summary FROM (
+            SELECT *, from_json(summary, '{"is_automated": "bool", "responses": "int", "standing": "text"}') AS brief
+            FROM raters WHERE rater_id IN (SELECT unnest(from_json(?, '["VARCHAR"]'))) AND pool = coalesce(?, pool)
+        )"""
     rows = store.cursor().execute(sql, [json.dumps(list(rater_ids)), pool]).fetchall()
-    return [RaterSummary.model_validate_json(summary) for (summary,) in rows]
+    return sorted(rows, key=itemgetter(1))
 
 
 def latest_teams(store: Store, rater_ids: Collection[str]) -> dict[str, str]:

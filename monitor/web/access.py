@@ -19,10 +19,10 @@ from monitor.commands.health import health
 from monitor.context import Context
 from monitor.errors import MonitorError
 from monitor.records.alerts import MONITOR, AuditEvent, Hold, Retraining, StoredAlert
-from monitor.records.results import Example, PoolSummary, RaterFit, RaterSummary, TrendPoint, status_given
+from monitor.records.results import Example, PoolSummary, RaterFit, TrendPoint, status_given
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting.daily import Line
-from monitor.reporting.people import Person, ShownRater, common_units, natural_order
+from monitor.reporting.people import Person, Placement, ShownRater, common_units, natural_order
 from monitor.reporting.scorecard import is_about_groups, scorecard
 from monitor.settings.web import UserSettings
 from monitor.storage import results, views
@@ -77,12 +77,13 @@ class Access:
     def people(self, rater_ids: Iterable[str] | None = None, pool: str | None = None) -> list[Person]:
         """Return everyone or some, in the order in which people count. With a `pool`, they have no other."""
         wanted = filter(self.has_page, self._team_of if rater_ids is None else rater_ids)
-        alerts, by_rater = defaultdict(list), defaultdict[str, dict[str, ShownRater]](dict)
+        alerts, by_rater = defaultdict(list), defaultdict[str, dict[str, Placement]](dict)
         for alert in self.alerts:
-            if not alert.concern.good_news:
-                alerts[alert.key.rater_id].append(alert)
-        for rater in views.summaries(self._store, list(wanted), pool):
-            by_rater[rater.rater_id][rater.pool] = self._shown_rater(rater, alerts.get(rater.rater_id, []))
+            if not (alert.concern.good_news or alert.ended):
+                for its_pool in alert.concern.pools:
+                    alerts[alert.key.rater_id, its_pool].append(alert)
+        for rater_id, its_pool, *stored in views.summaries(self._store, list(wanted), pool):
+            by_rater[rater_id][its_pool] = self._shown_placement(alerts.get((rater_id, its_pool), []), *stored)
         units = common_units(self._pools)
         return [
             Person(rater_id, self._team_of[rater_id], by_rater[rater_id], units)
@@ -141,9 +142,9 @@ class Access:
     def agreement_by_group(self, person: Person) -> list[Agreement]:
         if not self.is_director:
             return []
-        selection = Selection(pools=person.by_pool, rater_ids=[person.rater_id])
+        selection = Selection(pools=person.pools, rater_ids=[person.rater_id])
         rows = agreement(self._store, self.context.settings.scale, selection, "rater_id", "attribute", "group")
-        least = SMALLEST_GROUP * max(len(self.pool(pool).domains) for pool in person.by_pool)
+        least = SMALLEST_GROUP * max(len(self.pool(pool).domains) for pool in person.pools)
         return [row for row in rows if row.against == "automated" and row.group and row.scores >= least]
 
     def report_lines(self, lines: Iterable[Line]) -> list[Line]:
@@ -347,15 +348,16 @@ class Access:
         note = "" if alert.changed_by == MONITOR else alert.note  # a verdict may put the fault down to a group
         return alert.model_copy(update={"concern": concern, "note": note, "as_raised": ()})
 
-    def _shown_rater(self, rater: RaterSummary, alerts: list[StoredAlert]) -> ShownRater:
+    def _shown_placement(
+        self, alerts: list[StoredAlert], is_automated: bool, responses: int, status: str, summary: str
+    ) -> Placement:
         """A status such as "no problem found" depends on the gaps between groups, so only a director sees it."""
-        here = [alert for alert in alerts if rater.pool in alert.concern.pools and not alert.ended]
-        problems = [alert for alert in here if alert.is_active]
-        status = status_given(rater.status, [alert.level for alert in problems])
+        problems = [alert for alert in alerts if alert.is_active]
+        status = status_given(status, [alert.level for alert in problems])
         if not self.is_director and not problems and status != "expert":
-            status = "dismissed" if here else "nothing to report"
-        fields = vars(rater) | {"status": status, "detectors": [alert.key.detector for alert in problems]}
-        return ShownRater(**fields if self.is_director else fields | {"gaps": ()})
+            status = "dismissed" if alerts else "nothing to report"
+        detectors = tuple(alert.key.detector for alert in problems)
+        return Placement(is_automated, responses, status, detectors, shows_gaps=self.is_director, summary=summary)
 
 
 def _urgency(alert: StoredAlert) -> tuple[float, ...]:

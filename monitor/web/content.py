@@ -141,7 +141,7 @@ def person_detail(access: Access, rater_id: str, pool: str | None = None) -> Per
         history=access.history(rater_id=rater_id),
         past=access.past(person),
         by_group=access.agreement_by_group(person) if person.is_automated else [],
-        work=work(access.context, Selection(pools=person.by_pool, rater_ids=[rater_id]), rater.pool),
+        work=work(access.context, Selection(pools=person.pools, rater_ids=[rater_id]), rater.pool),
         rater=rater,
         fit=access.fit(rater),
         trend=access.trend(rater),
@@ -182,7 +182,7 @@ def team_summaries(access: Access) -> list[TeamSummary]:
 
 def team_detail(access: Access, team: str, pool: str | None = None) -> TeamDetail:
     people = access.people(access.members(team))
-    pools = sorted({each for person in people for each in person.by_pool}, key=natural_order)
+    pools = sorted({each for person in people for each in person.pools}, key=natural_order)
     pool = pool if pool in pools and pool is not None else pools[0]
     about = {("team", team), *(("person", person.rater_id) for person in people)}
     alerts = [alert for alert in access.alerts if alert.is_active and (alert.key.about, alert.key.name) in about]

@@ -42,7 +42,7 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
     faults = [alert for alert in theirs if alert.level == "act" and not alert.concern.good_news]
     examples = selections.examples(faults, access.fit(rater))
     compared = agreement(
-        context.store, context.settings.scale, Selection(pools=person.by_pool, rater_ids=[rater_id]), "rater_id"
+        context.store, context.settings.scale, Selection(pools=person.pools, rater_ids=[rater_id]), "rater_id"
     )
     least = context.settings.detection.for_unit(access.pool(rater.pool).unit).min_points
     return Sheet(

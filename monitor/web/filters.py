@@ -33,9 +33,7 @@ ORDERS: dict[str, Callable[[Any], Any]] = {
 def find_people(people: Iterable[Person], query: Mapping[str, str]) -> list[Person]:
     """With a `pool`, each person has only their figures in that pool."""
     if pool := query.get("pool"):
-        people = (
-            replace(each, by_pool={pool: each.by_pool[pool]}, units={}) for each in people if pool in each.by_pool
-        )
+        people = (replace(each, pools={pool: each.pools[pool]}, units={}) for each in people if pool in each.pools)
     return find_raters(people, query)
 
 
@@ -94,7 +92,7 @@ def _is_found(row: Person | ShownRater, search: str) -> bool:
 
 
 def _pools(row: Person | ShownRater) -> Iterable[str]:
-    return row.by_pool if isinstance(row, Person) else [row.pool]
+    return row.pools if isinstance(row, Person) else [row.pool]
 
 
 def _plain(text: str) -> str:

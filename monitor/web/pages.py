@@ -76,7 +76,7 @@ def team() -> str:
 def pools() -> ResponseReturnValue:
     if len(g.access.pools) == 1:
         return redirect(url_for("pages.pool", name=min(g.access.pools) or None))
-    raters = Counter(pool for person in g.access.people() if person.is_rater for pool in person.by_pool)
+    raters = Counter(pool for person in g.access.people() if person.is_rater for pool in person.pools)
     return render("pools.html", **vars(content.overview(g.access)), raters=raters)
 
 
