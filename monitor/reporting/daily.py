@@ -13,7 +13,7 @@ from monitor.records.results import Record
 from monitor.settings.reports import DailyReportSettings, Thresholds
 from monitor.storage.agreement import Against, Agreement, AgreementCounts
 from monitor.storage.distributions import Distribution, distributions, scoring_days
-from monitor.storage.scores import Key, Selection, stored_scales
+from monitor.storage.scores import Key, Scores, Selection
 
 Result = Literal["pass", "fail", "too few"]
 Unit = Literal["pool", "team", "rater"]
@@ -58,10 +58,10 @@ class DailyReport:
     """The report on some scores. Days are those of `[detection] time_zone`."""
 
     def __init__(self, context: Context, selection: Selection) -> None:
-        self._store, self._settings = context.store, context.settings.daily_report
-        self._selection = replace(selection, zone=context.settings.detection.time_zone)
-        self._scales = stored_scales(context.store, context.settings.scale)
-        self._counts = AgreementCounts(context.store.cursor(), self._scales, self._selection)
+        selection = replace(selection, zone=context.settings.detection.time_zone)
+        self._settings = context.settings.daily_report
+        self._scores = Scores.stored(context.store, context.settings.scale, selection)
+        self._counts = AgreementCounts(self._scores)
 
     def lines(self, units: Iterable[Unit] = KEYS, by_day: bool = True) -> list[Line]:
         return [line for unit in units for line in self._lines(unit, (*KEYS[unit], "day") if by_day else KEYS[unit])]
@@ -70,14 +70,14 @@ class DailyReport:
         def place(row: Agreement | Distribution) -> tuple[str, date | None, str | None, str | None]:
             return row.pool or "", row.day, row.team or None, row.rater_id
 
-        given = {place(row): row for row in distributions(self._store, self._scales, self._selection, *keys)}
+        given = {place(row): row for row in distributions(self._scores, *keys)}
         compared: defaultdict[Any, dict[str, Agreement]] = defaultdict(dict, {where: {} for where in given})
         for row in self._counts.by(*keys):
             if row.against in COMPARISONS:
                 compared[place(row)][row.against] = row
         thresholds = {pool: self._settings.for_pool(pool) for pool in {pool for pool, *_ in compared}}
         unused: dict[str, dict[float, int]] = {}  # so that a score has its column even on a day when nobody gave it
-        for (pool, _), scale in self._scales.items():
+        for (pool, _), scale in self._scores.scales.items():
             unused.setdefault(pool, {}).update({round(point, 9): 0 for point in scale.points})
         for (pool, day, team, rater_id), agreement in compared.items():
             if unit == "team" and team is None:

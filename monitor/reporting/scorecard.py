@@ -9,8 +9,10 @@ from monitor.records.results import Z_95, Interval
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting.people import Person
 from monitor.storage import results, views
-from monitor.storage.agreement import Agreement, agreement
-from monitor.storage.scores import Selection
+from monitor.storage.agreement import Agreement, AgreementCounts
+from monitor.storage.scores import Scores, Selection
+
+ESTIMATES = ("severity", "centrality", "discrimination")
 
 
 def scorecard(
@@ -35,28 +37,30 @@ def scorecard(
                 recovered=_detectors(alert for alert in theirs if not alert.is_active),
                 about_groups=_detectors(filter(is_about_groups, theirs)),
                 retrainings=retrained[person.rater_id] if theirs else 0,
-                severity=person.severity,
-                centrality=person.centrality,
-                discrimination=person.discrimination,
             )
 
 
-def with_counts(context: Context, entries: Sequence[ScorecardEntry]) -> Iterator[ScorecardEntry]:
-    """Add what must be counted from the ratings. That is the slow part, so a page asks it only for those it shows."""
+def with_figures(
+    context: Context, entries: Sequence[ScorecardEntry], people: Iterable[Person]
+) -> Iterator[ScorecardEntry]:
+    """Add the estimates and the counts. That is the slow part, so a page asks it only for those it shows."""
     store, settings = context.store, context.settings
     pools, rater_ids = {pool for entry in entries for pool in entry.pools}, [entry.rater_id for entry in entries]
     selection = Selection(zone=settings.detection.time_zone, pools=pools, rater_ids=rater_ids)
-    rows = agreement(store, settings.scale, selection, "rater_id")
+    scores = Scores.stored(store, settings.scale, selection)
+    rows = AgreementCounts(scores).by("rater_id")
     compared: dict[tuple[str | None, str], Agreement] = {(row.rater_id, row.against): row for row in rows}
-    work = {row.pop("rater_id"): row for row in views.work_done(store, selection)}
+    work = {row.pop("rater_id"): row for row in views.work_done(scores)}
     domains = {pool.pool: len(pool.domains) for pool in results.pools(store)}
+    by_id = {person.rater_id: person for person in people}
     for entry in entries:
         most_domains = max(domains.get(pool, 1) for pool in entry.pools)
         rates = {
             f"{against}_exact": _exact(compared.get((entry.rater_id, against)), most_domains)
             for against in ("partners", "expert")
         }
-        yield entry.model_copy(update=rates | work.get(entry.rater_id, {}))
+        estimates = {name: getattr(by_id[entry.rater_id], name) for name in ESTIMATES}
+        yield entry.model_copy(update=estimates | rates | work.get(entry.rater_id, {}))
 
 
 def is_about_groups(alert: StoredAlert) -> bool:

@@ -7,11 +7,12 @@ import duckdb
 import numpy as np
 from pydantic import computed_field
 
+from monitor._util.sql import literals
 from monitor.ratings.rows import Rows
 from monitor.ratings.scales import TOLERANCE
 from monitor.records.results import Record
 from monitor.settings.intake import ScaleSettings
-from monitor.storage.scores import Key, Scales, Selection, columns, stored_scales
+from monitor.storage.scores import Key, Scales, Scores, Selection, columns
 from monitor.storage.store import Store
 
 Against = Literal["partners", "expert", "calibration", "automated", "back_read", "resolution"]
@@ -22,32 +23,46 @@ work. `calibration`: the criterion, on calibration papers. `automated`: an autom
 person's, and a person's if it is automated. `back_read` and `resolution`: a leader's read of that type.
 """
 
+PAIRINGS: dict[tuple[str, str], Against] = {
+    ("live", "live"): "partners",
+    ("live", "automated"): "automated",
+    ("automated", "live"): "automated",
+    ("live", "criterion"): "expert",
+    ("check", "criterion"): "expert",
+    ("automated", "criterion"): "expert",
+    ("calibration", "criterion"): "calibration",
+    ("live", "back_read"): "back_read",
+    ("live", "resolution"): "resolution",
+}
+"""By the kind of a score and the kind of the other. As a table to join, this can get a very slow plan."""
+AGAINST = " ".join(f"WHEN kind = '{a}' AND other_kind = '{b}' THEN '{name}'" for (a, b), name in PAIRINGS.items())
+
 # A cell is one domain of one response. Each score meets a tally of the other scores in its cell, and not each of them,
 # because a response may have thousands of readers. Its comparisons share a weight of one. A rater's repeated read of a
 # live response is left out, so that nobody is their own partner.
 PAIRS = f"""
-, pairings(kind, other_kind, against) AS (
-    VALUES ('live', 'live', 'partners'), ('live', 'automated', 'automated'), ('automated', 'live', 'automated'),
-        ('live', 'criterion', 'expert'), ('check', 'criterion', 'expert'), ('automated', 'criterion', 'expert'),
-        ('calibration', 'criterion', 'calibration'), ('live', 'back_read', 'back_read'),
-        ('live', 'resolution', 'resolution')
-), usable AS MATERIALIZED (
-    SELECT pool, domain, day, team, rater_id, if($by_group, groups, NULL) AS groups, is_automated, is_chosen, kind,
-        step, hash(response, domain) AS cell, condition_code AS code, position, category
-    FROM scores WHERE step IS NOT NULL
+WITH shared AS MATERIALIZED (
+    SELECT response FROM scores GROUP BY response
+    HAVING bool_or(is_chosen) AND min(hash(rater_id)) != max(hash(rater_id))
+), compared AS NOT MATERIALIZED (
+    SELECT pool, domain, day, team, rater_id, groups, is_automated, is_chosen, kind, step, arrival,
+        hash(response, domain) AS cell, condition_code AS code, position, category
+    FROM scores WHERE response IN (FROM shared) AND step IS NOT NULL
         AND (score IS NULL OR is_automated OR abs(position - category) * step <= {TOLERANCE})
-    QUALIFY kind != 'live' OR row_number() OVER (PARTITION BY cell, rater_id, kind ORDER BY arrival) = 1
+), usable AS MATERIALIZED (
+    FROM compared WHERE kind != 'live' UNION ALL
+    FROM compared WHERE kind = 'live' QUALIFY row_number() OVER (PARTITION BY cell, rater_id ORDER BY arrival) = 1
 ), tallies AS (
     SELECT cell, kind AS other_kind, code AS other_code, category AS other_category, position AS other_position,
         count(*) AS times, sum(count(*)) OVER (PARTITION BY cell, kind)::BIGINT AS total
-    FROM usable GROUP BY cell, kind, code, category, position
+    FROM usable WHERE kind IN {literals(sorted({other for _, other in PAIRINGS}))}
+    GROUP BY cell, kind, code, category, position
 ), pairs AS (
-    SELECT *, against = 'partners' AS is_in_tally,
+    SELECT *, CASE {AGAINST} END AS against, against = 'partners' AS is_in_tally,
         code = other_code AND category IS NOT DISTINCT FROM other_category AS is_exact,
         (times - (is_in_tally AND code = other_code AND position IS NOT DISTINCT FROM other_position)::INTEGER)
             / (total - is_in_tally::INTEGER) AS weight
-    FROM usable JOIN tallies USING (cell) JOIN pairings USING (kind, other_kind)
-    WHERE is_chosen AND total > is_in_tally::INTEGER
+    FROM usable JOIN tallies USING (cell) WHERE is_chosen AND against NOT NULL AND total > is_in_tally::INTEGER
 )
 """
 SUMS = """
@@ -113,12 +128,9 @@ class Agreement(Record):
 class AgreementCounts:
     """Compares the scores once, so that `by` can then divide them in any way at little cost."""
 
-    def __init__(
-        self, cursor: duckdb.DuckDBPyConnection, scales: Scales, selection: Selection, by_group: bool = False
-    ) -> None:
-        """With `by_group`, a score counts once for each attribute, so every table must be divided by attribute."""
-        sql, parameters = _pairs(SUMS, scales, selection, by_group)
-        self._cursor, self._sums = cursor, cursor.sql(sql, params=parameters).to_arrow_table()
+    def __init__(self, scores: Scores) -> None:
+        """If the scores have groups, each counts once for each attribute, so divide every table by attribute."""
+        self._scores, self._sums = scores, scores.table(PAIRS + SUMS)
 
     @classmethod
     def of_rows(cls, rows: Rows, scales: Scales) -> Self:
@@ -128,33 +140,26 @@ class AgreementCounts:
         cursor.register("given", given | {"place": np.arange(len(rows))})
         cursor.execute(
             """CREATE TABLE ratings AS FROM (
-                SELECT * REPLACE (nullif(score, 'nan'::DOUBLE) AS score), NULL::MAP(VARCHAR, VARCHAR) AS groups
+                SELECT * REPLACE (nullif(score, 'nan'::DOUBLE) AS score)
                 FROM given QUALIFY place = max(place) OVER (PARTITION BY pool, response_id, rater_id, read_id, domain)
             ) WHERE score IS NOT NULL OR condition_code != '';
             CREATE TABLE rereads (pool VARCHAR, response_id VARCHAR, answered_by VARCHAR, about VARCHAR)"""
         )
-        return cls(cursor, scales, Selection())
+        return cls(Scores(cursor, scales, Selection()))
 
     def by(self, *keys: Key) -> list[Agreement]:
         """Return a row for each value of the keys and each comparison. Only people are added up across raters."""
         sql = MEASURES.format(keys=columns(keys), whose="true" if "rater_id" in keys else "NOT is_automated")
-        with self._cursor.cursor() as cursor:
-            rows = cursor.register("sums", self._sums).sql(sql).to_arrow_table().to_pylist()
-        return [Agreement(**row) for row in rows]
+        return [Agreement(**row) for row in self._scores.query(sql, sums=self._sums)]
 
 
 def agreement(store: Store, settings: ScaleSettings, selection: Selection, *keys: Key) -> list[Agreement]:
     """Return one table of the stored ratings."""
-    return AgreementCounts(store.cursor(), stored_scales(store, settings), selection, "group" in keys).by(*keys)
+    return AgreementCounts(Scores.stored(store, settings, selection, by_group="group" in keys)).by(*keys)
 
 
-def scores_against_expert(store: Store, scales: Scales, selection: Selection) -> list[dict[str, Any]]:
+def scores_against_expert(scores: Scores) -> list[dict[str, Any]]:
     """Return how many `times` a score was in `category` where the expert's was in `other_category`, by domain."""
     sql = """SELECT domain, category, other_category, sum(weight) AS times FROM pairs
         WHERE against = 'expert' AND category + other_category IS NOT NULL GROUP BY ALL"""
-    return store.query(*_pairs(sql, scales, selection))
-
-
-def _pairs(sql: str, scales: Scales, selection: Selection, by_group: bool = False) -> tuple[str, dict[str, Any]]:
-    start, parameters = selection.sql(scales, "compared")
-    return start + PAIRS + sql, parameters | {"by_group": by_group}
+    return scores.query(PAIRS + sql)

@@ -5,19 +5,19 @@ from datetime import date
 from pydantic import Field
 
 from monitor.records.results import Record
-from monitor.storage.scores import Key, Scales, Selection, columns
+from monitor.storage.scores import Key, Scores, Selection, columns
 from monitor.storage.store import Store
 
 # An automated score counts as the nearest point of the scale, since it need not be rounded.
 DISTRIBUTIONS = """
-, reread AS (
+WITH reread AS (
     SELECT response, bool_or(kind = 'resolution') AS is_resolved FROM scores
     WHERE kind IN ('live', 'automated', 'resolution')
     GROUP BY response HAVING is_resolved OR min(hash(rater_id)) != max(hash(rater_id))
 )
 SELECT {keys} count(DISTINCT response) AS responses,
-    count(DISTINCT response) FILTER (is_resolved IS NOT NULL) AS read_twice,
-    count(DISTINCT response) FILTER (is_resolved) AS resolved,
+    count(DISTINCT reread.response) AS read_twice,
+    count(DISTINCT if(is_resolved, response, NULL)) AS resolved,
     coalesce(histogram(if(is_automated, round(lowest + category * step, 9), score)), MAP {{}}) AS scores,
     coalesce(histogram(nullif(condition_code, '')), MAP {{}}) AS codes
 FROM scores LEFT JOIN reread USING (response) WHERE is_chosen AND kind IN ({kinds})
@@ -54,20 +54,18 @@ class Distribution(Record):
         return self.resolved / self.read_twice if self.read_twice else None
 
 
-def distributions(store: Store, scales: Scales, selection: Selection, *keys: Key) -> list[Distribution]:
+def distributions(scores: Scores, *keys: Key) -> list[Distribution]:
     """Return a row for each value of the keys. Only people are added up across raters."""
-    start, parameters = selection.sql(scales, "related")
     kinds = "'live', 'automated'" if "rater_id" in keys else "'live'"
-    sql = start + DISTRIBUTIONS.format(keys=columns(keys), kinds=kinds)
-    return [Distribution(**row) for row in store.query(sql, parameters)]
+    sql = DISTRIBUTIONS.format(keys=columns(keys), kinds=kinds)
+    return [Distribution(**row) for row in scores.query(sql)]
 
 
 def scoring_days(store: Store, selection: Selection) -> list[date]:
     """Return the days on which the chosen raters scored, in order."""
-    start, parameters = selection.sql({})
     # Days begin on a quarter of an hour in every zone, so only those need converting.
-    sql = """SELECT DISTINCT timezone($zone, to_timestamp(epoch(quarter)))::DATE AS day FROM (
-        SELECT DISTINCT time_bucket(INTERVAL 15 MINUTES, rated_at) AS quarter FROM pooled
-        WHERE is_chosen AND NOT is_criterion AND rated_at IS NOT NULL
+    sql = f"""SELECT DISTINCT timezone(?, to_timestamp(quarter * 900))::DATE AS day FROM (
+        SELECT DISTINCT floor(epoch_us(rated_at) / 900e6) AS quarter FROM ratings
+        WHERE {selection.pooled} AND {selection.chosen} AND NOT is_criterion AND rated_at IS NOT NULL
     ) ORDER BY day"""
-    return [row["day"] for row in store.query(start + sql, parameters)]
+    return [row["day"] for row in store.query(sql, [selection.zone.key])]

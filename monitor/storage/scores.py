@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
+import pyarrow as pa
 from pydantic_core import to_json
 
 from monitor._util.sql import literal
@@ -38,12 +41,6 @@ WITH pooled AS NOT MATERIALIZED (
 ), untyped_checks AS (
     SELECT response FROM untyped WHERE has_criterion AND pool IN (SELECT pool FROM untyped WHERE NOT has_criterion)
     GROUP BY response HAVING count(DISTINCT rater_id) > 2
-), related AS MATERIALIZED (
-    FROM pooled WHERE response IN (SELECT response FROM pooled WHERE is_chosen)
-), compared AS (
-    FROM related WHERE response IN (
-        SELECT response FROM related GROUP BY response HAVING min(hash(rater_id)) != max(hash(rater_id))
-    )
 ), answers AS (
     SELECT hash(hash(pool, response_id), answered_by) AS read, about IS NULL AS is_random FROM rereads
     WHERE answered_by IS NOT NULL
@@ -51,8 +48,7 @@ WITH pooled AS NOT MATERIALIZED (
     SELECT unnest(from_json($scales, '[{{"pool": "text", "domain": "text", "lowest": "double", "step": "double",
         "top": "int"}}]'), recursive := true)
 ), scores AS NOT MATERIALIZED (
-    SELECT *, timezone($zone, to_timestamp(epoch(rated_at)))::DATE AS day, (score - lowest) / step AS position,
-        if(position IS NULL, NULL, least(greatest(round(position), 0), top))::INTEGER AS category, CASE
+    SELECT *, (score - lowest) / step AS position, CASE
         WHEN read_type IN ('back_read', 'resolution') THEN read_type
         WHEN is_criterion THEN 'criterion'
         WHEN read_type = 'calibration' THEN 'calibration'
@@ -62,9 +58,16 @@ WITH pooled AS NOT MATERIALIZED (
         WHEN is_automated THEN 'automated'
         WHEN read_type = 'check' OR (read_type = '' AND response IN (FROM untyped_checks)) THEN 'check'
         ELSE 'live' END AS kind
-    FROM {source} LEFT JOIN scales USING (pool, domain)
+    FROM (FROM pooled WHERE {wanted}) LEFT JOIN scales USING (pool, domain)
 )
+SELECT pool, domain, response, rater_id, team, {groups} AS groups, arrival, is_automated, is_chosen, kind, seconds,
+    timezone($zone, to_timestamp(epoch(rated_at)))::DATE AS day, score, condition_code, lowest, step, position,
+    if(position IS NULL, NULL, least(greatest(round(position), 0), top))::INTEGER AS category
+FROM scores
 """
+# Another rater's score of a check or calibration paper is compared with nothing, and there are very many.
+RELATED = """response IN (SELECT response FROM pooled WHERE is_chosen)
+    AND (is_chosen OR is_criterion OR is_automated OR read_type NOT IN ('check', 'calibration'))"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,15 +83,14 @@ class Selection:
     days: Collection[date] | None = None
     after_arrival: int | None = None
 
-    def sql(
-        self, scales: Scales, source: Literal["pooled", "related", "compared"] = "pooled"
-    ) -> tuple[str, dict[str, Any]]:
-        """Return the start of a query, and its parameters.
+    @property
+    def pooled(self) -> str:
+        """The condition that a rating is in one of the pools."""
+        return _among("pool", self.pools)
 
-        It defines `scores`: the pools' ratings, each with its `day`, its `kind` of read, and whether it `is_chosen`.
-        Where `scales` has its scale, a score has a `position` in steps from the lowest, and the nearest `category`.
-        From `related` it has only the responses with a chosen score, and from `compared` those with several readers.
-        """
+    @property
+    def chosen(self) -> str:
+        """The condition that a rating in those pools is to be counted."""
         days = (
             f"rated_at >= '{self._start(day)}' AND rated_at < '{self._start(day + DAY)}'" for day in self.days or ()
         )
@@ -98,17 +100,65 @@ class Selection:
             "true" if self.days is None else " OR ".join(days) or "false",
             "true" if self.after_arrival is None else f"arrival > {self.after_arrival:d}",
         )
-        chosen = " AND ".join(f"({condition})" for condition in conditions)
+        return " AND ".join(f"({condition})" for condition in conditions)
+
+    def _start(self, day: date) -> datetime:
+        return datetime.combine(day, time(), self.zone).astimezone(UTC).replace(tzinfo=None)
+
+
+class Scores:
+    """The chosen scores and those that they are compared with, read in one scan and kept for any number of queries.
+
+    Each has its `day`, its `kind` of read, and whether it `is_chosen`. Where `scales` has its scale, it also has a
+    `position` in steps from the lowest, and the nearest `category`.
+    """
+
+    def __init__(
+        self,
+        cursor: duckdb.DuckDBPyConnection,
+        scales: Scales,
+        selection: Selection,
+        *,
+        whole_pools: bool = False,
+        by_group: bool = False,
+    ) -> None:
+        """Without `whole_pools`, only responses with a chosen score are read. Without `by_group`, none has `groups`."""
         described = [
             {"pool": pool, "domain": domain, "lowest": scale.points[0], "step": scale.step, "top": len(scale) - 1}
             for (pool, domain), scale in scales.items()
             if scale
         ]
-        sql = SCORES.format(pooled=_among("pool", self.pools), chosen=chosen, source=source)
-        return sql, {"zone": self.zone.key, "scales": to_json(described).decode()}
+        sql = SCORES.format(
+            pooled=selection.pooled,
+            chosen=selection.chosen,
+            wanted="true" if whole_pools or selection.chosen == Selection().chosen else RELATED,
+            groups="groups" if by_group else "NULL::MAP(VARCHAR, VARCHAR)",
+        )
+        parameters = {"zone": selection.zone.key, "scales": to_json(described).decode()}
+        self.scales, self._cursor, self._view = scales, cursor, "FROM scanned"
+        self._scanned = cursor.sql(sql, params=parameters).to_arrow_table()
 
-    def _start(self, day: date) -> datetime:
-        return datetime.combine(day, time(), self.zone).astimezone(UTC).replace(tzinfo=None)
+    @classmethod
+    def stored(cls, store: Store, settings: ScaleSettings, selection: Selection, **options: bool) -> Self:
+        return cls(store.cursor(), stored_scales(store, settings), selection, **options)
+
+    def in_pool(self, pool: str, choose_all: bool = False) -> Self:
+        """Return the part that is in one pool, without another scan."""
+        part, chosen = copy(self), "true" if choose_all else "is_chosen"
+        part._view = f"SELECT * REPLACE ({chosen} AS is_chosen) FROM scanned WHERE pool = {literal(pool)}"
+        return part
+
+    def table(self, sql: str, **tables: pa.Table) -> pa.Table:
+        """Return the result of a query of `scores`, and of any other tables given by name."""
+        with self._cursor.cursor() as cursor:
+            for name, table in (tables | {"scanned": self._scanned}).items():
+                cursor.register(name, table)
+            cursor.execute(f"CREATE TEMP VIEW scores AS {self._view}")
+            return cursor.sql(sql).to_arrow_table()
+
+    def query(self, sql: str, **tables: pa.Table) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = self.table(sql, **tables).to_pylist(maps_as_pydicts="strict")
+        return rows
 
 
 def _among(column: str, values: Collection[str] | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from monitor.storage.scores import Scales, Selection
+from monitor.storage.scores import Scores
 from monitor.storage.store import Store
 
 
@@ -55,32 +55,29 @@ def latest_teams(store: Store, rater_ids: Collection[str]) -> dict[str, str]:
     return {row["rater_id"]: row["team"] for row in rows}
 
 
-def category_counts(store: Store, scales: Scales, selection: Selection) -> list[dict[str, Any]]:
+def category_counts(scores: Scores) -> list[dict[str, Any]]:
     """Return how many `times` each `category` or `code` was given on live work, by the chosen and by the rest."""
-    start, parameters = selection.sql(scales)
     sql = """SELECT pool, domain, is_chosen, category, condition_code AS code, count(*) AS times FROM scores
         WHERE kind = 'live' OR (is_chosen AND kind = 'automated') GROUP BY ALL"""
-    return store.query(start + sql, parameters)
+    return scores.query(sql)
 
 
-def paces(store: Store, selection: Selection) -> list[dict[str, Any]]:
+def paces(scores: Scores) -> list[dict[str, Any]]:
     """Return each pool's median seconds for live work and for check papers, for the chosen raters and for the rest."""
-    start, parameters = selection.sql({})
     sql = """SELECT pool, is_chosen, median(seconds) FILTER (kind = 'live') AS seconds,
             median(seconds) FILTER (kind = 'check') AS check_seconds,
             count(*) FILTER (day NOT NULL) / count(DISTINCT domain)
                 / nullif(count(DISTINCT hash(rater_id, day)) FILTER (day NOT NULL), 0) AS daily
         FROM scores WHERE kind IN ('live', 'check', 'requested') GROUP BY ALL"""
-    return store.query(start + sql, parameters)
+    return scores.query(sql)
 
 
-def work_done(store: Store, selection: Selection) -> list[dict[str, Any]]:
+def work_done(scores: Scores) -> list[dict[str, Any]]:
     """Return, for each person, their days of scoring, their median seconds on live work, and their share of codes."""
-    start, parameters = selection.sql({})
     sql = """SELECT rater_id, count(DISTINCT day) AS days, median(seconds) FILTER (kind = 'live') AS median_seconds,
             avg((score IS NULL)::INTEGER) FILTER (kind = 'live') AS code_rate
         FROM scores WHERE is_chosen AND kind IN ('live', 'check', 'requested') GROUP BY ALL"""
-    return store.query(start + sql, parameters)
+    return scores.query(sql)
 
 
 def scores_given(store: Store, rater_id: str, response_ids: Collection[str]) -> list[dict[str, Any]]:

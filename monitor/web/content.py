@@ -17,7 +17,7 @@ from monitor.records.results import PoolSummary, RaterFit, TrendPoint
 from monitor.records.scorecards import ScorecardEntry
 from monitor.reporting.daily import DailyReport, Line, Unit
 from monitor.reporting.people import Person, ShownRater, natural_order
-from monitor.reporting.scorecard import with_counts
+from monitor.reporting.scorecard import with_figures
 from monitor.storage.agreement import Agreement, agreement
 from monitor.storage.distributions import scoring_days
 from monitor.storage.scores import Selection, one_or_all
@@ -256,7 +256,8 @@ def finished_queue(access: Access, queues: Queues, query: Mapping[str, str]) -> 
 
 
 def scorecard(access: Access) -> list[ScorecardEntry]:
-    return list(with_counts(access.context, access.scorecard(access.people())))
+    people = access.people()
+    return list(with_figures(access.context, access.scorecard(people), people))
 
 
 def _holds(access: Access, rater_id: str | None) -> list[Hold]:

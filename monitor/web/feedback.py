@@ -7,8 +7,8 @@ from monitor.records.alerts import StoredAlert
 from monitor.records.results import Example
 from monitor.reporting.people import Person
 from monitor.storage import views
-from monitor.storage.agreement import Agreement, agreement
-from monitor.storage.scores import Selection
+from monitor.storage.agreement import Agreement, AgreementCounts
+from monitor.storage.scores import Scores, Selection
 from monitor.web import content, filters, selections, wording
 from monitor.web.access import Access
 from monitor.web.work import ScoreUse, score_use
@@ -41,19 +41,18 @@ def sheet(access: Access, rater_id: str, pool: str | None) -> Sheet:
     theirs = [alert for alert in theirs if alert.key.rater_id == rater_id and alert.is_active]
     faults = [alert for alert in theirs if alert.level == "act" and not alert.concern.good_news]
     examples = selections.examples(faults, access.fit(rater))
-    compared = agreement(
-        context.store, context.settings.scale, Selection(pools=person.pools, rater_ids=[rater_id]), "rater_id"
-    )
+    selection = Selection(pools=person.pools, rater_ids=[rater_id])
+    scores = Scores.stored(context.store, context.settings.scale, selection, whole_pools=True)
     least = context.settings.detection.for_unit(access.pool(rater.pool).unit).min_points
     return Sheet(
         person=person,
         pool=rater.pool,
         tendencies=[] if faults else list(_tendencies(person, least * person.units.get(rater.pool, 1))),
-        agreement=[row for row in compared if row.against in ("partners", "expert")],
+        agreement=[row for row in AgreementCounts(scores).by("rater_id") if row.against in ("partners", "expert")],
         findings=list(dict.fromkeys(_finding(access, alert) for alert in faults))[:MOST_FINDINGS],
         good_news=GOOD_NEWS if any(alert.concern.good_news for alert in theirs) else None,
         examples=list(_with_scores(access, rater_id, examples))[:MOST_EXAMPLES],
-        score_use=score_use(context, rater_id, rater.pool),
+        score_use=score_use(scores, rater.pool, context.settings.scale),
     )
 
 

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from monitor.reporting.daily import Unit
 from monitor.reporting.people import STATUSES
-from monitor.reporting.scorecard import with_counts
+from monitor.reporting.scorecard import with_figures
 from monitor.storage.scores import one_or_all
 from monitor.web import content, filters, reports
 from monitor.web.rendering import page_of, render
@@ -123,7 +123,8 @@ def daily() -> str:
 @pages.get("/scorecard")
 def scorecard() -> str:
     query = request.args.to_dict() | {"sort": request.args.get("sort") or "rater"}  # a `watch` must not rank anyone
-    entries = g.access.scorecard(filters.find_people(g.access.people(), query))
+    people = filters.find_people(g.access.people(), query)
+    entries = g.access.scorecard(people)
     page = page_of([entry for entry in entries if request.args.get("outcome") in (None, "", entry.outcome)])
-    page = replace(page, rows=list(with_counts(g.access.context, page.rows)))
+    page = replace(page, rows=list(with_figures(g.access.context, page.rows, people)))
     return render("scorecard.html", page=page, outcomes=Counter(entry.outcome for entry in entries))

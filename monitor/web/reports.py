@@ -9,7 +9,7 @@ from monitor.records.messages import Table
 from monitor.reporting import daily
 from monitor.reporting.people import natural_order
 from monitor.storage.agreement import AgreementCounts
-from monitor.storage.scores import Selection, one_or_all, stored_scales
+from monitor.storage.scores import Scores, Selection, one_or_all
 from monitor.web import content, feedback, tables, templating
 from monitor.web.access import Access
 from monitor.web.content import Whose
@@ -27,7 +27,7 @@ def window_report(
     pools = [content.pool_detail(access, name) for name in names]
     alerts = [alert for alert in access.alerts if set(alert.concern.pools) & set(names)]
     selection = Selection(zone=settings.detection.time_zone, pools=one_or_all(pool))
-    counts = AgreementCounts(store.cursor(), stored_scales(store, settings.scale), selection)
+    counts = AgreementCounts(Scores.stored(store, settings.scale, selection))
     by_rater = sorted(counts.by("pool", "rater_id"), key=lambda row: (row.pool, natural_order(row.rater_id or "")))
     html = _render(
         "report.html",

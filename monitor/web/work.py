@@ -12,7 +12,7 @@ from monitor.records.results import Record
 from monitor.settings.intake import ScaleSettings
 from monitor.storage import views
 from monitor.storage.agreement import Agreement, AgreementCounts, scores_against_expert
-from monitor.storage.scores import Key, Scales, Selection, stored_scales
+from monitor.storage.scores import Key, Scales, Scores, Selection
 
 
 class ScoreUse(Record):
@@ -65,13 +65,13 @@ class WorkFigures:
 
 def work(context: Context, whose: Selection, pool: str) -> WorkFigures:
     """`pool` is the one of their pools to give in detail."""
-    store, settings = context.store, context.settings
-    whose, scales = replace(whose, zone=settings.detection.time_zone), stored_scales(store, settings.scale)
+    settings = context.settings
+    whose = replace(whose, zone=settings.detection.time_zone)
+    scores = Scores.stored(context.store, settings.scale, whose, whole_pools=True)
     key: Key = "rater_id" if whose.rater_ids else "team"
-    own = AgreementCounts(store.cursor(), scales, whose)
-    counts = views.category_counts(store, scales, whose)
-    paces = {(row.pop("pool"), row.pop("is_chosen")): Pace(**row) for row in views.paces(store, whose)}
-    against_expert = scores_against_expert(store, scales, replace(whose, pools=[pool]))
+    own, counts = AgreementCounts(scores), views.category_counts(scores)
+    paces = {(row.pop("pool"), row.pop("is_chosen")): Pace(**row) for row in views.paces(scores)}
+    against_expert = scores_against_expert(scores.in_pool(pool))
     return WorkFigures(
         overall=own.by(key),
         paces=[
@@ -81,16 +81,14 @@ def work(context: Context, whose: Selection, pool: str) -> WorkFigures:
         ],
         codes=_codes(counts),
         agreement=[row for row in own.by("pool", key) if row.pool == pool],
-        room=AgreementCounts(store.cursor(), scales, Selection(pools=[pool])).by("pool"),
-        score_use=list(_score_use(pool, scales, counts, against_expert, settings.scale)),
+        room=AgreementCounts(scores.in_pool(pool, choose_all=True)).by("pool"),
+        score_use=list(_score_use(pool, scores.scales, counts, against_expert, settings.scale)),
     )
 
 
-def score_use(context: Context, rater_id: str, pool: str) -> list[ScoreUse]:
-    """Return only a rater's use of the scale, without the expert's scores."""
-    scales = stored_scales(context.store, context.settings.scale)
-    counts = views.category_counts(context.store, scales, Selection(pools=[pool], rater_ids=[rater_id]))
-    return list(_score_use(pool, scales, counts, [], context.settings.scale))
+def score_use(scores: Scores, pool: str, settings: ScaleSettings) -> list[ScoreUse]:
+    """Return only the use of the scale, without the expert's scores."""
+    return list(_score_use(pool, scores.scales, views.category_counts(scores.in_pool(pool)), [], settings))
 
 
 def _codes(counts: list[dict[str, Any]]) -> list[CodeUse]:
