@@ -21,13 +21,13 @@ class Platform:
     def __init__(self, window):
         self.first, self._second = (window.rows[window.rows.read_type == kind] for kind in ("first", "second"))
 
-    def play(self, monitor, start, end, step=0.05):
+    def play(self, monitor, start, end, step=0.05, answers=True):
         """Feed a stretch of the window, given in shares of it, and yield after each step."""
         for share in np.arange(start, end - step / 2, step):
             begin, stop = (round(each * len(self.first) / 4) * 4 for each in (share, share + step))
             waiting = [each["response_id"] for each in rereads(monitor.context, waiting_only=True)["rereads"]]
-            answers = self._second[np.isin(self._second.response_id, waiting)]
-            monitor.feed(Rows.joined([answers, self.first[begin:stop]]), batch=10**6)
+            made = self._second[np.isin(self._second.response_id, waiting) & answers]
+            monitor.feed(Rows.joined([made, self.first[begin:stop]]), batch=10**6)
             yield share + step
 
 
@@ -36,10 +36,11 @@ def asked_about(monitor):
 
 
 def test_a_suspicion_says_how_many_reads_it_has_had(tmp_path):
-    platform = Platform(small_window(Fault("severity_drift", 0.4, onset=0.25, end=0.6), per_rater=700, checked=0.0))
+    platform = Platform(small_window(Fault("severity_drift", 0.6, onset=0.25), per_rater=700, checked=0.0))
     with Monitor(tmp_path, rereads={"share": 0.15}) as monitor:
         said = []
-        for _ in platform.play(monitor, 0, 0.5, step=0.02):
+        list(platform.play(monitor, 0, 0.25))
+        for _ in platform.play(monitor, 0.25, 0.55, step=0.03, answers=False):
             for alert in alerts(monitor.context)["alerts"]:
                 now = alert["current"]
                 if (now["level"], alert["state"]) == ("watch", "open") and "To settle it" in now["message"]:
@@ -47,6 +48,7 @@ def test_a_suspicion_says_how_many_reads_it_has_had(tmp_path):
                     said.append((count, asked_about(monitor)[alert["rater_id"]]))
         assert said
         assert all(0 < count <= asked for count, asked in said)
+        list(platform.play(monitor, 0.55, 0.65))
         assert monitor.states() == [("R0001", "severity_drift", "open")]
 
 

@@ -25,6 +25,8 @@ OVERWHELMING = log(1e6)
 """With this much evidence to spare, someone must be told even if the kind of fault is unclear."""
 LEFTOVER = 0.6
 """A second fault must be this share of the first's size, or it may be only what the first's fit left over."""
+SECOND_FAULT = log(20)
+"""For the same reason, it needs this much more evidence than a first."""
 MOST_FAULTS = 6
 LEAST_PARTNER_SHARE = 0.15
 OWN_FAULT_ODDS = log(50)
@@ -81,7 +83,9 @@ def weigh(
         looks = [each for each in looks if not each.finding or each.identity not in known]
         settled += [each for each in looks if not each.finding]
         undecided = [
-            each.doubted("Another kind of fault may explain this.") if waits and each.identity not in acting else each
+            each.doubted("Another kind of fault may explain this.")
+            if (waits or each.surplus < SECOND_FAULT) and each.identity not in acting
+            else each
             for each in looks
             if each.finding
         ]
