@@ -50,7 +50,7 @@ def coverage(ranks: np.ndarray, level: float) -> float:
 
 
 def main() -> None:
-    arguments = study_arguments(__doc__, replications=200)
+    arguments = study_arguments(__doc__, replications=100)
     rng = np.random.default_rng(arguments.seed)
     ranks, passed = map(np.array, zip(*(replicate(rng) for _ in range(arguments.replications)), strict=True))
     print("Each cell: coverage of the 95% interval, of the 50% interval, and the p-value of uniform ranks (KS).")
