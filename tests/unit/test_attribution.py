@@ -169,3 +169,11 @@ def test_a_sampled_size_cannot_turn_a_watch_into_an_unconfirmed_act():
 def test_a_blatant_spell_that_is_already_over_is_still_an_act(end):
     review = Review(small_programme(Fault("severity_drift", 2.5, onset=end - 0.08, end=end), double=1.0, raters=8).rows)
     assert {name for name, _ in review.acts} == {"R0001"}
+
+
+def test_good_news_does_not_hold_back_another_fault():
+    rows = small_window(Fault("discrimination_drop", 1.3, 0, end=0.5), per_rater=600, categories=9).rows
+    biased = (rows.rater_id == "R0001") & (rows.groups["group"] == "B") & (rows.arrival > 0.8 * len(rows))
+    review = Review(replace(rows, score=(rows.score - biased).clip(min=1)))
+    assert review.latest("discrimination_gain").good_news
+    assert ("R0001", "drf_severity") in review.acts

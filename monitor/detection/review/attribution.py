@@ -64,11 +64,12 @@ def weigh(
         alike = [each for each in rivals if _cause(_finding(each)) == _cause(best)]
         settled += [each if is_clear or each.identity in acting else each.doubted(NEARLY_AS_WELL) for each in alike]
         after = "act" if "act" in (after, winner.level) else "watch"
-        waits = winner.level != "act" or not (is_clear or winner.identity in acting)
+        is_good_news = bool(winner.alert and winner.alert.good_news)
+        waits = (best.level if is_good_news else winner.level) != "act" or not (is_clear or winner.identity in acting)
 
         before, reads = reads, without(reads, best)
         leftover = max(leftover, LEFTOVER * abs(best.size.mean) * (best.domain is None))
-        if not (winner.alert and winner.alert.good_news):  # taking an improvement out would make a standing fault
+        if not is_good_news:  # taking an improvement out would make a standing fault
             with_good_news = reads if with_good_news is before else without(with_good_news, best)
         again = [each for each in undecided if each not in alike or best.attribute]
         is_offset = [_finding(each).pattern.shape == "offset" for each in again]

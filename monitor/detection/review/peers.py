@@ -76,9 +76,14 @@ def against_peers(reads: RaterReads, peers: RaterReads, onset: Moment) -> RaterR
 
 
 def held_back(first: list[Look], allowed: list[Look]) -> list[Look]:
-    """Return the looks that allow for peers. What would have been an `act` without that is still watched."""
+    """Return the looks that allow for peers. What would have been an `act` without that is still watched.
+
+    Someone who has merely not got worse with their peers has not improved, so the allowance brings no good news.
+    """
+    allowed = [replace(each, alert=None) if each.alert and each.alert.good_news else each for each in allowed]
     still = {each.identity for each in allowed if each.level == "act"}
     lost = [replace(each, doubt=HARDER) for each in first if each.level == "act" and each.identity not in still]
+    lost += [each for each in first if each.alert and each.alert.good_news]
     return lost + [each for each in allowed if not each.alert or all(each.identity != it.identity for it in lost)]
 
 

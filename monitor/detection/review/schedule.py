@@ -24,7 +24,7 @@ EVIDENCE_A_READ = {"person": 0.5, "team": 0.06, "pool": 0.06}
 MOST_UNSEEN = {"person": 16, "team": 150, "pool": 150}
 """A detector that declares no patience waits for no more new reads than this."""
 LONG_HISTORY, LONG_SHARE = 1000, 0.03
-"""Past so many reads, even such a detector waits for this share of them."""
+"""Past so many reads, even such a detector waits for this share of them, or down to a tenth of it near an alert."""
 FAR_SHORT, FAR_SHORT_IF_DIRECTED = 3.5, 5.5
 """A detector that lacks this much log evidence may use its patience. Choosing second reads needs earlier notice."""
 PATIENT_SHARE, CASE_SHARE = 0.7, 0.1
@@ -150,7 +150,7 @@ class Schedule:
             longest = CASE_SHARE * worth if look.alert or look.surplus >= 0 else max(PATIENT_SHARE * worth, 2 * most)
             wait = max(wait, min(look.detector.declared.patience, longest))
         if_long = LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
-        return max(wait, if_long * min(max(shortfall / FAR_SHORT, 0.2), 1))
+        return max(wait, if_long * min(max(shortfall / 10, 0.1), 1))
 
     @property
     def _far_short(self) -> float:
