@@ -20,6 +20,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -92,9 +93,9 @@ def agreement(ours: Run, peer: Run) -> str:
 class Bench:
     folder: Path
     seed: int
-    names: list[str]
+    names: Sequence[str] = ()
     """Of the real files."""
-    limit: float
+    limit: float = 120
 
     @cached_property
     def peer(self) -> Run:
