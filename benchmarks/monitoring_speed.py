@@ -87,11 +87,11 @@ def replay_design(name, design, bench, peer_seconds):
 
 
 def replay(bench, peer_seconds):
-    """A short window of the same design warms the compile cache first."""
+    """Another window of the same design warms the compile cache first."""
     for name, design in ("the papers' design", PAPERS), ("`predicted`", PREDICTED), ("`engine`", ENGINE):
         if design is not ENGINE:  # which shares its code with the one before
-            short = simulate(replace(design, per_rater=design.per_rater // 4), bench.seed).rows
-            run("-m", "monitor", "replay", write_csv(short, bench.folder / "short.csv"), "--format", "json")
+            other = simulate(design, bench.seed + 1).rows
+            run("-m", "monitor", "replay", write_csv(other, bench.folder / "other.csv"), "--format", "json")
         replay_design(name, design, bench, peer_seconds)
     for attempt in "first run", "warm cache":
         replay_file(f"esa_translation, {attempt}", SHARED / "data/long/esa_translation.csv", peer_seconds)

@@ -151,9 +151,12 @@ class Reviewer:
         history, examine = self.histories[subject], partial(self._examine, subject)
         acting = {case.identity for case in history.acting}
         able = self._able(subject)
-        due = able if history.cases or with_peers else self.schedule.due_detectors(subject, able)
+        wanted = {each.name for each in (able if with_peers else self.schedule.due_detectors(subject, able))}
+        due = [each for each in able if each.name in wanted or any(each.name == it.detector for it in history.cases)]
         looks = weigh(examine, due, reads, acting)
-        if len(due) < len(able) and any(each.alert for each in looks):
+        if len(due) < len(able) and any(
+            each.alert and (history.is_news(each) or not history.case(each)) for each in looks
+        ):
             looks = weigh(examine, able, reads, acting)
         news = None
         if (onset := self._onset_at_stake(subject, looks, with_peers)) is not None:

@@ -27,8 +27,9 @@ LONG_HISTORY, LONG_SHARE = 1000, 0.03
 """Past so many reads, even such a detector waits for this share of them, or down to a tenth of it near an alert."""
 FAR_SHORT, FAR_SHORT_IF_DIRECTED = 3.5, 5.5
 """A detector that lacks this much log evidence may use its patience. Choosing second reads needs earlier notice."""
-PATIENT_SHARE, CASE_SHARE = 0.7, 0.1
-"""Patience lasts for at most this share of the reads so far: while nothing is found, and once something is."""
+PATIENT_SHARE, BESIDE_AN_ALERT, CASE_SHARE = 0.7, 0.3, 0.1
+"""Patience lasts for at most this share of the reads so far: while nothing is found, when another detector has sent an
+alert and so the running odds are no guide, and once this one has found something."""
 ODDS_EVERY, BACKLOG = 6, 20_000
 """The running odds take in new reads once anyone has so many. With a backlog of this size, everyone is looked at."""
 IDLE, IDLE_AT_ONCE = timedelta(hours=1), 10
@@ -147,7 +148,8 @@ class Schedule:
         most = MOST_UNSEEN[subject.about]
         wait = min(max(max(shortfall, 0.5) / EVIDENCE_A_READ[subject.about], most / 2 * bool(acting)), most)
         if shortfall > self._far_short and not (look.evidence and look.evidence.has_used_draws):
-            longest = CASE_SHARE * worth if look.alert or look.surplus >= 0 else max(PATIENT_SHARE * worth, 2 * most)
+            longest = max((BESIDE_AN_ALERT if acting else PATIENT_SHARE) * worth, 2 * most)
+            longest = CASE_SHARE * worth if look.alert or look.surplus >= 0 else longest
             wait = max(wait, min(look.detector.declared.patience, longest))
         if_long = LONG_SHARE * (reads - LONG_HISTORY) * (1 if subject.about == "person" else SINGLE_READ)
         return max(wait, if_long * min(max(shortfall / 10, 0.1), 1))
