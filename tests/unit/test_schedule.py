@@ -82,3 +82,12 @@ def test_a_flagged_raters_very_latest_reads_can_be_allowed_for():
     reads = review.reads("R0001")
     assert reads.table.arrival[-1] >= len(rows) - 100
     assert (reads.gather(lambda pool, each: pool.correction[each, 0])[-20:] > 0.5).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "is_due"), [({"scale": {"cut_score": 3}}, False), ({"detection": {"min_points": 2}}, True)]
+)
+def test_a_reload_has_alerts_reviewed_only_if_it_bears_on_them(given, is_due):
+    reviewer = Review(small_programme(Fault("severity_drift", 0.9), raters=8).rows).reviewer
+    reviewer.reconfigure(Review(**given).reviewer.detectors)
+    assert (("person", "R0001") in reviewer.schedule.due()) == is_due

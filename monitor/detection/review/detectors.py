@@ -115,6 +115,7 @@ class Detectors:
         self.alarms: dict[str, str | None] = {}
         """By detector: what is wrong with it, or None now that it works."""
         self.enabled: dict[str, EnabledDetector] = {}
+        self._detection = settings.detection
         for name, plugin in plugins.of("detector").items():
             try:
                 own = settings.detectors.get(name) or plugin.settings()
@@ -134,6 +135,11 @@ class Detectors:
                 each.common.share / max(totals[each.declared.about], 1) * settings.detection.false_alarm_budget
             )
             each.budget *= WHEN_DIRECTED[each.declared.about] if settings.rereads else 1
+
+    @property
+    def terms(self) -> object:
+        """All that decides what these detectors find in given reads."""
+        return self._detection, [(each.name, each.settings, each.budget, each.hung) for each in self.enabled.values()]
 
     def able(self, about: str, facts: Iterable[set[Need]]) -> list[EnabledDetector]:
         """Return the detectors of a kind of subject whose needs are met by one of these pools' `facts`."""

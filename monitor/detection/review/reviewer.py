@@ -65,8 +65,10 @@ class Reviewer:
             self._reviewed.pop(subject, None)
 
     def reconfigure(self, detectors: Detectors) -> None:
-        """Look again at whoever has a case, since its detector may have been switched off, and soon at the rest."""
-        self.detectors = detectors
+        """If the terms have changed, look again at whoever has a case, and soon at the rest."""
+        old, self.detectors = self.detectors, detectors
+        if old.terms == detectors.terms:
+            return
         self.schedule.spread_out([subject for subject, history in self.histories.items() if not history.cases])
         self.look_again([subject for subject, history in self.histories.items() if history.cases])
 
